@@ -1,0 +1,26 @@
+// Package api defines Unmoor's two custom resources.
+//
+// +groupName=unmoor.io
+// +versionName=v1alpha1
+// +kubebuilder:object:generate=true
+package api
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+)
+
+// GroupVersion is where the API server serves both resources.
+var GroupVersion = schema.GroupVersion{Group: "unmoor.io", Version: "v1alpha1"}
+
+// NewScheme returns a scheme with Kubernetes' built-in kinds and Unmoor's own.
+func NewScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	scheme.AddKnownTypes(GroupVersion, &ScalingPool{}, &ScalingPoolList{}, &VolumeRepair{}, &VolumeRepairList{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return scheme
+}

@@ -1,0 +1,119 @@
+package api
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ScalingPool is the scaler's record of one Auto Scaling group or scale set.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Provider,type=string,JSONPath=`.status.provider`
+// +kubebuilder:printcolumn:name=Min,type=integer,JSONPath=`.status.min`
+// +kubebuilder:printcolumn:name=Desired,type=integer,JSONPath=`.status.desired`
+// +kubebuilder:printcolumn:name=Max,type=integer,JSONPath=`.status.max`
+// +kubebuilder:printcolumn:name=Backoff,type=string,JSONPath=`.status.backoff.reason`
+// +kubebuilder:printcolumn:name=Skipped,type=string,JSONPath=`.status.skipped`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ScalingPool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Status ScalingPoolStatus `json:"status,omitempty"`
+}
+
+// PoolName is the name that the cloud, the flags and the plans know the pool by.
+func (p *ScalingPool) PoolName() string {
+	if p.Status.CloudName != "" {
+		return p.Status.CloudName
+	}
+	return p.Name
+}
+
+// ScalingPoolStatus is the pool as the scaler last saw it.
+type ScalingPoolStatus struct {
+	// Provider is "aws" or "azure".
+	Provider string `json:"provider"`
+	// CloudName is the pool's name in the cloud, where that is not a valid object name.
+	CloudName string `json:"cloudName,omitempty"`
+
+	Min     int32 `json:"min"`
+	Max     int32 `json:"max"`
+	Desired int32 `json:"desired"`
+
+	// Zones are the values of topology.kubernetes.io/zone that members get. A non-zonal pool has none.
+	Zones     []string     `json:"zones,omitempty"`
+	Instances []Instance   `json:"instances,omitempty"`
+	Template  NodeTemplate `json:"template,omitempty"`
+
+	// Orders are requests for capacity that no listed instance answers yet.
+	Orders []Order `json:"orders,omitempty"`
+	// Backoff is set after the pool failed to deliver a machine.
+	Backoff *Backoff `json:"backoff,omitempty"`
+	// Skipped says why Unmoor leaves this pool alone.
+	Skipped string `json:"skipped,omitempty"`
+}
+
+// InstanceState is a machine's state, reduced to what decisions need.
+type InstanceState string
+
+// The states of an instance. Only the first two are capacity.
+const (
+	InstanceStarting    InstanceState = "Starting"
+	InstanceRunning     InstanceState = "Running"
+	InstanceTerminating InstanceState = "Terminating"
+	InstanceFailed      InstanceState = "Failed"
+)
+
+// Instance is one machine of a pool.
+type Instance struct {
+	// ProviderID matches a Node's spec.providerID, ignoring letter case.
+	ProviderID string `json:"providerID"`
+	// ID is never reused: the EC2 instance ID, or Azure's VMID.
+	ID    string        `json:"id,omitempty"`
+	Zone  string        `json:"zone,omitempty"`
+	State InstanceState `json:"state"`
+	// FirstSeen starts the wait for the machine's Node.
+	FirstSeen metav1.Time `json:"firstSeen,omitzero,omitempty"`
+	// NodeName is the Node that the machine registered. It stays when that Node is deleted.
+	NodeName string `json:"nodeName,omitempty"`
+	// Hostname is that Node's kubernetes.io/hostname label.
+	Hostname string `json:"hostname,omitempty"`
+}
+
+// NodeTemplate describes a new member, less the labels that depend on its name and zone.
+type NodeTemplate struct {
+	Labels      map[string]string   `json:"labels,omitempty"`
+	Taints      []corev1.Taint      `json:"taints,omitempty"`
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+	// AttachLimits is how many volumes a member can attach, by CSI driver.
+	AttachLimits map[string]int32 `json:"attachLimits,omitempty"`
+}
+
+// Order is capacity that was asked of the cloud and has no machine yet.
+type Order struct {
+	Count int32 `json:"count"`
+	// Zone is where the machines are wanted. It is empty if any zone will do.
+	Zone string      `json:"zone,omitempty"`
+	Time metav1.Time `json:"time"`
+}
+
+// Backoff keeps a failing pool out of plans. It outlasts Until, so that untried pools come first.
+type Backoff struct {
+	Until    metav1.Time `json:"until"`
+	Failures int32       `json:"failures"`
+	Reason   string      `json:"reason"`
+	Message  string      `json:"message,omitempty"`
+}
+
+// ScalingPoolList is a list of ScalingPools.
+//
+// +kubebuilder:object:root=true
+type ScalingPoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ScalingPool `json:"items"`
+}

@@ -1,0 +1,140 @@
+package cluster
+
+import (
+	"maps"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/api"
+)
+
+// Resource names one of the view's kinds as the API server does.
+type Resource string
+
+// The resources that a view holds.
+const (
+	Nodes        Resource = "nodes"
+	Namespaces   Resource = "namespaces"
+	Pods         Resource = "pods"
+	DaemonSets   Resource = "daemonsets"
+	StatefulSets Resource = "statefulsets"
+	Volumes      Resource = "persistentvolumes"
+	Claims       Resource = "persistentvolumeclaims"
+	Classes      Resource = "storageclasses"
+	CSINodes     Resource = "csinodes"
+	Attachments  Resource = "volumeattachments"
+	Pools        Resource = "scalingpools"
+	ConfigMaps   Resource = "configmaps"
+)
+
+// kind ties a resource to its place in a View.
+type kind struct {
+	resource  Resource
+	list      client.ObjectList
+	namespace string
+	selector  fields.Selector
+	table
+}
+
+var kinds = []*kind{
+	{resource: Nodes, list: &corev1.NodeList{},
+		table: tableOf(func(v *View) *map[string]*corev1.Node { return &v.Nodes }, byName, trimNode)},
+	{resource: Namespaces, list: &corev1.NamespaceList{},
+		table: tableOf(func(v *View) *map[string]*corev1.Namespace { return &v.Namespaces }, byName, trimNamespace)},
+	{resource: Pods, list: &corev1.PodList{},
+		selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"),
+		table: typedTable[Key, *corev1.Pod, Pod]{
+			field: func(v *View) *map[Key]*Pod { return &v.Pods },
+			key:   client.ObjectKeyFromObject, trimmed: trimPod, stored: unfinishedPod,
+		}},
+	{resource: DaemonSets, list: &appsv1.DaemonSetList{},
+		table: tableOf(func(v *View) *map[Key]*appsv1.DaemonSet { return &v.DaemonSets }, client.ObjectKeyFromObject, trimDaemonSet)},
+	{resource: StatefulSets, list: &appsv1.StatefulSetList{},
+		table: tableOf(func(v *View) *map[Key]*appsv1.StatefulSet { return &v.StatefulSets }, client.ObjectKeyFromObject, trimStatefulSet)},
+	{resource: Volumes, list: &corev1.PersistentVolumeList{},
+		table: tableOf(func(v *View) *map[string]*corev1.PersistentVolume { return &v.Volumes }, byName, trimVolume)},
+	{resource: Claims, list: &corev1.PersistentVolumeClaimList{},
+		table: tableOf(func(v *View) *map[Key]*corev1.PersistentVolumeClaim { return &v.Claims }, client.ObjectKeyFromObject, trimClaim)},
+	{resource: Classes, list: &storagev1.StorageClassList{},
+		table: tableOf(func(v *View) *map[string]*storagev1.StorageClass { return &v.Classes }, byName, trimClass)},
+	{resource: CSINodes, list: &storagev1.CSINodeList{},
+		table: tableOf(func(v *View) *map[string]*storagev1.CSINode { return &v.CSINodes }, byName, trimCSINode)},
+	{resource: Attachments, list: &storagev1.VolumeAttachmentList{},
+		table: tableOf(func(v *View) *map[string]*storagev1.VolumeAttachment { return &v.Attachments }, byName, trimAttachment)},
+	{resource: Pools, list: &api.ScalingPoolList{},
+		table: tableOf(func(v *View) *map[string]*api.ScalingPool { return &v.Pools }, byName, trimPool)},
+	{resource: ConfigMaps, list: &corev1.ConfigMapList{},
+		namespace: PriorityConfigMap.Namespace, selector: fields.OneTermEqualSelector("metadata.name", PriorityConfigMap.Name),
+		table: tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
+}
+
+func kindOf(object client.Object) *kind {
+	for _, kind := range kinds {
+		if kind.holds(object) {
+			return kind
+		}
+	}
+	return nil
+}
+
+func byName(object client.Object) string { return object.GetName() }
+
+// table is one of a View's maps, whatever its types.
+type table interface {
+	holds(object client.Object) bool
+	trim(object client.Object) client.Object
+	put(view *View, object client.Object)
+	remove(view *View, object client.Object)
+	reset(view *View)
+	// unshare gives the view a map of its own.
+	unshare(view *View)
+	move(from, to *View)
+}
+
+type typedTable[K comparable, O client.Object, V any] struct {
+	field   func(*View) *map[K]*V
+	key     func(client.Object) K
+	trimmed func(O) O
+	// stored returns nil for an object that the view leaves out.
+	stored func(O) *V
+}
+
+// tableOf makes the table of a kind that is stored as its trimmed self.
+func tableOf[K comparable, V any, O interface {
+	*V
+	client.Object
+}](field func(*View) *map[K]*V, key func(client.Object) K, trim func(O) O) table {
+	return typedTable[K, O, V]{field: field, key: key, trimmed: trim, stored: func(object O) *V { return trim(object) }}
+}
+
+func (t typedTable[K, O, V]) holds(object client.Object) bool {
+	_, ok := object.(O)
+	return ok
+}
+
+func (t typedTable[K, O, V]) trim(object client.Object) client.Object {
+	if t.stored(object.(O)) == nil {
+		return nil
+	}
+	return t.trimmed(object.(O))
+}
+
+func (t typedTable[K, O, V]) put(view *View, object client.Object) {
+	if value := t.stored(object.(O)); value != nil {
+		(*t.field(view))[t.key(object)] = value
+	} else {
+		t.remove(view, object)
+	}
+}
+
+func (t typedTable[K, O, V]) remove(view *View, object client.Object) {
+	delete(*t.field(view), t.key(object))
+}
+
+func (t typedTable[K, O, V]) reset(view *View)    { *t.field(view) = map[K]*V{} }
+func (t typedTable[K, O, V]) unshare(view *View)  { *t.field(view) = maps.Clone(*t.field(view)) }
+func (t typedTable[K, O, V]) move(from, to *View) { *t.field(to) = *t.field(from) }

@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/storage/ephemeral"
+)
+
+// Pod is what decisions read of a pod. It is far smaller than a corev1.Pod, since replicas share a Shape.
+type Pod struct {
+	Key
+	*Shape
+
+	UID         types.UID
+	Annotations map[string]string
+	// Owner is the pod's controller, or nil for a bare pod.
+	Owner  *metav1.OwnerReference
+	Claims []PodClaim
+
+	NodeName      string
+	NominatedNode string
+	Created       time.Time
+	// UnschedulableSince is zero unless the scheduler has tried the pod and found no node.
+	UnschedulableSince time.Time
+	Running            bool
+	Ready              bool
+	Deleting           bool
+}
+
+// PodClaim is a claim that a pod mounts, in the pod's namespace.
+type PodClaim struct {
+	Name string
+	// Template is set for a generic ephemeral volume, whose claim is made from it.
+	Template *corev1.PersistentVolumeClaimSpec
+}
+
+// NewPod reduces a pod to what decisions read.
+func NewPod(source *corev1.Pod) *Pod {
+	pod := &Pod{
+		Key:           Key{Namespace: source.Namespace, Name: source.Name},
+		Shape:         shapeOf(source),
+		UID:           source.UID,
+		Annotations:   keep(source.Annotations, keptAnnotations),
+		Owner:         metav1.GetControllerOf(source),
+		Claims:        claimsOf(source),
+		NodeName:      source.Spec.NodeName,
+		NominatedNode: source.Status.NominatedNodeName,
+		Created:       source.CreationTimestamp.Time,
+		Running:       source.Status.Phase == corev1.PodRunning,
+		Deleting:      source.DeletionTimestamp != nil,
+	}
+	for _, condition := range source.Status.Conditions {
+		switch {
+		case condition.Type == corev1.PodReady:
+			pod.Ready = condition.Status == corev1.ConditionTrue
+		case condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable:
+			pod.UnschedulableSince = condition.LastTransitionTime.Time
+			if pod.UnschedulableSince.IsZero() {
+				pod.UnschedulableSince = pod.Created
+			}
+		}
+	}
+	return pod
+}
+
+// OwnedBy reports whether the pod's controller is of the given kind.
+func (p *Pod) OwnedBy(kind string) bool {
+	return p.Owner != nil && p.Owner.Kind == kind
+}
+
+func unfinishedPod(source *corev1.Pod) *Pod {
+	if phase := source.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
+		return nil
+	}
+	return NewPod(source)
+}
+
+func claimsOf(pod *corev1.Pod) []PodClaim {
+	var claims []PodClaim
+	for i := range pod.Spec.Volumes {
+		switch volume := &pod.Spec.Volumes[i]; {
+		case volume.PersistentVolumeClaim != nil:
+			claims = append(claims, PodClaim{Name: volume.PersistentVolumeClaim.ClaimName})
+		case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
+			claims = append(claims, PodClaim{Name: ephemeral.VolumeClaimName(pod, volume), Template: &volume.Ephemeral.VolumeClaimTemplate.Spec})
+		}
+	}
+	return claims
+}

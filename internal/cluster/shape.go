@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"crypto/sha256"
+	"runtime"
+	"sync"
+	"weak"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+)
+
+// Shape is what a pod asks of a node, claims aside. Pods that are equal in all of it, and in their
+// namespace, share one Shape, so comparing pointers groups identical pods.
+type Shape struct {
+	Labels map[string]string
+	// Requests is the pod's total, as the scheduler counts it.
+	Requests  corev1.ResourceList
+	HostPorts []corev1.ContainerPort
+	// InlineDisks are disks that the pod names without a claim.
+	InlineDisks []corev1.Volume
+	// LocalVolumes names the hostPath volumes and the emptyDir volumes on disk.
+	LocalVolumes []string
+
+	NodeSelector map[string]string
+	// Affinity holds required terms only.
+	Affinity    *corev1.Affinity
+	Tolerations []corev1.Toleration
+	// Spread holds DoNotSchedule constraints only.
+	Spread []corev1.TopologySpreadConstraint
+
+	SchedulerName string
+	Priority      int32
+	NeverPreempts bool
+	Gated         bool
+	// InGroup is set for a pod that is scheduled together with others.
+	InGroup           bool
+	HasResourceClaims bool
+}
+
+func shapeOf(pod *corev1.Pod) *Shape {
+	spec := placementRules(&pod.Spec)
+	shape := &Shape{
+		Labels: pod.Labels,
+		Requests: resource.PodRequests(pod, resource.PodResourcesOptions{
+			UseStatusResources: true,
+			InPlacePodLevelResourcesVerticalScalingEnabled: true,
+		}),
+		HostPorts:         hostPorts(&pod.Spec),
+		NodeSelector:      spec.NodeSelector,
+		Affinity:          spec.Affinity,
+		Tolerations:       spec.Tolerations,
+		Spread:            spec.TopologySpreadConstraints,
+		SchedulerName:     spec.SchedulerName,
+		Priority:          ptr.Deref(spec.Priority, 0),
+		NeverPreempts:     ptr.Deref(spec.PreemptionPolicy, "") == corev1.PreemptNever,
+		Gated:             len(spec.SchedulingGates) > 0,
+		InGroup:           spec.SchedulingGroup != nil,
+		HasResourceClaims: len(spec.ResourceClaims) > 0,
+	}
+	for i := range pod.Spec.Volumes {
+		volume := &pod.Spec.Volumes[i]
+		if disk := inlineDisk(&volume.VolumeSource); disk != (corev1.VolumeSource{}) {
+			shape.InlineDisks = append(shape.InlineDisks, corev1.Volume{Name: volume.Name, VolumeSource: disk})
+		}
+		if volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory {
+			shape.LocalVolumes = append(shape.LocalVolumes, volume.Name)
+		}
+	}
+
+	// A pod is only the envelope here: its protobuf form is canonical and cheap to make.
+	spec.Volumes = shape.InlineDisks
+	spec.Containers = []corev1.Container{{Ports: shape.HostPorts, Args: shape.LocalVolumes, Resources: corev1.ResourceRequirements{Requests: shape.Requests}}}
+	envelope := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels}, Spec: spec}
+	encoded, err := envelope.Marshal()
+	if err != nil {
+		return shape
+	}
+	return shapes.share(sha256.Sum256(encoded), shape)
+}
+
+// hostPorts lists the ports held for the pod's whole life, so those of plain init containers are left out.
+func hostPorts(spec *corev1.PodSpec) []corev1.ContainerPort {
+	var ports []corev1.ContainerPort
+	collect := func(container *corev1.Container) {
+		for _, port := range container.Ports {
+			if spec.HostNetwork && port.HostPort == 0 {
+				port.HostPort = port.ContainerPort
+			}
+			if port.HostPort > 0 {
+				ports = append(ports, corev1.ContainerPort{HostIP: port.HostIP, HostPort: port.HostPort, Protocol: port.Protocol})
+			}
+		}
+	}
+	for i := range spec.InitContainers {
+		if ptr.Deref(spec.InitContainers[i].RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			collect(&spec.InitContainers[i])
+		}
+	}
+	for i := range spec.Containers {
+		collect(&spec.Containers[i])
+	}
+	return ports
+}
+
+type shapeDigest = [sha256.Size]byte
+
+// shapeSet holds its shapes weakly, so that one goes when its last pod does.
+type shapeSet struct {
+	mutex    sync.Mutex
+	byDigest map[shapeDigest]weak.Pointer[Shape]
+}
+
+var shapes = &shapeSet{byDigest: map[shapeDigest]weak.Pointer[Shape]{}}
+
+func (s *shapeSet) share(digest shapeDigest, shape *Shape) *Shape {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if known := s.byDigest[digest].Value(); known != nil {
+		return known
+	}
+	s.byDigest[digest] = weak.Make(shape)
+	runtime.AddCleanup(shape, s.forget, digest)
+	return shape
+}
+
+func (s *shapeSet) forget(digest shapeDigest) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.byDigest[digest].Value() == nil {
+		delete(s.byDigest, digest)
+	}
+}

@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/api"
+)
+
+// Trim returns a shallow copy of the object with only the fields that decisions read, or nil for
+// an object that they do not read. Never write a trimmed object back with an update.
+func Trim(object client.Object) client.Object {
+	if kind := kindOf(object); kind != nil {
+		return kind.trim(object)
+	}
+	return nil
+}
+
+// keptAnnotations are prefixes. An allow-list, because annotations can hold whole manifests.
+var keptAnnotations = []string{
+	"unmoor.io/",
+	"volume.kubernetes.io/",
+	"volume.beta.kubernetes.io/",
+	"pv.kubernetes.io/",
+	"storageclass.kubernetes.io/",
+	"storageclass.beta.kubernetes.io/",
+	"storage.alpha.kubernetes.io/",
+	"cluster-autoscaler.kubernetes.io/",
+	"karpenter.sh/do-not-disrupt",
+	"kubernetes.io/config.mirror",
+	"argocd.argoproj.io/tracking-id",
+	"meta.helm.sh/",
+	"localdisk.csi.acstor.io/",
+}
+
+// keptParameters are lower-case prefixes of volume attributes and class parameters. Others can hold credentials.
+var keptParameters = []string{"skuname", "storageaccounttype", "localdisk.csi.acstor.io/"}
+
+func keep(entries map[string]string, prefixes []string) map[string]string {
+	var kept map[string]string
+	for key, value := range entries {
+		lower := strings.ToLower(key)
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(lower, prefix) }) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace:         meta.Namespace,
+		Name:              meta.Name,
+		UID:               meta.UID,
+		ResourceVersion:   meta.ResourceVersion,
+		CreationTimestamp: meta.CreationTimestamp,
+		DeletionTimestamp: meta.DeletionTimestamp,
+		Labels:            meta.Labels,
+		Annotations:       keep(meta.Annotations, keptAnnotations),
+		OwnerReferences:   meta.OwnerReferences,
+		Finalizers:        meta.Finalizers,
+	}
+}
+
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: trimMeta(&node.ObjectMeta),
+		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			trimmed.Status.Conditions = []corev1.NodeCondition{
+				{Type: condition.Type, Status: condition.Status, LastTransitionTime: condition.LastTransitionTime},
+			}
+		}
+	}
+	return trimmed
+}
+
+func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: trimMeta(&namespace.ObjectMeta)}
+}
+
+func trimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
+	return &appsv1.DaemonSet{
+		ObjectMeta: trimMeta(&set.ObjectMeta),
+		Spec: appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: set.Spec.Template.Labels},
+			Spec:       trimPodSpec(&set.Spec.Template.Spec),
+		}},
+	}
+}
+
+func trimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
+	trimmed := &appsv1.StatefulSet{
+		ObjectMeta: trimMeta(&set.ObjectMeta),
+		Spec:       appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Ordinals: set.Spec.Ordinals},
+	}
+	for i := range set.Spec.VolumeClaimTemplates {
+		trimmed.Spec.VolumeClaimTemplates = append(trimmed.Spec.VolumeClaimTemplates, *trimClaim(&set.Spec.VolumeClaimTemplates[i]))
+	}
+	return trimmed
+}
+
+func trimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
+	trimmed := &corev1.PersistentVolume{
+		ObjectMeta: trimMeta(&volume.ObjectMeta),
+		Spec:       volume.Spec,
+		Status:     corev1.PersistentVolumeStatus{Phase: volume.Status.Phase},
+	}
+	trimmed.Spec.MountOptions = nil
+	if csi := volume.Spec.CSI; csi != nil {
+		trimmed.Spec.CSI = &corev1.CSIPersistentVolumeSource{
+			Driver:           csi.Driver,
+			VolumeHandle:     csi.VolumeHandle,
+			VolumeAttributes: keep(csi.VolumeAttributes, keptParameters),
+		}
+	}
+	if flex := volume.Spec.FlexVolume; flex != nil {
+		trimmed.Spec.FlexVolume = &corev1.FlexPersistentVolumeSource{Driver: flex.Driver}
+	}
+	return trimmed
+}
+
+func trimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{
+		ObjectMeta: trimMeta(&claim.ObjectMeta),
+		Spec:       claim.Spec,
+		Status:     corev1.PersistentVolumeClaimStatus{Phase: claim.Status.Phase},
+	}
+}
+
+func trimClass(class *storagev1.StorageClass) *storagev1.StorageClass {
+	return &storagev1.StorageClass{
+		ObjectMeta:        trimMeta(&class.ObjectMeta),
+		Provisioner:       class.Provisioner,
+		Parameters:        keep(class.Parameters, keptParameters),
+		VolumeBindingMode: class.VolumeBindingMode,
+		AllowedTopologies: class.AllowedTopologies,
+	}
+}
+
+func trimCSINode(node *storagev1.CSINode) *storagev1.CSINode {
+	return &storagev1.CSINode{ObjectMeta: trimMeta(&node.ObjectMeta), Spec: node.Spec}
+}
+
+func trimAttachment(attachment *storagev1.VolumeAttachment) *storagev1.VolumeAttachment {
+	trimmed := &storagev1.VolumeAttachment{
+		ObjectMeta: trimMeta(&attachment.ObjectMeta),
+		Spec:       attachment.Spec,
+		Status:     storagev1.VolumeAttachmentStatus{Attached: attachment.Status.Attached},
+	}
+	trimmed.Spec.Source.InlineVolumeSpec = nil
+	return trimmed
+}
+
+func trimPool(pool *api.ScalingPool) *api.ScalingPool {
+	return &api.ScalingPool{ObjectMeta: trimMeta(&pool.ObjectMeta), Status: pool.Status}
+}
+
+func trimConfigMap(config *corev1.ConfigMap) *corev1.ConfigMap {
+	if client.ObjectKeyFromObject(config) != PriorityConfigMap {
+		return nil
+	}
+	return &corev1.ConfigMap{ObjectMeta: trimMeta(&config.ObjectMeta), Data: keep(config.Data, []string{"priorities"})}
+}

@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+)
+
+func trimPod(pod *corev1.Pod) *corev1.Pod {
+	trimmed := &corev1.Pod{
+		ObjectMeta: trimMeta(&pod.ObjectMeta),
+		Spec:       trimPodSpec(&pod.Spec),
+		Status: corev1.PodStatus{
+			Phase:                 pod.Status.Phase,
+			NominatedNodeName:     pod.Status.NominatedNodeName,
+			ContainerStatuses:     trimContainerStatuses(pod.Status.ContainerStatuses),
+			InitContainerStatuses: trimContainerStatuses(pod.Status.InitContainerStatuses),
+			AllocatedResources:    pod.Status.AllocatedResources,
+			Resources:             pod.Status.Resources,
+		},
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled || condition.Type == corev1.PodReady || condition.Type == corev1.PodResizePending {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{
+				Type: condition.Type, Status: condition.Status, Reason: condition.Reason, LastTransitionTime: condition.LastTransitionTime,
+			})
+		}
+	}
+	return trimmed
+}
+
+func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
+	trimmed := placementRules(spec)
+	trimmed.NodeName = spec.NodeName
+	trimmed.HostNetwork = spec.HostNetwork
+	trimmed.Overhead = spec.Overhead
+	trimmed.Resources = spec.Resources
+	trimmed.Containers = trimContainers(spec.Containers)
+	trimmed.InitContainers = trimContainers(spec.InitContainers)
+	for i := range spec.Volumes {
+		if source, matters := trimVolumeSource(&spec.Volumes[i].VolumeSource); matters {
+			trimmed.Volumes = append(trimmed.Volumes, corev1.Volume{Name: spec.Volumes[i].Name, VolumeSource: source})
+		}
+	}
+	return trimmed
+}
+
+// placementRules is the part of a spec, containers and volumes aside, that can rule out a node.
+func placementRules(spec *corev1.PodSpec) corev1.PodSpec {
+	rules := corev1.PodSpec{
+		SchedulerName:    spec.SchedulerName,
+		Priority:         spec.Priority,
+		PreemptionPolicy: spec.PreemptionPolicy,
+		NodeSelector:     spec.NodeSelector,
+		Affinity:         requiredAffinity(spec.Affinity),
+		Tolerations:      spec.Tolerations,
+		SchedulingGates:  spec.SchedulingGates,
+		SchedulingGroup:  spec.SchedulingGroup,
+		ResourceClaims:   spec.ResourceClaims,
+	}
+	for _, constraint := range spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable != corev1.ScheduleAnyway {
+			rules.TopologySpreadConstraints = append(rules.TopologySpreadConstraints, constraint)
+		}
+	}
+	return rules
+}
+
+func requiredAffinity(affinity *corev1.Affinity) *corev1.Affinity {
+	if affinity == nil {
+		return nil
+	}
+	var required corev1.Affinity
+	if node := affinity.NodeAffinity; node != nil && node.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		required.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: node.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if near := affinity.PodAffinity; near != nil && len(near.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		required.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: near.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if apart := affinity.PodAntiAffinity; apart != nil && len(apart.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		required.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: apart.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if required == (corev1.Affinity{}) {
+		return nil
+	}
+	return &required
+}
+
+func trimContainers(containers []corev1.Container) []corev1.Container {
+	var trimmed []corev1.Container
+	for i := range containers {
+		container := &containers[i]
+		trimmed = append(trimmed, corev1.Container{
+			Name: container.Name, Resources: container.Resources, Ports: container.Ports, RestartPolicy: container.RestartPolicy,
+		})
+	}
+	return trimmed
+}
+
+// trimContainerStatuses keeps what a container holds while it is resized in place.
+func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	var trimmed []corev1.ContainerStatus
+	for i := range statuses {
+		if status := &statuses[i]; status.Resources != nil || status.AllocatedResources != nil {
+			trimmed = append(trimmed, corev1.ContainerStatus{Name: status.Name, Resources: status.Resources, AllocatedResources: status.AllocatedResources})
+		}
+	}
+	return trimmed
+}
+
+// trimVolumeSource keeps the volumes that tie a pod to a node or count against one.
+func trimVolumeSource(source *corev1.VolumeSource) (trimmed corev1.VolumeSource, matters bool) {
+	trimmed = inlineDisk(source)
+	trimmed.PersistentVolumeClaim = source.PersistentVolumeClaim
+	trimmed.EmptyDir = source.EmptyDir
+	trimmed.HostPath = source.HostPath
+	if source.Ephemeral != nil {
+		trimmed.Ephemeral = &corev1.EphemeralVolumeSource{}
+		if template := source.Ephemeral.VolumeClaimTemplate; template != nil {
+			trimmed.Ephemeral.VolumeClaimTemplate = &corev1.PersistentVolumeClaimTemplate{Spec: template.Spec}
+		}
+	}
+	return trimmed, trimmed != (corev1.VolumeSource{})
+}
+
+// inlineDisk keeps a disk that the pod names without a claim.
+func inlineDisk(source *corev1.VolumeSource) corev1.VolumeSource {
+	return corev1.VolumeSource{
+		AWSElasticBlockStore: source.AWSElasticBlockStore,
+		AzureDisk:            source.AzureDisk,
+		GCEPersistentDisk:    source.GCEPersistentDisk,
+		ISCSI:                source.ISCSI,
+		RBD:                  source.RBD,
+	}
+}

@@ -1,0 +1,61 @@
+// Package cluster holds the view: the part of a cluster's state that decisions read, as plain data.
+// A Cache keeps a view current from watches; a snapshot or a single read fills one through Add.
+package cluster
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/api"
+)
+
+// Key names a namespaced object.
+type Key = types.NamespacedName
+
+// PriorityConfigMap is where Cluster Autoscaler's users rank their pools.
+var PriorityConfigMap = Key{Namespace: "kube-system", Name: "cluster-autoscaler-priority-expander"}
+
+// View is a cluster at one moment. Its objects keep only the fields that Trim keeps.
+//
+// Views share maps and objects, so treat both as read-only: to try a change, copy the struct,
+// clone the map and replace the object.
+type View struct {
+	Nodes      map[string]*corev1.Node
+	Namespaces map[string]*corev1.Namespace
+	// Pods leaves out pods that have finished.
+	Pods         map[Key]*Pod
+	DaemonSets   map[Key]*appsv1.DaemonSet
+	StatefulSets map[Key]*appsv1.StatefulSet
+
+	Volumes     map[string]*corev1.PersistentVolume
+	Claims      map[Key]*corev1.PersistentVolumeClaim
+	Classes     map[string]*storagev1.StorageClass
+	CSINodes    map[string]*storagev1.CSINode
+	Attachments map[string]*storagev1.VolumeAttachment
+
+	Pools map[string]*api.ScalingPool
+	// ConfigMaps holds PriorityConfigMap at most.
+	ConfigMaps map[Key]*corev1.ConfigMap
+}
+
+// NewView returns a view of the given objects.
+func NewView(objects ...client.Object) *View {
+	view := &View{}
+	for _, kind := range kinds {
+		kind.reset(view)
+	}
+	for _, object := range objects {
+		view.Add(object)
+	}
+	return view
+}
+
+// Add puts a trimmed copy of the object into a view from NewView. Other kinds are ignored.
+func (v *View) Add(object client.Object) {
+	if kind := kindOf(object); kind != nil {
+		kind.put(v, object)
+	}
+}

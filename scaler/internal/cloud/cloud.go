@@ -1,0 +1,97 @@
+// Package cloud is the scaler's whole knowledge of a cloud.
+package cloud
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"unmoor.io/unmoor/internal/api"
+)
+
+// Provider reads and changes node pools. No method retries a write.
+type Provider interface {
+	// Pools discovers and reads every pool. One that cannot be read or modelled is returned with
+	// Skipped set, so that it holds up no other.
+	Pools(ctx context.Context) ([]Pool, error)
+	// Pool reads one pool afresh.
+	Pool(ctx context.Context, name string) (Pool, error)
+	// Grow asks for more machines than the pool, as just read, has. It never writes a smaller size.
+	Grow(ctx context.Context, pool Pool, growth Growth) error
+	// Remove terminates one machine and lowers the pool's size by one.
+	Remove(ctx context.Context, pool Pool, machine Machine) error
+}
+
+// Pool is an Auto Scaling group or a scale set at one moment.
+type Pool struct {
+	Name              string
+	Min, Max, Desired int32
+	// Version makes a write conditional, where the cloud offers that.
+	Version string
+	// Zones are node label values, such as eu-west-1a or westeurope-2. A non-zonal pool has none.
+	Zones []string
+	// AimsAtZones is set if Grow can put machines in a given zone.
+	AimsAtZones bool
+	Machines    []Machine
+
+	// Template is worked out from the machine type and the pool's tags.
+	Template api.NodeTemplate
+	// Revision changes when new machines would differ from earlier ones.
+	Revision string
+
+	// Failures are recent launches that the cloud gave up on.
+	Failures []Failure
+	// Skipped says why the pool cannot be scaled.
+	Skipped string
+}
+
+// Machine is one member of a pool.
+type Machine struct {
+	// ID is never reused: the EC2 instance ID, or Azure's VMID.
+	ID         string
+	ProviderID string
+	Zone       string
+	State      api.InstanceState
+	// Dead is set once the cloud confirms that the machine is off and will not start again by itself.
+	Dead bool
+	// Outdated is set if the machine was made from another revision than the pool's.
+	Outdated bool
+}
+
+// Growth is a request for more machines.
+type Growth struct {
+	Add int32
+	// Zone may be set only for a pool that AimsAtZones.
+	Zone string
+	// Token makes a repeated request harmless, where the cloud offers that.
+	Token string
+}
+
+// Failure is a launch that the cloud gave up on.
+type Failure struct {
+	// ID is the same each time that this failure is read.
+	ID   string
+	Time time.Time
+	// Err wraps ErrNoCapacity or ErrQuota where one of them applies.
+	Err error
+}
+
+// A write that returns one of these errors, or a ThrottledError, had no effect. After any other
+// error its outcome is unknown.
+var (
+	ErrNoCapacity = errors.New("the cloud has no capacity")
+	ErrQuota      = errors.New("a quota is used up")
+	ErrConflict   = errors.New("the pool changed or is busy")
+	ErrNotFound   = errors.New("not found in the cloud")
+	ErrDenied     = errors.New("access denied")
+	ErrRejected   = errors.New("the cloud rejected the request")
+)
+
+// ThrottledError is a call that was refused, by the cloud or ahead of it, for coming too soon.
+type ThrottledError struct {
+	RetryAfter time.Duration
+}
+
+func (e *ThrottledError) Error() string {
+	return "throttled; retry after " + e.RetryAfter.String()
+}
