@@ -45,10 +45,10 @@ func NewCache(uncached client.WithWatch, scope Scope) *Cache {
 	cache := &Cache{client: uncached, view: *NewView(), synced: make(chan struct{})}
 	for _, kind := range kinds {
 		feed := &feed{kind: *kind, cache: cache, timing: defaultTiming, relist: make(chan struct{}, 1)}
-		if scope == ForRepairs && slices.Contains(onlyForScaling, kind.resource) {
+		if scope == ForRepairs && slices.Contains(onlyForScaling, kind.Resource) {
 			continue
 		}
-		if scope == ForRepairs && kind.resource == Pods {
+		if scope == ForRepairs && kind.Resource == Pods {
 			feed.selector = fields.AndSelectors(kind.selector, fields.OneTermEqualSelector("spec.nodeName", ""))
 		}
 		cache.feeds = append(cache.feeds, feed)
@@ -69,6 +69,15 @@ func (c *Cache) Start(ctx context.Context) error {
 // NeedLeaderElection is false because every replica serves the webhook.
 func (c *Cache) NeedLeaderElection() bool { return false }
 
+// Sources lists what the cache lists and watches.
+func (c *Cache) Sources() []Source {
+	var sources []Source
+	for _, feed := range c.feeds {
+		sources = append(sources, feed.Source)
+	}
+	return sources
+}
+
 // Synced is closed once every resource has been listed in full.
 func (c *Cache) Synced() <-chan struct{} { return c.synced }
 
@@ -88,7 +97,7 @@ func (c *Cache) Nodes() (nodes map[string]*corev1.Node, fresh bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, feed := range c.feeds {
-		feed.shared = feed.shared || feed.resource == Nodes
+		feed.shared = feed.shared || feed.Resource == Nodes
 	}
 	return c.view.Nodes, c.fresh()
 }
@@ -123,7 +132,7 @@ func (c *Cache) Resync(resources ...Resource) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, feed := range c.feeds {
-		if slices.Contains(resources, feed.resource) {
+		if slices.Contains(resources, feed.Resource) {
 			feed.trusted = false
 			signal(feed.relist)
 		}
@@ -168,7 +177,7 @@ func (c *Cache) update(feed *feed, change func(*View)) {
 		}
 	}
 	for _, subscriber := range c.subscribers {
-		if becameFresh || change != nil && slices.Contains(subscriber.resources, feed.resource) {
+		if becameFresh || change != nil && slices.Contains(subscriber.resources, feed.Resource) {
 			signal(subscriber.changed)
 		}
 	}

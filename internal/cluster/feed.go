@@ -60,8 +60,8 @@ func (f *feed) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		f.cache.Resync(f.resource)
-		log.FromContext(ctx).Info("The view is not fresh; listing again", "resource", f.resource, "cause", err.Error())
+		f.cache.Resync(f.Resource)
+		log.FromContext(ctx).Info("The view is not fresh; listing again", "resource", f.Resource, "cause", err.Error())
 		select {
 		case <-ctx.Done():
 			return
@@ -95,7 +95,7 @@ func (f *feed) watch(ctx context.Context, resourceVersion string) (string, error
 	defer cancel()
 	started := time.Now()
 	stream, err := f.cache.client.Watch(ctx, f.newList(), &client.ListOptions{
-		Namespace:     f.namespace,
+		Namespace:     f.Namespace,
 		FieldSelector: f.selector,
 		Raw: &metav1.ListOptions{
 			ResourceVersion:     resourceVersion,
@@ -104,7 +104,7 @@ func (f *feed) watch(ctx context.Context, resourceVersion string) (string, error
 		},
 	})
 	if err != nil {
-		return "", fmt.Errorf("watch %s: %w", f.resource, err)
+		return "", fmt.Errorf("watch %s: %w", f.Resource, err)
 	}
 	defer stream.Stop()
 	for {
@@ -114,11 +114,11 @@ func (f *feed) watch(ctx context.Context, resourceVersion string) (string, error
 		case event, open := <-stream.ResultChan():
 			switch {
 			case ctx.Err() != nil:
-				return "", fmt.Errorf("watch %s: stalled for %s", f.resource, f.staleAfter)
+				return "", fmt.Errorf("watch %s: stalled for %s", f.Resource, f.staleAfter)
 			case !open:
 				return resourceVersion, f.ended(ctx, time.Since(started))
 			case event.Type == watch.Error:
-				return "", fmt.Errorf("watch %s: %w", f.resource, apierrors.FromObject(event.Object))
+				return "", fmt.Errorf("watch %s: %w", f.Resource, apierrors.FromObject(event.Object))
 			}
 			resourceVersion = f.apply(event)
 		}

@@ -31,45 +31,52 @@ const (
 	ConfigMaps   Resource = "configmaps"
 )
 
+// Source says where on the API server a resource is read from.
+type Source struct {
+	Group    string
+	Resource Resource
+	// Namespace and Name are set where only one object is read.
+	Namespace, Name string
+}
+
 // kind ties a resource to its place in a View.
 type kind struct {
-	resource  Resource
-	list      client.ObjectList
-	namespace string
-	selector  fields.Selector
+	Source
+	list     client.ObjectList
+	selector fields.Selector
 	table
 }
 
 var kinds = []*kind{
-	{resource: Nodes, list: &corev1.NodeList{},
+	{Source: Source{Resource: Nodes}, list: &corev1.NodeList{},
 		table: tableOf(func(v *View) *map[string]*corev1.Node { return &v.Nodes }, byName, trimNode)},
-	{resource: Namespaces, list: &corev1.NamespaceList{},
+	{Source: Source{Resource: Namespaces}, list: &corev1.NamespaceList{},
 		table: tableOf(func(v *View) *map[string]*corev1.Namespace { return &v.Namespaces }, byName, trimNamespace)},
-	{resource: Pods, list: &corev1.PodList{},
+	{Source: Source{Resource: Pods}, list: &corev1.PodList{},
 		selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"),
 		table: typedTable[Key, *corev1.Pod, Pod]{
 			field: func(v *View) *map[Key]*Pod { return &v.Pods },
 			key:   client.ObjectKeyFromObject, trimmed: trimPod, stored: unfinishedPod,
 		}},
-	{resource: DaemonSets, list: &appsv1.DaemonSetList{},
+	{Source: Source{Group: appsv1.GroupName, Resource: DaemonSets}, list: &appsv1.DaemonSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.DaemonSet { return &v.DaemonSets }, client.ObjectKeyFromObject, trimDaemonSet)},
-	{resource: StatefulSets, list: &appsv1.StatefulSetList{},
+	{Source: Source{Group: appsv1.GroupName, Resource: StatefulSets}, list: &appsv1.StatefulSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.StatefulSet { return &v.StatefulSets }, client.ObjectKeyFromObject, trimStatefulSet)},
-	{resource: Volumes, list: &corev1.PersistentVolumeList{},
+	{Source: Source{Resource: Volumes}, list: &corev1.PersistentVolumeList{},
 		table: tableOf(func(v *View) *map[string]*corev1.PersistentVolume { return &v.Volumes }, byName, trimVolume)},
-	{resource: Claims, list: &corev1.PersistentVolumeClaimList{},
+	{Source: Source{Resource: Claims}, list: &corev1.PersistentVolumeClaimList{},
 		table: tableOf(func(v *View) *map[Key]*corev1.PersistentVolumeClaim { return &v.Claims }, client.ObjectKeyFromObject, trimClaim)},
-	{resource: Classes, list: &storagev1.StorageClassList{},
+	{Source: Source{Group: storagev1.GroupName, Resource: Classes}, list: &storagev1.StorageClassList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.StorageClass { return &v.Classes }, byName, trimClass)},
-	{resource: CSINodes, list: &storagev1.CSINodeList{},
+	{Source: Source{Group: storagev1.GroupName, Resource: CSINodes}, list: &storagev1.CSINodeList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.CSINode { return &v.CSINodes }, byName, trimCSINode)},
-	{resource: Attachments, list: &storagev1.VolumeAttachmentList{},
+	{Source: Source{Group: storagev1.GroupName, Resource: Attachments}, list: &storagev1.VolumeAttachmentList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.VolumeAttachment { return &v.Attachments }, byName, trimAttachment)},
-	{resource: Pools, list: &api.ScalingPoolList{},
+	{Source: Source{Group: api.GroupVersion.Group, Resource: Pools}, list: &api.ScalingPoolList{},
 		table: tableOf(func(v *View) *map[string]*api.ScalingPool { return &v.Pools }, byName, trimPool)},
-	{resource: ConfigMaps, list: &corev1.ConfigMapList{},
-		namespace: PriorityConfigMap.Namespace, selector: fields.OneTermEqualSelector("metadata.name", PriorityConfigMap.Name),
-		table: tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
+	{Source: Source{Resource: ConfigMaps, Namespace: PriorityConfigMap.Namespace, Name: PriorityConfigMap.Name}, list: &corev1.ConfigMapList{},
+		selector: fields.OneTermEqualSelector("metadata.name", PriorityConfigMap.Name),
+		table:    tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
 }
 
 func kindOf(object client.Object) *kind {

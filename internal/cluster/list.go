@@ -20,7 +20,7 @@ const (
 func Resources() []Resource {
 	var resources []Resource
 	for _, kind := range kinds {
-		resources = append(resources, kind.resource)
+		resources = append(resources, kind.Resource)
 	}
 	return resources
 }
@@ -28,7 +28,7 @@ func Resources() []Resource {
 // List reads one resource from the API server and passes each object, untrimmed, to visit.
 func List(ctx context.Context, reader client.Reader, resource Resource, visit func(client.Object)) error {
 	for _, kind := range kinds {
-		if kind.resource == resource {
+		if kind.Resource == resource {
 			_, err := kind.each(ctx, reader, visit)
 			return err
 		}
@@ -38,7 +38,7 @@ func List(ctx context.Context, reader client.Reader, resource Resource, visit fu
 
 // each makes a consistent read, which no lagging API server can answer from the past.
 func (k *kind) each(ctx context.Context, reader client.Reader, visit func(client.Object)) (resourceVersion string, err error) {
-	options := client.ListOptions{Namespace: k.namespace, FieldSelector: k.selector, Limit: pageSize}
+	options := client.ListOptions{Namespace: k.Namespace, FieldSelector: k.selector, Limit: pageSize}
 	for {
 		page := k.newList()
 		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
@@ -51,7 +51,7 @@ func (k *kind) each(ctx context.Context, reader client.Reader, visit func(client
 			})
 		}
 		if err != nil {
-			return "", fmt.Errorf("list %s: %w", k.resource, err)
+			return "", fmt.Errorf("list %s: %w", k.Resource, err)
 		}
 		if options.Continue = page.GetContinue(); options.Continue == "" {
 			return page.GetResourceVersion(), nil

@@ -1,0 +1,40 @@
+// Command unmoor frees pods whose volumes are tied to a node that is gone, and grows the pool that can run them.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"unmoor.io/unmoor/internal/terminal"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := newRootCommand(os.Args[0]).ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "unmoor:", terminal.Line(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func newRootCommand(program string) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "unmoor",
+		Short:         "Free pods whose volumes are tied to a node that is gone",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl unmoor"}
+	}
+	root.AddCommand(newRunCommand(), newVersionCommand())
+	return root
+}
