@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"maps"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -79,6 +80,12 @@ var kinds = []*kind{
 		table:    tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
 }
 
+// Holds reports whether a view has a place for the object's kind.
+func Holds(object client.Object) bool { return kindOf(object) != nil }
+
+// Namespaced reports whether a view files the object's kind by namespace.
+func Namespaced(object client.Object) bool { return Holds(object) && kindOf(object).namespaced() }
+
 func kindOf(object client.Object) *kind {
 	for _, kind := range kinds {
 		if kind.holds(object) {
@@ -93,6 +100,7 @@ func byName(object client.Object) string { return object.GetName() }
 // table is one of a View's maps, whatever its types.
 type table interface {
 	holds(object client.Object) bool
+	namespaced() bool
 	trim(object client.Object) client.Object
 	put(view *View, object client.Object)
 	remove(view *View, object client.Object)
@@ -121,6 +129,10 @@ func tableOf[K comparable, V any, O interface {
 func (t typedTable[K, O, V]) holds(object client.Object) bool {
 	_, ok := object.(O)
 	return ok
+}
+
+func (t typedTable[K, O, V]) namespaced() bool {
+	return reflect.TypeFor[K]() == reflect.TypeFor[Key]()
 }
 
 func (t typedTable[K, O, V]) trim(object client.Object) client.Object {

@@ -1,0 +1,35 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// Capture reads a live cluster. It needs to list nodes and pods; other missing rights give warnings.
+func Capture(ctx context.Context, reader client.Reader, now time.Time) (*Snapshot, error) {
+	// Nodes come last, so that one which joins meanwhile does not look gone to the objects that name it.
+	resources := slices.DeleteFunc(cluster.Resources(), func(resource cluster.Resource) bool { return resource == cluster.Nodes })
+	resources = append(resources, cluster.Nodes)
+
+	snapshot := &Snapshot{Time: now.Truncate(time.Second)}
+	for _, resource := range resources {
+		switch err := cluster.List(ctx, reader, resource, snapshot.add); {
+		case err == nil:
+		case resource == cluster.Pools && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
+			// Unmoor is not installed.
+		case apierrors.IsForbidden(err) && resource != cluster.Nodes && resource != cluster.Pods:
+			snapshot.Warnings = append(snapshot.Warnings, fmt.Sprintf("you may not list %s, so they are left out and the answer may be wrong", resource))
+		default:
+			return nil, err
+		}
+	}
+	return snapshot, nil
+}

@@ -1,0 +1,60 @@
+package snapshot
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// missingKinds warns of each kind that the snapshot's objects refer to and that it has none of.
+func missingKinds(view *cluster.View) []string {
+	var warnings []string
+	check := func(resource cluster.Resource, count int, referredTo bool) {
+		if count == 0 && referredTo {
+			warnings = append(warnings, fmt.Sprintf(
+				"the snapshot has no %[1]s, though its objects refer to some, so the answer may be wrong; add the output of `kubectl get %[1]s -A -o yaml`", resource))
+		}
+	}
+	check(cluster.Claims, len(view.Claims),
+		some(view.Pods, func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 }) ||
+			some(view.Volumes, func(pv *corev1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil }))
+	check(cluster.Volumes, len(view.Volumes),
+		len(view.Attachments) > 0 ||
+			some(view.Claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Spec.VolumeName != "" }))
+	check(cluster.Classes, len(view.Classes),
+		some(view.Claims, func(claim *corev1.PersistentVolumeClaim) bool {
+			return volume.GetPersistentVolumeClaimClass(claim) != ""
+		}) ||
+			some(view.Volumes, func(pv *corev1.PersistentVolume) bool { return volume.GetPersistentVolumeClass(pv) != "" }))
+	check(cluster.StatefulSets, len(view.StatefulSets), some(view.Pods, func(pod *cluster.Pod) bool { return pod.OwnedBy("StatefulSet") }))
+	check(cluster.DaemonSets, len(view.DaemonSets), some(view.Pods, func(pod *cluster.Pod) bool { return pod.OwnedBy("DaemonSet") }))
+	check(cluster.Namespaces, len(view.Namespaces), some(view.Pods, selectsNamespaces))
+	return warnings
+}
+
+func selectsNamespaces(pod *cluster.Pod) bool {
+	if pod.Affinity == nil {
+		return false
+	}
+	var terms []corev1.PodAffinityTerm
+	if near := pod.Affinity.PodAffinity; near != nil {
+		terms = append(terms, near.RequiredDuringSchedulingIgnoredDuringExecution...)
+	}
+	if apart := pod.Affinity.PodAntiAffinity; apart != nil {
+		terms = append(terms, apart.RequiredDuringSchedulingIgnoredDuringExecution...)
+	}
+	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return term.NamespaceSelector.Size() > 0 })
+}
+
+func some[K comparable, V any](objects map[K]V, matches func(V) bool) bool {
+	for _, object := range objects {
+		if matches(object) {
+			return true
+		}
+	}
+	return false
+}
