@@ -1,0 +1,146 @@
+package pins
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// currentKeys maps each retired topology label to its successor.
+var currentKeys = map[string]string{
+	corev1.LabelFailureDomainBetaZone:   corev1.LabelTopologyZone,
+	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
+}
+
+func termsOf(affinity *corev1.VolumeNodeAffinity) []corev1.NodeSelectorTerm {
+	if affinity == nil || affinity.Required == nil {
+		return nil
+	}
+	return affinity.Required.NodeSelectorTerms
+}
+
+func anyRequirement(volume *corev1.PersistentVolume, matches func(corev1.NodeSelectorRequirement) bool) bool {
+	return slices.ContainsFunc(termsOf(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, matches)
+	})
+}
+
+// lostNodes returns the nodes that strand a volume, or nil unless every term has a pin whose
+// nodes are all missing. The scheduler matches volumes by labels alone, so matchFields pin nothing.
+func lostNodes(affinity *corev1.VolumeNodeAffinity, driver driver, nodes *nodeIndex) []NodeRef {
+	var lost []NodeRef
+	for _, term := range termsOf(affinity) {
+		before := len(lost)
+		for _, requirement := range term.MatchExpressions {
+			present := func(value string) bool { return nodes.has(NodeRef{Label: requirement.Key, Value: value}) }
+			if driver.isPin(requirement) && !slices.ContainsFunc(requirement.Values, present) {
+				for _, value := range requirement.Values {
+					lost = append(lost, NodeRef{Label: requirement.Key, Value: value})
+				}
+			}
+		}
+		if len(lost) == before {
+			return nil
+		}
+	}
+	return lost
+}
+
+// withoutPins drops the node pins and keeps all else. It fails for a zonal disk that would be left
+// free to leave its zone.
+func withoutPins(volume *corev1.PersistentVolume, driver driver) (_ *corev1.VolumeNodeAffinity, ok bool) {
+	var terms []corev1.NodeSelectorTerm
+	for _, term := range termsOf(volume.Spec.NodeAffinity.DeepCopy()) {
+		term.MatchExpressions = slices.DeleteFunc(term.MatchExpressions, driver.isPin)
+		if driver.place == zonal && !slices.ContainsFunc(term.MatchExpressions, driver.isZone) {
+			zone, labelled := driver.zoneFromLabels(volume.Labels)
+			if !labelled {
+				return nil, false
+			}
+			term.MatchExpressions = append(term.MatchExpressions, zone)
+		}
+		// An empty term would match no node. What it means here is any node, whatever the other terms say.
+		if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
+			return nil, true
+		}
+		if !slices.ContainsFunc(terms, func(kept corev1.NodeSelectorTerm) bool { return equality.Semantic.DeepEqual(kept, term) }) {
+			terms = append(terms, term)
+		}
+	}
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: terms}}, true
+}
+
+func (d driver) zoneKeys() []string {
+	return []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, d.zoneKey}
+}
+
+func (d driver) isZone(requirement corev1.NodeSelectorRequirement) bool {
+	return requirement.Operator == corev1.NodeSelectorOpIn && slices.Contains(d.zoneKeys(), requirement.Key)
+}
+
+func (d driver) zoneFromLabels(labels map[string]string) (corev1.NodeSelectorRequirement, bool) {
+	for _, key := range d.zoneKeys() {
+		if zones := labels[key]; zones != "" {
+			if current, retired := currentKeys[key]; retired {
+				key = current
+			}
+			// A regional disk's label joins its zones with two underscores.
+			return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: strings.Split(zones, "__")}, true
+		}
+	}
+	return corev1.NodeSelectorRequirement{}, false
+}
+
+// asksForRetiredKey reports whether the requirement wants a retired label that no node carries.
+func (n *nodeIndex) asksForRetiredKey(requirement corev1.NodeSelectorRequirement) bool {
+	wantsLabel := requirement.Operator == corev1.NodeSelectorOpIn || requirement.Operator == corev1.NodeSelectorOpExists
+	return wantsLabel && currentKeys[requirement.Key] != "" && !n.carries(requirement.Key)
+}
+
+// needsRetiredKey reports whether no term can match for want of a retired label.
+func needsRetiredKey(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) bool {
+	terms := termsOf(affinity)
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, nodes.asksForRetiredKey)
+	})
+}
+
+// withCurrentKeys renames keys and keeps the order, which is the one edit that every API server allows.
+func withCurrentKeys(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) *corev1.VolumeNodeAffinity {
+	renamed := affinity.DeepCopy()
+	for _, term := range termsOf(renamed) {
+		for i, requirement := range term.MatchExpressions {
+			if nodes.asksForRetiredKey(requirement) {
+				term.MatchExpressions[i].Key = currentKeys[requirement.Key]
+			}
+		}
+	}
+	return renamed
+}
+
+// EncodeAffinity gives the value of the RemovedAffinity annotation.
+func EncodeAffinity(affinity *corev1.VolumeNodeAffinity) string {
+	encoded, _ := json.Marshal(affinity) //nolint:errchkjson // The type holds only strings and slices.
+	return string(encoded)
+}
+
+// removedBefore reports whether a RemovedAffinity annotation records a pin to one of these nodes.
+func removedBefore(annotations map[string]string, lost []NodeRef) bool {
+	var removed corev1.VolumeNodeAffinity
+	if json.Unmarshal([]byte(annotations[RemovedAffinity]), &removed) != nil {
+		return false
+	}
+	for _, term := range termsOf(&removed) {
+		for _, requirement := range term.MatchExpressions {
+			for _, value := range requirement.Values {
+				if slices.Contains(lost, NodeRef{Label: requirement.Key, Value: value}) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,125 @@
+// Package pins holds the repair rules: which claims and volumes are tied to a node that no longer
+// exists, and what may be done about each. It reads a view and changes nothing.
+package pins
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// The annotations and the finalizer that the rules read.
+const (
+	// SelectedNode is the scheduler's note, on a claim, of the node to provision for.
+	SelectedNode = "volume.kubernetes.io/selected-node"
+	// OnNodeLoss changes the default: "ignore", "unpin" or "release".
+	OnNodeLoss = "unmoor.io/on-node-loss"
+	// RemovedSelectedNode keeps the SelectedNode that was stripped from a claim.
+	RemovedSelectedNode = "unmoor.io/removed-selected-node"
+	// RemovedAffinity keeps a volume's former affinity as JSON. The webhook puts it on the volume.
+	// The controller puts it on the claim, where it outlives a volume that someone creates again.
+	RemovedAffinity = "unmoor.io/removed-affinity"
+	// Finalizer holds a claim, and its VolumeRepair, while a repair is under way.
+	Finalizer = "unmoor.io/repair"
+)
+
+// Action is what a repair does.
+type Action string
+
+// The actions. Report changes nothing.
+const (
+	StripSelectedNode Action = "StripSelectedNode"
+	RewriteAffinity   Action = "RewriteAffinity"
+	ReleaseClaim      Action = "ReleaseClaim"
+	Report            Action = "Report"
+)
+
+// The reasons for a change.
+const (
+	ReasonNodeGone   = "NodeGone"
+	ReasonRetiredKey = "RetiredTopologyKey"
+)
+
+// The reasons for a Report.
+const (
+	ReasonLocalData         = "LocalDataLost"
+	ReasonUnknownDriver     = "UnknownDriver"
+	ReasonZoneUnknown       = "ZoneUnknown"
+	ReasonManagedElsewhere  = "ManagedByGitOps"
+	ReasonPinReturned       = "PinReturned"
+	ReasonNotRecreated      = "ClaimNotRecreated"
+	ReasonMachineRunning    = "MachineStillRunning"
+	ReasonActionDisabled    = "ActionDisabled"
+	ReasonInvalidAnnotation = "InvalidAnnotation"
+	ReasonVolumeDeleting    = "VolumeBeingDeleted"
+)
+
+// ReportReasons lists every reason that a Report can have.
+var ReportReasons = []string{
+	ReasonLocalData, ReasonUnknownDriver, ReasonZoneUnknown, ReasonManagedElsewhere, ReasonPinReturned,
+	ReasonNotRecreated, ReasonMachineRunning, ReasonActionDisabled, ReasonInvalidAnnotation, ReasonVolumeDeleting,
+}
+
+// Repair is one decision about a claim or its volume.
+type Repair struct {
+	Action  Action
+	Reason  string
+	Message string
+	// Fix is a command that a person can run about a Report.
+	Fix string
+
+	Claim cluster.Key
+	// Volume is empty for an unbound claim.
+	Volume string
+	// Lost are the nodes whose absence the decision rests on. Callers confirm it before they act.
+	Lost []NodeRef
+
+	// NodeAffinity is what RewriteAffinity leaves. It is nil if nothing is left.
+	NodeAffinity *corev1.VolumeNodeAffinity
+	// Successor is set for ReleaseClaim.
+	Successor *Successor
+	// Tidying marks a repair that no pod waits for.
+	Tidying bool
+}
+
+// Object is "pv/NAME" or "pvc/NAMESPACE/NAME".
+func (r Repair) Object() string {
+	if r.Action == StripSelectedNode || r.Action == ReleaseClaim {
+		return "pvc/" + r.Claim.String()
+	}
+	return "pv/" + r.Volume
+}
+
+// LostNodes names the lost nodes for a person.
+func (r Repair) LostNodes() string {
+	var names []string
+	for _, node := range r.Lost {
+		names = append(names, node.Value)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+// Policy limits what the rules may do. The zero value allows everything.
+type Policy struct {
+	// Disabled actions are not taken. A volume that needs one is reported.
+	Disabled []Action
+	// Namespaces selects, by their labels, the namespaces whose claims are looked at.
+	Namespaces labels.Selector
+}
+
+func (p Policy) allows(action Action) bool {
+	return !slices.Contains(p.Disabled, action)
+}
+
+func (p Policy) covers(view *cluster.View, name string) bool {
+	if p.Namespaces == nil || p.Namespaces.Empty() {
+		return true
+	}
+	namespace := view.Namespaces[name]
+	return namespace != nil && p.Namespaces.Matches(labels.Set(namespace.Labels))
+}
