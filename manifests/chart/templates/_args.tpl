@@ -1,0 +1,45 @@
+{{- define "unmoor.args" -}}
+- run
+- --namespace={{ .Release.Namespace }}
+- --node-gone-grace={{ .Values.repairs.nodeGoneGrace }}
+- --release-grace={{ .Values.repairs.releaseGrace }}
+- --metrics-bind-address=:{{ .Values.metrics.port }}
+- --health-probe-bind-address=:{{ .Values.health.port }}
+{{- if .Values.webhook.enabled }}
+- --webhook-bind-address=:{{ .Values.webhook.port }}
+- --certs={{ .Values.certs.mode }}
+{{- with .Values.certs.issuer }}
+- {{ print "--cert-issuer=" . | quote }}
+{{- end }}
+{{- if eq .Values.certs.mode "files" }}
+- --cert-dir=/etc/unmoor/tls
+{{- end }}
+{{- else }}
+- --webhook-bind-address=0
+{{- end }}
+{{- if .Values.dryRun }}
+- --dry-run
+{{- end }}
+{{- if ne (include "unmoor.scalerMode" .) "off" }}
+- --scaler={{ .Values.scaler.mode }}
+- --cloud-provider={{ .Values.scaler.cloudProvider }}
+{{- range .Values.scaler.autoDiscovery }}
+- {{ print "--node-group-auto-discovery=" . | quote }}
+{{- end }}
+{{- range .Values.scaler.nodes }}
+- {{ print "--nodes=" . | quote }}
+{{- end }}
+{{- end }}
+{{- range .Values.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "unmoor.env" -}}
+{{- $cloud := dict "AWS_REGION" .Values.aws.region "AZURE_SUBSCRIPTION_ID" .Values.azure.subscriptionId "AZURE_RESOURCE_GROUP" .Values.azure.resourceGroup }}
+{{- $env := list }}
+{{- range $name, $value := $cloud }}
+  {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
+{{- end }}
+{{- with concat $env .Values.env }}{{ toYaml . }}{{ end }}
+{{- end }}

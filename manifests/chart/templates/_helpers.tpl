@@ -1,0 +1,64 @@
+{{/* Object names are fixed: a cluster has one Unmoor, and the binary knows them. */}}
+
+{{- define "unmoor.selector" -}}
+app.kubernetes.io/name: unmoor
+{{- end }}
+
+{{- define "unmoor.labels" -}}
+{{ include "unmoor.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
+{{- end }}
+
+{{/* The labels of an object that cannot be deleted during a repair. See uninstall-guard.yaml. */}}
+{{- define "unmoor.guardedLabels" -}}
+{{ include "unmoor.labels" . }}
+unmoor.io/needed-by-repairs: "true"
+{{- end }}
+
+{{- define "unmoor.username" -}}
+system:serviceaccount:{{ .Release.Namespace }}:unmoor
+{{- end }}
+
+{{- define "unmoor.subjects" -}}
+subjects:
+  - {kind: ServiceAccount, name: unmoor, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+
+{{/* YAML reads a bare `off` as false. */}}
+{{- define "unmoor.scalerMode" -}}
+{{ .Values.scaler.mode | default "off" }}
+{{- end }}
+
+{{- define "unmoor.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion | replace "+" "_" }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* What the schema cannot say in a readable way. */}}
+{{- define "unmoor.validate" -}}
+{{- if ne (include "unmoor.scalerMode" .) "off" }}
+  {{- if not .Values.scaler.cloudProvider }}
+    {{- fail "scaler.cloudProvider: want aws or azure when the scaler is on" }}
+  {{- end }}
+  {{- if not (or .Values.scaler.autoDiscovery .Values.scaler.nodes) }}
+    {{- fail "scaler.autoDiscovery or scaler.nodes: want at least one when the scaler is on" }}
+  {{- end }}
+{{- end }}
+{{- if and (eq .Values.certs.mode "files") (not .Values.certs.secretName) }}
+  {{- fail "certs.secretName: want the Secret to mount when certs.mode is files" }}
+{{- end }}
+{{- if and .Values.certs.issuer (ne .Values.certs.mode "cert-manager") }}
+  {{- fail "certs.issuer: want certs.mode=cert-manager with it" }}
+{{- end }}
+{{- if ne 3 (list (int .Values.webhook.port) (int .Values.metrics.port) (int .Values.health.port) | uniq | len) }}
+  {{- fail "webhook.port, metrics.port and health.port: want three different ports" }}
+{{- end }}
+{{- $valueOf := dict "--scaler" "scaler.mode" "--certs" "certs.mode" "--namespace" "helm's --namespace" }}
+{{- range .Values.extraArgs }}
+  {{- $flag := splitList "=" . | first }}
+  {{- if hasKey $valueOf $flag }}
+    {{- fail (printf "extraArgs: set %s instead of %s, so that the rights follow" (get $valueOf $flag) $flag) }}
+  {{- end }}
+{{- end }}
+{{- end }}

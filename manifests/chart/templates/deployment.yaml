@@ -1,0 +1,110 @@
+{{- include "unmoor.validate" . }}
+{{- $mountsCertificate := and .Values.webhook.enabled (eq .Values.certs.mode "files") -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: unmoor
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    type: RollingUpdate
+    {{- /* On the host's network a new pod needs the ports of an old one. */}}
+    rollingUpdate:
+      maxSurge: {{ ternary 0 1 .Values.hostNetwork }}
+      maxUnavailable: {{ ternary 1 0 .Values.hostNetwork }}
+  selector:
+    matchLabels:
+      {{- include "unmoor.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "unmoor.labels" . | nindent 8 }}
+        {{- if .Values.azure.clientId }}
+        azure.workload.identity/use: "true"
+        {{- end }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: unmoor
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: unmoor
+          image: {{ include "unmoor.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            {{- include "unmoor.args" . | nindent 12 }}
+          {{- with include "unmoor.env" . }}
+          env:
+            {{- . | nindent 12 }}
+          {{- end }}
+          {{- with .Values.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}, protocol: TCP}
+            - {name: health, containerPort: {{ .Values.health.port }}, protocol: TCP}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}, protocol: TCP}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- if $mountsCertificate }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/unmoor/tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: {{ .Values.certs.secretName | quote }}}
+          {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "unmoor.selector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- with $value }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}

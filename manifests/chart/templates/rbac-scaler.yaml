@@ -1,0 +1,71 @@
+{{- $mode := include "unmoor.scalerMode" . }}
+{{- if ne $mode "off" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-scaler
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  - apiGroups: [unmoor.io]
+    resources: [scalingpools, scalingpools/status]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [update, patch]
+  {{- if eq $mode "companion" }}
+  # Other autoscalers say in Events which pods they have taken on.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  {{- else }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: unmoor-scaler
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor-scaler}
+{{ include "unmoor.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor-scaler
+  namespace: kube-system
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor-scaler
+  namespace: kube-system
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor-scaler}
+{{ include "unmoor.subjects" . }}
+{{- end }}

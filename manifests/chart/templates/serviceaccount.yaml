@@ -1,0 +1,15 @@
+{{- $annotations := deepCopy .Values.serviceAccount.annotations }}
+{{- with .Values.aws.roleArn }}{{ $_ := set $annotations "eks.amazonaws.com/role-arn" . }}{{ end }}
+{{- with .Values.azure.clientId }}{{ $_ := set $annotations "azure.workload.identity/client-id" . }}{{ end }}
+{{- with .Values.azure.tenantId }}{{ $_ := set $annotations "azure.workload.identity/tenant-id" . }}{{ end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: unmoor
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}

@@ -1,0 +1,727 @@
+# Generated from manifests/chart by `make manifests`. Do not edit.
+---
+# Source: unmoor/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: unmoor/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: unmoor
+---
+# Source: unmoor/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+---
+# Source: unmoor/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    controller-gen.kubebuilder.io/version: v0.22.0
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: 0.1.0
+    unmoor.io/needed-by-repairs: "true"
+  name: scalingpools.unmoor.io
+spec:
+  group: unmoor.io
+  names:
+    kind: ScalingPool
+    listKind: ScalingPoolList
+    plural: scalingpools
+    singular: scalingpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.provider
+      name: Provider
+      type: string
+    - jsonPath: .status.min
+      name: Min
+      type: integer
+    - jsonPath: .status.desired
+      name: Desired
+      type: integer
+    - jsonPath: .status.max
+      name: Max
+      type: integer
+    - jsonPath: .status.backoff.reason
+      name: Backoff
+      type: string
+    - jsonPath: .status.skipped
+      name: Skipped
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ScalingPool is the scaler's record of one Auto Scaling group
+          or scale set.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: ScalingPoolStatus is the pool as the scaler last saw it.
+            properties:
+              backoff:
+                description: Backoff is set after the pool failed to deliver a machine.
+                properties:
+                  failures:
+                    format: int32
+                    type: integer
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  until:
+                    format: date-time
+                    type: string
+                required:
+                - failures
+                - reason
+                - until
+                type: object
+              cloudName:
+                description: CloudName is the pool's name in the cloud, where that
+                  is not a valid object name.
+                type: string
+              desired:
+                format: int32
+                type: integer
+              instances:
+                items:
+                  description: Instance is one machine of a pool.
+                  properties:
+                    firstSeen:
+                      description: FirstSeen starts the wait for the machine's Node.
+                      format: date-time
+                      type: string
+                    hostname:
+                      description: Hostname is that Node's kubernetes.io/hostname
+                        label.
+                      type: string
+                    id:
+                      description: 'ID is never reused: the EC2 instance ID, or Azure''s
+                        VMID.'
+                      type: string
+                    nodeName:
+                      description: NodeName is the Node that the machine registered.
+                        It stays when that Node is deleted.
+                      type: string
+                    providerID:
+                      description: ProviderID matches a Node's spec.providerID, ignoring
+                        letter case.
+                      type: string
+                    state:
+                      description: InstanceState is a machine's state, reduced to
+                        what decisions need.
+                      type: string
+                    zone:
+                      type: string
+                  required:
+                  - providerID
+                  - state
+                  type: object
+                type: array
+              max:
+                format: int32
+                type: integer
+              min:
+                format: int32
+                type: integer
+              orders:
+                description: Orders are requests for capacity that no listed instance
+                  answers yet.
+                items:
+                  description: Order is capacity that was asked of the cloud and has
+                    no machine yet.
+                  properties:
+                    count:
+                      format: int32
+                      type: integer
+                    time:
+                      format: date-time
+                      type: string
+                    zone:
+                      description: Zone is where the machines are wanted. It is empty
+                        if any zone will do.
+                      type: string
+                  required:
+                  - count
+                  - time
+                  type: object
+                type: array
+              provider:
+                description: Provider is "aws" or "azure".
+                type: string
+              skipped:
+                description: Skipped says why Unmoor leaves this pool alone.
+                type: string
+              template:
+                description: NodeTemplate describes a new member, less the labels
+                  that depend on its name and zone.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: ResourceList is a set of (resource name, quantity)
+                      pairs.
+                    type: object
+                  attachLimits:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: AttachLimits is how many volumes a member can attach,
+                      by CSI driver.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  taints:
+                    items:
+                      description: |-
+                        The node this Taint is attached to has the "effect" on
+                        any pod that does not tolerate the Taint.
+                      properties:
+                        effect:
+                          description: |-
+                            Required. The effect of the taint on pods
+                            that do not tolerate the taint.
+                            Valid effects are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Required. The taint key to be applied to a
+                            node.
+                          type: string
+                        timeAdded:
+                          description: TimeAdded represents the time at which the
+                            taint was added.
+                          format: date-time
+                          type: string
+                        value:
+                          description: The taint value corresponding to the taint
+                            key.
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                type: object
+              zones:
+                description: Zones are the values of topology.kubernetes.io/zone that
+                  members get. A non-zonal pool has none.
+                items:
+                  type: string
+                type: array
+            required:
+            - desired
+            - max
+            - min
+            - provider
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: unmoor/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    controller-gen.kubebuilder.io/version: v0.22.0
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: 0.1.0
+    unmoor.io/needed-by-repairs: "true"
+  name: volumerepairs.unmoor.io
+spec:
+  group: unmoor.io
+  names:
+    kind: VolumeRepair
+    listKind: VolumeRepairList
+    plural: volumerepairs
+    singular: volumerepair
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: VolumeRepair is the journal and audit record of one repair.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+        type: object
+    served: true
+    storage: true
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [get, list, watch]
+  # Delete is for ReleaseClaim.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, update, patch, delete]
+  # Affinity is immutable, so RewriteAffinity deletes the PV object and creates it again.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [unmoor.io]
+    resources: [volumerepairs, volumerepairs/status]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [unmoor]
+    verbs: [get, patch]
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: unmoor
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor}
+subjects:
+  - {kind: ServiceAccount, name: unmoor, namespace: "unmoor-system"}
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [unmoor]
+    verbs: [get, update]
+  # The webhook's self-probe is a dry-run create.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [create]
+  # Created by server-side apply, which resourceNames can limit.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [unmoor-webhook-tls]
+    verbs: [get, create, update, patch]
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
+subjects:
+  - {kind: ServiceAccount, name: unmoor, namespace: "unmoor-system"}
+---
+# Source: unmoor/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: unmoor-webhook
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: unmoor
+  ports:
+    - {name: webhook, port: 9443, targetPort: webhook, protocol: TCP}
+---
+# Source: unmoor/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+    unmoor.io/needed-by-repairs: "true"
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: unmoor
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: unmoor
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: unmoor
+      priorityClassName: "system-cluster-critical"
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: unmoor
+          image: "localhost/unmoor:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --namespace=unmoor-system
+            - --node-gone-grace=10s
+            - --release-grace=5m
+            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:8081
+            - --webhook-bind-address=:9443
+            - --certs=self
+          ports:
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: health, containerPort: 8081, protocol: TCP}
+            - {name: webhook, containerPort: 9443, protocol: TCP}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: unmoor
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: unmoor
+      nodeSelector:
+        kubernetes.io/os: linux
+---
+# Source: unmoor/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: unmoor
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Keeps AKS from editing namespaceSelector.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: claims.unmoor.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: unmoor-webhook, namespace: "unmoor-system", port: 9443, path: /mutate-claim}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [CREATE, UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: has-selected-node
+        expression: object.metadata.?annotations[?'volume.kubernetes.io/selected-node'].hasValue()
+      # An update that sets the annotation is the scheduler's.
+      - name: not-being-scheduled
+        expression: >-
+          request.operation == 'CREATE' ||
+          oldObject.metadata.?annotations[?'volume.kubernetes.io/selected-node'] ==
+          object.metadata.?annotations[?'volume.kubernetes.io/selected-node']
+      - name: not-unmoors-own-write
+        expression: request.dryRun || request.userInfo.username != 'system:serviceaccount:unmoor-system:unmoor'
+  - name: volumes.unmoor.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: unmoor-webhook, namespace: "unmoor-system", port: 9443, path: /mutate-volume}
+    rules:
+      # Never UPDATE: affinity is immutable, so a patch would fail the update.
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE], scope: Cluster}
+    matchConditions:
+      - name: needs-more-than-a-current-zone-key
+        expression: >-
+          object.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).exists(term,
+          term.?matchExpressions.orValue([]).exists(requirement,
+          requirement.key.startsWith('failure-domain.beta.') ||
+          !(requirement.key.endsWith('/zone') || requirement.key.endsWith('/region'))))
+      - name: not-unmoors-own-write
+        expression: request.dryRun || request.userInfo.username != 'system:serviceaccount:unmoor-system:unmoor'
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-no-host-volumes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # An update cannot change a PV's source, and ReleaseClaim has to set Retain on local PVs.
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE]}
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  validations:
+    - expression: "!has(object.spec.hostPath) && !has(object.spec.local)"
+      message: Unmoor's account may not create hostPath or local volumes
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-repair-writers
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs, volumerepairs/status], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: not-unmoor-or-kubernetes
+      expression: >-
+        !(request.userInfo.username in ['system:serviceaccount:unmoor-system:unmoor',
+        'system:kube-controller-manager',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:storage-version-migrator-controller'])
+  validations:
+    # Administrators and their backup tools pass, and gain nothing that they did not have.
+    - expression: authorizer.group('').resource('persistentvolumes').check('create').allowed()
+      message: Unmoor creates PersistentVolumes from VolumeRepairs, so only those who may create PersistentVolumes may write them
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-ca-bundle-only
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE]}
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  validations:
+    # Whoever can widen a mutating webhook's rules can rewrite any object in the cluster.
+    - expression: >-
+        object.?webhooks.orValue([]).all(now, oldObject.webhooks.exists(was, now.name == was.name
+        && now.?rules == was.?rules
+        && now.?matchConditions == was.?matchConditions
+        && now.?namespaceSelector == was.?namespaceSelector
+        && now.?objectSelector == was.?objectSelector
+        && now.?failurePolicy == was.?failurePolicy
+        && now.?timeoutSeconds == was.?timeoutSeconds
+        && now.clientConfig.?url == was.clientConfig.?url
+        && now.clientConfig.?service == was.clientConfig.?service))
+      message: Unmoor's account may not change what its webhook sees or where it is sent
+      reason: Forbidden
+---
+# Source: unmoor/templates/uninstall-guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-uninstall-guard
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Without the CRD there is no repair to wait for.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: unmoor.io/v1alpha1, kind: VolumeRepair}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {unmoor.io/needed-by-repairs: "true"}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, serviceaccounts], operations: [DELETE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [DELETE]}
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
+      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: ["*"], operations: [DELETE]}
+  validations:
+    - expression: "!params.metadata.?finalizers.orValue([]).exists(name, name.startsWith('unmoor.io/'))"
+      messageExpression: >-
+        'VolumeRepair ' + params.metadata.name + ' is unfinished. Uninstall Unmoor once `kubectl get volumerepairs` shows that it has ended'
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-no-host-volumes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: unmoor-no-host-volumes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-repair-writers
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: unmoor-repair-writers
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-ca-bundle-only
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: unmoor-ca-bundle-only
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/uninstall-guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-uninstall-guard
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: unmoor-uninstall-guard
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
