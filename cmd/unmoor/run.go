@@ -56,6 +56,7 @@ func newRunCommand() *cobra.Command {
 			return run(command.Context(), flags, parts)
 		},
 	}
+	command.SetFlagErrorFunc(explainForeignFlag)
 	flags.addFlags(command.Flags())
 	for _, part := range parts {
 		part.addFlags(command.Flags())

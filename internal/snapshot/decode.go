@@ -92,7 +92,7 @@ func (d decoder) value(v value, implied metav1.TypeMeta, depth int) error {
 		return errorAt(d.text, v.offset+len(v.raw), errors.New("the list ends without `kind: List`; the file was cut short"))
 	case header.Kind == "" || header.APIVersion == "" && !isList:
 		return errorAt(d.text, v.offset, errors.New("an object needs an apiVersion and a kind"))
-	case isList && header.Items != nil:
+	case header.Kind == "List", isList && scheme.Recognizes(header.GroupVersionKind()):
 		var takenAt metav1.Time
 		if json.Unmarshal(header.TakenAt, &takenAt) == nil {
 			d.snapshot.advance(takenAt.Time)
@@ -104,7 +104,7 @@ func (d decoder) value(v value, implied metav1.TypeMeta, depth int) error {
 
 func (d decoder) items(list value, array json.RawMessage, implied metav1.TypeMeta, depth int) error {
 	var items []json.RawMessage
-	if err := json.Unmarshal(array, &items); err != nil {
+	if err := json.Unmarshal(array, &items); err != nil && array != nil {
 		return errorAt(d.text, list.offset, errors.New("items is not a list"))
 	}
 	offset := list.offset + bytes.Index(list.raw, array)

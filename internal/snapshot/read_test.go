@@ -1,0 +1,213 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+)
+
+const node = "apiVersion: v1\nkind: Node\nmetadata:\n  name: n1\n"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func sample(name string) string { return string(must(os.ReadFile(filepath.Join("testdata", name)))) }
+
+func read(t *testing.T, contents ...string) (*Snapshot, error) {
+	var paths []string
+	for i, content := range contents {
+		paths = append(paths, filepath.Join(t.TempDir(), fmt.Sprint("part", i)))
+		if err := os.WriteFile(paths[i], []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return ReadFiles(paths, nil)
+}
+
+func TestEveryFormGivesTheSameSnapshot(t *testing.T) {
+	list := sample("kubectl.yaml")
+	asJSON := must(yaml.YAMLToJSON([]byte(list)))
+	var parsed struct{ Items []json.RawMessage }
+	if err := json.Unmarshal(asJSON, &parsed); err != nil {
+		t.Fatal(err)
+	}
+	var jsonItems, yamlItems []string
+	for _, item := range parsed.Items {
+		jsonItems = append(jsonItems, string(item))
+		yamlItems = append(yamlItems, string(must(yaml.JSONToYAML(item))))
+	}
+	crlf := strings.ReplaceAll(list, "\n", "\r\n")
+	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy, text string) string {
+		return must(unicode.UTF16(order, mark).NewEncoder().String(text))
+	}
+	olderNode := node + "  resourceVersion: '99'\n"
+
+	want := must(read(t, list))
+	if len(want.objects) != 7 || len(want.Warnings) != 0 {
+		t.Fatalf("the sample gave %d objects and the warnings %q", len(want.objects), want.Warnings)
+	}
+	if heartbeat := time.Date(2026, 12, 1, 12, 3, 0, 0, time.UTC); !want.Time.Equal(heartbeat) {
+		t.Errorf("the clock is %s, want the newest past timestamp, %s", want.Time, heartbeat)
+	}
+	for name, files := range map[string][]string{
+		"JSON":                   {string(asJSON)},
+		"JSON stream":            {strings.Join(jsonItems, "\n")},
+		"JSON array":             {"[" + strings.Join(jsonItems, ",") + "]"},
+		"JSON between dashes":    {strings.Join(jsonItems, "\n---\n")},
+		"documents":              {"---\n# nothing\n---\n" + strings.Join(yamlItems, "---\n") + "---\n"},
+		"joined with marks":      {"\ufeff" + strings.Join(yamlItems, "---\n\ufeff")},
+		"several files":          append(slices.Clone(yamlItems), ""),
+		"the same file twice":    {list, list},
+		"an older version first": {olderNode, list},
+		"an older version last":  {list, olderNode},
+		"CRLF":                   {crlf},
+		"byte-order mark":        {"\ufeff" + string(asJSON)},
+		"UTF-16LE":               {utf16(unicode.LittleEndian, unicode.UseBOM, crlf)},
+		"UTF-16BE JSON":          {utf16(unicode.BigEndian, unicode.UseBOM, string(asJSON))},
+		"UTF-16 without a mark":  {utf16(unicode.LittleEndian, unicode.IgnoreBOM, list)},
+		"unknown fields":         {strings.ReplaceAll(list, "\n  spec:\n", "\n  spec:\n    future: {a: [1, .5, ~]}\n")},
+		"unknown kinds": {list, "apiVersion: longhorn.io/v1beta2\nkind: Node\nmetadata: {name: other}\nspec: 3\n---\n" +
+			"apiVersion: example.com/v1\nkind: AllowList\nitems: [a, b]\n"},
+		"aliases": {strings.Replace(list, "- apiVersion: v1\n  kind: Pod\n", "- <<: [&core {apiVersion: v1, kind: Other}, *core]\n  kind: Pod\n", 1)},
+		"a typed list": {strings.Join(jsonItems[1:], ""),
+			`{"apiVersion":"v1","kind":"NodeList","items":[` + strings.Replace(jsonItems[0], `"apiVersion":"v1","kind":"Node",`, "", 1) + "]}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := read(t, files...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			assertSame(t, want, got)
+		})
+	}
+}
+
+func assertSame(t *testing.T, want, got *Snapshot) {
+	t.Helper()
+	if diff := cmp.Diff(want.View(), got.View()); diff != "" || !got.Time.Equal(want.Time) {
+		t.Errorf("time %s, want %s; view:\n%s", got.Time, want.Time, diff)
+	}
+}
+
+func TestBrokenFilesAreRefusedWithNameAndPosition(t *testing.T) {
+	bomb := "a0: &a0 [lol, lol, lol, lol, lol, lol, lol, lol, lol]\n"
+	merges := "a0: &a0 {k: v}\n"
+	for level := 1; level < 12; level++ {
+		aliases := strings.Repeat(fmt.Sprintf("*a%d, ", level-1), 9)
+		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", level, level, aliases)
+		merges += fmt.Sprintf("a%d: &a%d {<<: [%s]}\n", level, level, aliases)
+	}
+	list := sample("kubectl.yaml")
+	for name, test := range map[string]struct{ content, want string }{
+		"YAML syntax":     {node + "  labels: a: b\n", "line 5: mapping values are not allowed"},
+		"JSON syntax":     {"{\n\"kind\": \"Node\"\n\"apiVersion\": \"v1\"}", "line 3: invalid character"},
+		"cut JSON":        {"{\n\"items\": [\n{", "line 3: the JSON ends early"},
+		"cut YAML":        {list[:strings.Index(list, "  kind: Pod")], "line 24: the list ends without `kind: List`"},
+		"wrong type":      {strings.Replace(list, "replicas: 2", "replicas: two", 1), "line 80: StatefulSet db: spec.replicas cannot be a JSON string"},
+		"bad quantity":    {strings.Replace(list, "500m", "half", 1), "line 24: Pod web: quantities must match"},
+		"huge quantity":   {strings.Replace(list, "500m", `"1e-999999999"`, 1), "line 49: Pod: a quantity's exponent is out of range"},
+		"joined, no ---":  {node + node, `line 5: the key "apiVersion" appears twice`},
+		"a kubectl table": {"NAME STATUS\nn1 Ready\n", "line 1: not a Kubernetes object"},
+		"no kind":         {node + "---\nmetadata: {name: x}\n", "line 6: an object needs an apiVersion and a kind"},
+		"no name":         {"\napiVersion: v1\nkind: Node\n", "line 2: a Node has no metadata.name"},
+		"control byte":    {node + "  uid: \x1b\n", "line 5: byte 0x1b is not UTF-8 text"},
+		"unknown alias":   {node + "  labels: *none\n", "line 5: unknown anchor"},
+		"alias bomb":      {bomb, "aliases expand to more than the limit of 16 MiB"},
+		"merge bomb":      {merges, "aliases expand to more than the limit of 16 MiB"},
+		"alias cycle":     {"a: &a [*a]\n", "nested deeper than the limit"},
+		"nested lists":    {"[[[[[[]]]]]]", "nested more than 4 deep"},
+		"no nodes":        {strings.Replace(list, "kind: Node", "kind: Other", 1), "the snapshot has no nodes"},
+		"empty":           {"", "the snapshot has no nodes"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := read(t, test.content)
+			if err == nil || !strings.Contains(err.Error(), "part0: ") || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("got %v, want the file's name and %q", err, test.want)
+			}
+		})
+	}
+}
+
+func TestOversizedFilesAreRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "huge")
+	if err := must(os.Create(path)).Truncate(maxFile + 1); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := ReadFiles([]string{path}, nil); err == nil || !strings.Contains(err.Error(), "limit of 512 MiB") {
+		t.Errorf("a file over the limit gave %v", err)
+	}
+	if _, err := yamlToJSON(make([]byte, maxYAML+1)); err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
+		t.Errorf("YAML over the limit gave %v", err)
+	}
+}
+
+func TestAMissingKindGivesAWarning(t *testing.T) {
+	for kind, resource := range map[string]string{
+		"PersistentVolumeClaim": "persistentvolumeclaims", "PersistentVolume": "persistentvolumes", "StorageClass": "storageclasses",
+	} {
+		got := must(read(t, strings.Replace(sample("kubectl.yaml"), "kind: "+kind+"\n", "kind: Other\n", 1)))
+		if len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], "has no "+resource+",") {
+			t.Errorf("without %s: warnings %q", kind, got.Warnings)
+		}
+	}
+}
+
+func TestWrittenSnapshotsKeepDecisionsAndDropSecrets(t *testing.T) {
+	want := must(read(t, sample("kubectl.yaml")))
+	var asYAML, asJSON bytes.Buffer
+	if err := errors.Join(want.WriteYAML(&asYAML), want.WriteJSON(&asJSON)); err != nil {
+		t.Fatal(err)
+	}
+	for _, written := range []string{asYAML.String(), asJSON.String()} {
+		if strings.Contains(written, "SECRET") {
+			t.Errorf("the snapshot keeps a secret:\n%s", written)
+		}
+		assertSame(t, want, must(read(t, written)))
+	}
+}
+
+// Users keep snapshots, so the stored sample never changes.
+func TestStoredSnapshotOpensWhole(t *testing.T) {
+	assertSame(t, must(read(t, sample("kubectl.yaml"))), must(read(t, sample("snapshot-v1.yaml"))))
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add([]byte(sample("kubectl.yaml")))
+	f.Add(must(yaml.YAMLToJSON([]byte(sample("kubectl.yaml")))))
+	f.Add([]byte(node + "  labels: &a {<<: {a: b}}\n  annotations: *a\n---\n" + node))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		first, err := ReadFiles([]string{Stdin}, bytes.NewReader(data))
+		if err != nil {
+			if !strings.Contains(err.Error(), ": line ") && !strings.Contains(err.Error(), "has no nodes") {
+				t.Errorf("the error has no position: %v", err)
+			}
+			return
+		}
+		var written bytes.Buffer
+		if err := first.WriteJSON(&written); err != nil {
+			t.Fatal(err)
+		}
+		second, err := ReadFiles([]string{Stdin}, &written)
+		if err != nil {
+			t.Fatalf("what was written cannot be read: %v", err)
+		}
+		if len(second.objects) != len(first.objects) {
+			t.Errorf("%d objects were written and %d read", len(first.objects), len(second.objects))
+		}
+	})
+}
