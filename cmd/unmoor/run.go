@@ -39,6 +39,7 @@ func newRunCommand() *cobra.Command {
 	flags := &runFlags{}
 	parts := []part{
 		&viewPart{},
+		&certsPart{},
 	}
 	command := &cobra.Command{
 		Use:   "run",
