@@ -9,7 +9,13 @@ import (
 	"unmoor.io/unmoor/internal/api"
 )
 
-// Provider reads and changes node pools. No method retries a write.
+// The clouds, as --cloud-provider names them.
+const (
+	AWS   = "aws"
+	Azure = "azure"
+)
+
+// Provider reads and changes node pools. It is safe for concurrent use. No method retries a write.
 type Provider interface {
 	// Pools discovers and reads every pool. One that cannot be read or modelled is returned with
 	// Skipped set, so that it holds up no other.
@@ -20,10 +26,15 @@ type Provider interface {
 	Grow(ctx context.Context, pool Pool, growth Growth) error
 	// Remove terminates one machine and lowers the pool's size by one.
 	Remove(ctx context.Context, pool Pool, machine Machine) error
+	// ConfirmDead asks whether a machine that its pool no longer lists is off for good. Absence from
+	// the pool is no proof: the machine may have been detached, or the list may lag.
+	ConfirmDead(ctx context.Context, providerID string) (bool, error)
 }
 
 // Pool is an Auto Scaling group or a scale set at one moment.
 type Pool struct {
+	// Provider is AWS or Azure.
+	Provider          string
 	Name              string
 	Min, Max, Desired int32
 	// Version makes a write conditional, where the cloud offers that.
@@ -38,11 +49,17 @@ type Pool struct {
 	Template api.NodeTemplate
 	// Revision changes when new machines would differ from earlier ones.
 	Revision string
+	// Options are Cluster Autoscaler's autoscaling-options tags, such as scaledownunneededtime.
+	Options map[string]string
 
 	// Failures are recent launches that the cloud gave up on.
 	Failures []Failure
 	// Skipped says why the pool cannot be scaled.
 	Skipped string
+	// Unread is set, with Skipped, if the read failed: sizes and machines are unknown, not zero.
+	Unread bool
+	// Unshrinkable says why Remove would refuse every machine, so that none is drained in vain.
+	Unshrinkable string
 }
 
 // Machine is one member of a pool.
@@ -94,4 +111,15 @@ type ThrottledError struct {
 
 func (e *ThrottledError) Error() string {
 	return "throttled; retry after " + e.RetryAfter.String()
+}
+
+// HadNoEffect reports whether a write that failed with err is known to have changed nothing.
+func HadNoEffect(err error) bool {
+	for _, refusal := range []error{ErrNoCapacity, ErrQuota, ErrConflict, ErrNotFound, ErrDenied, ErrRejected} {
+		if errors.Is(err, refusal) {
+			return true
+		}
+	}
+	_, throttled := errors.AsType[*ThrottledError](err)
+	return throttled
 }
