@@ -393,10 +393,6 @@ rules:
     resources: [leases]
     resourceNames: [unmoor]
     verbs: [get, update]
-  # The webhook's self-probe is a dry-run create.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [create]
   # Created by server-side apply, which resourceNames can limit.
   - apiGroups: [""]
     resources: [secrets]

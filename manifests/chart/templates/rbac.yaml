@@ -60,10 +60,6 @@ rules:
     resourceNames: [unmoor]
     verbs: [get, update]
   {{- if .Values.webhook.enabled }}
-  # The webhook's self-probe is a dry-run create.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [create]
   {{- if eq .Values.certs.mode "self" }}
   # Created by server-side apply, which resourceNames can limit.
   - apiGroups: [""]
