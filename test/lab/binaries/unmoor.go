@@ -1,0 +1,40 @@
+package binaries
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+)
+
+// Unmoor returns the product's binary: $UNMOOR_BIN, or else one built now, with the race detector if the caller has it.
+func Unmoor() (string, error) { return unmoor() }
+
+var unmoor = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("UNMOOR_BIN"); path != "" {
+		if _, err := exec.LookPath(path); err != nil {
+			return "", fmt.Errorf("UNMOOR_BIN: %w", err)
+		}
+		return filepath.Abs(path)
+	}
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	// A fixed path lets Go skip the link when nothing has changed.
+	dir := filepath.Join(root, "bin")
+	held, err := lock(dir)
+	if err != nil {
+		return "", err
+	}
+	defer held.Close()
+	path, args := filepath.Join(dir, "unmoor"), []string{"build"}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		path, args = path+"-race", append(args, "-race")
+	}
+	return path, run(context.Background(), root, nil, "go", append(args, "-o", path, "./cmd/unmoor")...)
+})

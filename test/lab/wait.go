@@ -1,0 +1,67 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+)
+
+// Patience is how long Eventually waits. It is far more than anything needs on an idle machine.
+const Patience = 2 * time.Minute
+
+const pollInterval = 100 * time.Millisecond
+
+// Await polls until check returns nil. After the timeout it returns check's last error.
+func Await(ctx context.Context, timeout time.Duration, check func() error) error {
+	for deadline := time.Now().Add(timeout); ; {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %s: %w", timeout, err)
+		}
+		if err := Sleep(ctx, pollInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// Hold polls for the whole duration and returns check's first error.
+func Hold(ctx context.Context, duration time.Duration, check func() error) error {
+	for deadline := time.Now().Add(duration); ; {
+		if err := check(); err != nil || time.Now().After(deadline) {
+			return err
+		}
+		if err := Sleep(ctx, pollInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// Sleep waits, unless the context ends first.
+func Sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}
+
+// Eventually fails the test unless check returns nil within Patience.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	if err := Await(t.Context(), Patience, check); err != nil {
+		t.Fatalf("waiting until %s: %v", what, err)
+	}
+}
+
+// Consistently fails the test if check returns an error at any time during the duration.
+func Consistently(t testing.TB, duration time.Duration, what string, check func() error) {
+	t.Helper()
+	if err := Hold(t.Context(), duration, check); err != nil {
+		t.Fatalf("expected that %s: %v", what, err)
+	}
+}
