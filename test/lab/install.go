@@ -65,8 +65,9 @@ func Render(ctx context.Context, values ...string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := []string{"template", "unmoor", filepath.Join(root, "manifests", "chart"), "--namespace", Namespace, "--kube-version", "1.34.0"}
-	for _, value := range values {
+	args := []string{"template", "unmoor", filepath.Join(root, "manifests", "chart"), "--namespace", Namespace, "--kube-version", "1.34.0", "--no-hooks"}
+	// The chart wants a cloud and a pool with the scaler. They reach only the Deployment, which the lab does not run.
+	for _, value := range append([]string{"scaler.cloudProvider=aws", "scaler.nodes={0:1:unused}"}, values...) {
 		args = append(args, "--set", value)
 	}
 	var complaint bytes.Buffer
