@@ -298,10 +298,39 @@ spec:
     singular: volumerepair
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .spec.lostNode
+      name: Lost node
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: VolumeRepair is the journal and audit record of one repair.
+        description: |-
+          VolumeRepair is the journal and audit record of one RewriteAffinity or ReleaseClaim.
+
+          It has no status subresource, so that one write can end a repair and drop its finalizer.
         properties:
           apiVersion:
             description: |-
@@ -320,9 +349,188 @@ spec:
             type: string
           metadata:
             type: object
+          spec:
+            description: VolumeRepairSpec is what is to be done, and to what.
+            properties:
+              action:
+                enum:
+                - RewriteAffinity
+                - ReleaseClaim
+                type: string
+              claim:
+                description: ClaimReference names one claim, and no later claim of
+                  the same name.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                - namespace
+                - uid
+                type: object
+              lostNode:
+                description: LostNode names the nodes that the volume was pinned to.
+                  It is empty for a retired zone key.
+                type: string
+              nodeAffinity:
+                description: NodeAffinity is what RewriteAffinity leaves. It is absent
+                  if nothing is left.
+                properties:
+                  required:
+                    description: required specifies hard node constraints that must
+                      be met.
+                    properties:
+                      nodeSelectorTerms:
+                        description: Required. A list of node selector terms. The
+                          terms are ORed.
+                        items:
+                          description: |-
+                            A null or empty node selector term matches no objects. The requirements of
+                            them are ANDed.
+                            The TopologySelectorTerm type implements a subset of the NodeSelectorTerm.
+                          properties:
+                            matchExpressions:
+                              description: A list of node selector requirements by
+                                node's labels.
+                              items:
+                                description: |-
+                                  A node selector requirement is a selector that contains values, a key, and an operator
+                                  that relates the key and values.
+                                properties:
+                                  key:
+                                    description: The label key that the selector applies
+                                      to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      Represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      An array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. If the operator is Gt or Lt, the values
+                                      array must have a single element, which will be interpreted as an integer.
+                                      This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchFields:
+                              description: A list of node selector requirements by
+                                node's fields.
+                              items:
+                                description: |-
+                                  A node selector requirement is a selector that contains values, a key, and an operator
+                                  that relates the key and values.
+                                properties:
+                                  key:
+                                    description: The label key that the selector applies
+                                      to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      Represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      An array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. If the operator is Gt or Lt, the values
+                                      array must have a single element, which will be interpreted as an integer.
+                                      This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - nodeSelectorTerms
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              pod:
+                description: Pod is the pod that gets a new claim after ReleaseClaim.
+                type: string
+              statefulSet:
+                description: StatefulSet is that pod's. It is empty for an ephemeral
+                  volume.
+                type: string
+              volume:
+                description: Volume is the PersistentVolume as it was before the repair.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - action
+            - claim
+            - volume
+            type: object
+          status:
+            description: VolumeRepairStatus holds what the claim and the volume cannot
+              tell about a repair.
+            properties:
+              begunAs:
+                description: BegunAs is this object's UID, written before the first
+                  change. A copy from a backup has another.
+                type: string
+              cancelledBecause:
+                description: CancelledBecause is set before a repair is undone. From
+                  then on nothing is deleted.
+                type: string
+              committed:
+                description: |-
+                  Committed is set just before Unmoor deletes the volume or the claim, to tell its delete from
+                  anyone else's. A replacement clears it once the volume is back.
+                type: boolean
+              finished:
+                format: date-time
+                type: string
+              message:
+                type: string
+              reason:
+                description: Reason is what the repair waits for.
+                type: string
+              started:
+                format: date-time
+                type: string
+              state:
+                description: RepairState sums a repair up.
+                type: string
+              waitingSince:
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
         type: object
     served: true
     storage: true
+    subresources: {}
 ---
 # Source: unmoor/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

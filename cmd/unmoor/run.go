@@ -40,6 +40,7 @@ func newRunCommand() *cobra.Command {
 	parts := []part{
 		&viewPart{},
 		&certsPart{},
+		&repairsPart{},
 	}
 	command := &cobra.Command{
 		Use:   "run",

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
 )
 
 // addressOff turns a server off.
@@ -39,6 +40,8 @@ type runFlags struct {
 
 	// scope is widened by the scaler's part when it validates.
 	scope cluster.Scope
+	// policy is set by the repairs' part when it validates. The scaler plans by the same one.
+	policy pins.Policy
 }
 
 func (f *runFlags) addFlags(set *pflag.FlagSet) {

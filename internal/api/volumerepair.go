@@ -1,16 +1,102 @@
 package api
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// VolumeRepair is the journal and audit record of one repair.
+// VolumeRepair is the journal and audit record of one RewriteAffinity or ReleaseClaim.
+//
+// It has no status subresource, so that one write can end a repair and drop its finalizer.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
+// +kubebuilder:printcolumn:name=Namespace,type=string,JSONPath=`.spec.claim.namespace`
+// +kubebuilder:printcolumn:name=Claim,type=string,JSONPath=`.spec.claim.name`
+// +kubebuilder:printcolumn:name=Action,type=string,JSONPath=`.spec.action`
+// +kubebuilder:printcolumn:name="Lost node",type=string,JSONPath=`.spec.lostNode`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
 type VolumeRepair struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   VolumeRepairSpec   `json:"spec"`
+	Status VolumeRepairStatus `json:"status,omitempty"`
+}
+
+// VolumeRepairSpec is what is to be done, and to what.
+type VolumeRepairSpec struct {
+	// +kubebuilder:validation:Enum=RewriteAffinity;ReleaseClaim
+	Action string         `json:"action"`
+	Claim  ClaimReference `json:"claim"`
+	// LostNode names the nodes that the volume was pinned to. It is empty for a retired zone key.
+	LostNode string `json:"lostNode,omitempty"`
+	// Volume is the PersistentVolume as it was before the repair.
+	//
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Volume corev1.PersistentVolume `json:"volume"`
+	// NodeAffinity is what RewriteAffinity leaves. It is absent if nothing is left.
+	NodeAffinity *corev1.VolumeNodeAffinity `json:"nodeAffinity,omitempty"`
+	// Pod is the pod that gets a new claim after ReleaseClaim.
+	Pod string `json:"pod,omitempty"`
+	// StatefulSet is that pod's. It is empty for an ephemeral volume.
+	StatefulSet string `json:"statefulSet,omitempty"`
+}
+
+// ClaimReference names one claim, and no later claim of the same name.
+type ClaimReference struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// RepairState sums a repair up.
+type RepairState string
+
+// The states of a repair. The last three are final.
+const (
+	// RepairPending has changed nothing yet.
+	RepairPending RepairState = "Pending"
+	RepairRunning RepairState = "Running"
+	// RepairStuck has waited past its deadline. It goes on once the obstacle is gone.
+	RepairStuck     RepairState = "Stuck"
+	RepairSucceeded RepairState = "Succeeded"
+	// RepairCancelled was no longer needed or allowed, and was undone.
+	RepairCancelled RepairState = "Cancelled"
+	// RepairAbandoned was left as it was found: it came from a backup, or a person took over.
+	RepairAbandoned RepairState = "Abandoned"
+)
+
+// VolumeRepairStatus holds what the claim and the volume cannot tell about a repair.
+type VolumeRepairStatus struct {
+	State RepairState `json:"state,omitempty"`
+	// Reason is what the repair waits for.
+	Reason       string      `json:"reason,omitempty"`
+	Message      string      `json:"message,omitempty"`
+	WaitingSince metav1.Time `json:"waitingSince,omitzero,omitempty"`
+
+	// BegunAs is this object's UID, written before the first change. A copy from a backup has another.
+	BegunAs types.UID `json:"begunAs,omitempty"`
+	// Committed is set just before Unmoor deletes the volume or the claim, to tell its delete from
+	// anyone else's. A replacement clears it once the volume is back.
+	Committed bool `json:"committed,omitempty"`
+	// CancelledBecause is set before a repair is undone. From then on nothing is deleted.
+	CancelledBecause string `json:"cancelledBecause,omitempty"`
+
+	Started  metav1.Time `json:"started,omitzero,omitempty"`
+	Finished metav1.Time `json:"finished,omitzero,omitempty"`
+}
+
+// Open reports whether the repair is unfinished.
+func (r *VolumeRepair) Open() bool {
+	state := r.Status.State
+	return state != RepairSucceeded && state != RepairCancelled && state != RepairAbandoned
 }
 
 // VolumeRepairList is a list of VolumeRepairs.

@@ -3,6 +3,7 @@ package pins
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -41,6 +42,13 @@ func Apply(view *cluster.View, repairs []Repair) *cluster.View {
 		}
 	}
 	return &corrected
+}
+
+// Strip carries StripSelectedNode out on a claim, and keeps what it removed.
+func Strip(claim *corev1.PersistentVolumeClaim, now time.Time) {
+	claim.Annotations[RemovedSelectedNode] = claim.Annotations[SelectedNode]
+	claim.Annotations[RepairedAt] = now.UTC().Format(time.RFC3339)
+	delete(claim.Annotations, SelectedNode)
 }
 
 func newClaim(view *cluster.View, old, template *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {

@@ -57,20 +57,27 @@ func (r *rules) ephemeralSuccessor(claim *corev1.PersistentVolumeClaim) *Success
 // replicaSuccessor reads the claim's name as TEMPLATE-SET-ORDINAL.
 func (r *rules) replicaSuccessor(claim *corev1.PersistentVolumeClaim) *Successor {
 	dash := strings.LastIndexByte(claim.Name, '-')
-	digits := claim.Name[dash+1:]
-	parsed, err := strconv.ParseInt(digits, 10, 32)
-	if dash < 0 || err != nil || strconv.FormatInt(parsed, 10) != digits {
+	if dash < 0 {
 		return nil
 	}
-	ordinal := int32(parsed)
-	for _, template := range r.claimTemplates()[cluster.Key{Namespace: claim.Namespace, Name: claim.Name[:dash]}] {
-		set := template.set
-		first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
-		if set.DeletionTimestamp == nil && ordinal >= first && ordinal-first < ptr.Deref(set.Spec.Replicas, 1) {
-			return &Successor{Pod: set.Name + "-" + digits, StatefulSet: set.Name, Ordinal: ordinal, template: template.claim}
+	prefix, suffix := claim.Name[:dash], claim.Name[dash+1:]
+	for _, template := range r.claimTemplates()[cluster.Key{Namespace: claim.Namespace, Name: prefix}] {
+		if ordinal, wanted := Replica(template.set, suffix); wanted {
+			return &Successor{Pod: template.set.Name + "-" + suffix, StatefulSet: template.set.Name, Ordinal: ordinal, template: template.claim}
 		}
 	}
 	return nil
+}
+
+// Replica reports whether the set keeps a pod whose name ends in this number.
+func Replica(set *appsv1.StatefulSet, number string) (ordinal int32, wanted bool) {
+	parsed, err := strconv.ParseInt(number, 10, 32)
+	if err != nil || strconv.FormatInt(parsed, 10) != number || set.DeletionTimestamp != nil {
+		return 0, false
+	}
+	ordinal = int32(parsed)
+	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
+	return ordinal, ordinal >= first && ordinal-first < ptr.Deref(set.Spec.Replicas, 1)
 }
 
 func (r *rules) claimTemplates() map[cluster.Key][]claimTemplate {

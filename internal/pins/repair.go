@@ -12,7 +12,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-// The annotations and the finalizer that the rules read.
+// The marks that repairs read and leave.
 const (
 	// SelectedNode is the scheduler's note, on a claim, of the node to provision for.
 	SelectedNode = "volume.kubernetes.io/selected-node"
@@ -23,9 +23,14 @@ const (
 	// RemovedAffinity keeps a volume's former affinity as JSON. The webhook puts it on the volume.
 	// The controller puts it on the claim, where it outlives a volume that someone creates again.
 	RemovedAffinity = "unmoor.io/removed-affinity"
+	// RepairedAt is when a claim or its volume was last repaired, in RFC 3339.
+	RepairedAt = "unmoor.io/repaired-at"
 	// Finalizer holds a claim, and its VolumeRepair, while a repair is under way.
 	Finalizer = "unmoor.io/repair"
 )
+
+// FieldManager signs the controller's writes, so that the webhook can leave them alone.
+const FieldManager = "unmoor"
 
 // Action is what a repair does.
 type Action string

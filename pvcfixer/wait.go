@@ -1,0 +1,68 @@
+package pvcfixer
+
+import (
+	"fmt"
+	"time"
+)
+
+// What a repair can wait for. Each is a status reason, an Event reason and a metric label.
+const (
+	waitGrace            = "GraceNotOver"
+	waitViewStale        = "ViewNotFresh"
+	waitLimit            = "LimitReached"
+	waitAttached         = "VolumeAttached"
+	waitInUse            = "VolumeInUse"
+	waitUnknownFinalizer = "UnknownFinalizer"
+	waitRefused          = "ReplacementRefused"
+	waitFinalizer        = "FinalizerHeld"
+	waitNameTaken        = "NameTaken"
+	waitNotBound         = "NotBound"
+	waitNoPod            = "NoPodWaiting"
+	waitNoNewClaim       = "NoNewClaim"
+	waitReplica          = "ReplicaNotReady"
+	waitAPI              = "RequestFailed"
+)
+
+var waitReasons = []string{
+	waitGrace, waitViewStale, waitLimit, waitAttached, waitInUse, waitUnknownFinalizer, waitRefused,
+	waitFinalizer, waitNameTaken, waitNotBound, waitNoPod, waitNoNewClaim, waitReplica, waitAPI,
+}
+
+// stepDeadline applies to a repair that is under way, where each step should take a moment.
+// Until then it counts against the limit on concurrent repairs.
+const stepDeadline = time.Minute
+
+// waitError says that a repair cannot take its next step yet.
+type waitError struct {
+	reason, message string
+}
+
+func (w *waitError) Error() string { return w.message }
+
+func waitFor(reason, format string, arguments ...any) error {
+	return &waitError{reason: reason, message: fmt.Sprintf(format, arguments...)}
+}
+
+var (
+	errViewStale = waitFor(waitViewStale, "Unmoor's view of the cluster is not fresh.")
+	errGrace     = waitFor(waitGrace, "This process has not missed the node for the whole grace yet.")
+)
+
+// takesLong reports whether a repair that is under way may rightly wait minutes for this.
+func takesLong(reason string) bool {
+	return reason == waitReplica || reason == waitGrace || reason == waitNoPod
+}
+
+// deadline is how long the wait may last before the repair counts as stuck.
+func (w *waitError) deadline(begun bool, options Options) time.Duration {
+	switch {
+	case w.reason == waitUnknownFinalizer || w.reason == waitRefused || w.reason == waitNameTaken:
+		// Only a person ends these.
+		return 0
+	case w.reason == waitGrace:
+		return options.Timeout + max(options.NodeGoneGrace, options.ReleaseGrace)
+	case begun && !takesLong(w.reason):
+		return min(options.Timeout, stepDeadline)
+	}
+	return options.Timeout
+}

@@ -1,0 +1,133 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/absence"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/tally"
+)
+
+func (h *handler) admitClaim(ctx context.Context, request *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error) {
+	if request.Operation != admissionv1.Create && request.Operation != admissionv1.Update || request.SubResource != "" {
+		return nil, nil
+	}
+	claim := &corev1.PersistentVolumeClaim{}
+	if err := json.Unmarshal(request.Object.Raw, claim); err != nil {
+		return nil, fmt.Errorf("the object is not a claim: %w", err)
+	}
+	claim.Namespace = request.Namespace
+	node, selected := claim.Annotations[pins.SelectedNode]
+	if nodes, _ := h.cache.Nodes(); !selected || nodes[node] != nil || ownWrite(request) {
+		return nil, nil
+	}
+	if request.Operation == admissionv1.Update {
+		var old metav1.PartialObjectMetadata
+		if err := json.Unmarshal(request.OldObject.Raw, &old); err != nil {
+			return nil, fmt.Errorf("the old object is not a claim: %w", err)
+		}
+		// Setting the annotation is the scheduler's work, on a node that may be newer than the cache.
+		if before, had := old.Annotations[pins.SelectedNode]; !had || before != node {
+			return nil, nil
+		}
+	}
+	view, fresh := h.cache.View()
+	if !fresh {
+		return nil, nil
+	}
+	alone := *view
+	alone.Claims = map[cluster.Key]*corev1.PersistentVolumeClaim{client.ObjectKeyFromObject(claim): claim}
+	for _, repair := range pins.Decide(&alone, h.policy) {
+		if repair.Action == pins.StripSelectedNode && h.approve(ctx, request, claim, repair) {
+			return changes(claim, func() { pins.Strip(claim, time.Now()) })
+		}
+	}
+	return nil, nil
+}
+
+// admitVolume acts only on a create: an update whose affinity is patched fails as a whole.
+func (h *handler) admitVolume(ctx context.Context, request *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error) {
+	if request.Operation != admissionv1.Create {
+		return nil, nil
+	}
+	volume := &corev1.PersistentVolume{}
+	if err := json.Unmarshal(request.Object.Raw, volume); err != nil {
+		return nil, fmt.Errorf("the object is not a volume: %w", err)
+	}
+	if ptr.Deref(request.DryRun, false) && volume.Annotations[probeAnnotation] == probeSent {
+		return changes(volume, func() { volume.Annotations[probeAnnotation] = probeAnswered })
+	}
+	if volume.Spec.NodeAffinity == nil || ownWrite(request) {
+		return nil, nil
+	}
+	view, fresh := h.cache.View()
+	if !fresh {
+		return nil, nil
+	}
+	// The API server discards a status that comes with a create.
+	volume.Status = corev1.PersistentVolumeStatus{}
+	repair, needed := pins.DecideArriving(view, volume, h.policy)
+	if !needed || repair.Action != pins.RewriteAffinity || !h.approve(ctx, request, volume, repair) {
+		return nil, nil
+	}
+	return changes(volume, func() {
+		metav1.SetMetaDataAnnotation(&volume.ObjectMeta, pins.RemovedAffinity, pins.EncodeAffinity(volume.Spec.NodeAffinity))
+		volume.Spec.NodeAffinity = repair.NodeAffinity
+	})
+}
+
+// ownWrite goes by the field manager. Anyone can claim that name, and only opts out by it.
+func ownWrite(request *admissionv1.AdmissionRequest) bool {
+	var options metav1.CreateOptions
+	return json.Unmarshal(request.Options.Raw, &options) == nil && options.FieldManager == pins.FieldManager
+}
+
+// approve reports whether to patch, and accounts for the repair unless the request is a dry run.
+func (h *handler) approve(ctx context.Context, request *admissionv1.AdmissionRequest, object client.Object, repair pins.Repair) bool {
+	if h.departures.withinGrace(repair.Lost, time.Now()) {
+		return false
+	}
+	gone, err := absence.Confirm(ctx, h.uncached, repair.Lost)
+	switch {
+	case ptr.Deref(request.DryRun, false):
+	case err != nil:
+		tally.Webhook.Count(repair.Action, tally.Error)
+		h.log.Error(err, "Leaving a repair to the controller", "object", repair.Object())
+	case gone && h.dryRun:
+		tally.Webhook.Count(repair.Action, tally.DryRun)
+		h.log.Info("Dry run: would repair", "action", repair.Action, "object", repair.Object(), "why", repair.Message)
+	case gone:
+		tally.Webhook.Count(repair.Action, tally.Success)
+		h.log.Info("Repaired", "action", repair.Action, "object", repair.Object(), "detail", repair.Message)
+		// An object with a generated name has none yet.
+		if object.GetName() != "" {
+			h.recorder.Normal(object, repair.Reason, fmt.Sprintf("Did %s on arrival. %s", repair.Action, repair.Message))
+		}
+	}
+	return gone && !h.dryRun
+}
+
+// changes compares two encodings by this program, so fields that it does not know stay untouched.
+func changes(object client.Object, change func()) ([]jsonpatch.Operation, error) {
+	before, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	change()
+	after, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreatePatch(before, after)
+}

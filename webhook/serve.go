@@ -1,0 +1,104 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const (
+	// maxBody fits the two objects of an update, each at the API server's limit of 3 MiB.
+	maxBody = 7 << 20
+	// answerWithin is inside the API server's timeout, so a slow read costs a repair and no more.
+	answerWithin = 1500 * time.Millisecond
+)
+
+var duration = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+	Name:    "unmoor_webhook_duration_seconds",
+	Help:    "Time taken to answer an admission request.",
+	Buckets: []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2},
+}, []string{"resource"})
+
+// admitFunc returns the patch for a request. Its only errors are for objects that it cannot read.
+type admitFunc func(context.Context, *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error)
+
+// serve answers a bad request with an HTTP error, which failurePolicy Ignore lets pass.
+// controller-runtime's handler would answer with a denial, which no policy overrides.
+func serve(resource string, admit admitFunc) http.Handler {
+	observer := duration.WithLabelValues(resource)
+	return http.HandlerFunc(func(writer http.ResponseWriter, request *http.Request) {
+		defer prometheus.NewTimer(observer).ObserveDuration()
+		review, status, err := readReview(writer, request, resource)
+		if err != nil {
+			http.Error(writer, err.Error(), status)
+			return
+		}
+		ctx, cancel := context.WithTimeout(request.Context(), answerWithin)
+		defer cancel()
+		operations, err := admit(ctx, review.Request)
+		if err != nil {
+			http.Error(writer, err.Error(), http.StatusBadRequest)
+			return
+		}
+		answer, err := allow(review, operations)
+		if err != nil {
+			http.Error(writer, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		writer.Header().Set("Content-Type", "application/json")
+		_, _ = writer.Write(answer) // A caller that has left needs no answer.
+	})
+}
+
+func readReview(writer http.ResponseWriter, request *http.Request, resource string) (_ *admissionv1.AdmissionReview, status int, _ error) {
+	if request.Method != http.MethodPost {
+		return nil, http.StatusMethodNotAllowed, errors.New("want a POST of an AdmissionReview")
+	}
+	if mediaType, _, _ := mime.ParseMediaType(request.Header.Get("Content-Type")); mediaType != "application/json" {
+		return nil, http.StatusUnsupportedMediaType, errors.New("want Content-Type application/json")
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(writer, request.Body, maxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, http.StatusRequestEntityTooLarge, fmt.Errorf("the request is larger than %d MiB", maxBody>>20)
+	}
+	var review admissionv1.AdmissionReview
+	if err == nil {
+		err = json.Unmarshal(body, &review)
+	}
+	switch {
+	case err != nil:
+		return nil, http.StatusBadRequest, fmt.Errorf("the body is not an AdmissionReview: %w", err)
+	case review.APIVersion != admissionv1.SchemeGroupVersion.String() || review.Request == nil:
+		return nil, http.StatusBadRequest, errors.New("want an admission.k8s.io/v1 AdmissionReview with a request")
+	case review.Request.Resource.Resource != resource:
+		return nil, http.StatusBadRequest, fmt.Errorf("this path admits only %s", resource)
+	}
+	return &review, http.StatusOK, nil
+}
+
+func allow(review *admissionv1.AdmissionReview, operations []jsonpatch.Operation) ([]byte, error) {
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	if len(operations) > 0 {
+		patch, err := json.Marshal(operations)
+		if err != nil {
+			return nil, err
+		}
+		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
+	}
+	return json.Marshal(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: review.APIVersion, Kind: "AdmissionReview"},
+		Response: response,
+	})
+}

@@ -1,0 +1,65 @@
+// Package webhook repairs claims and volumes as they arrive, from a restore or a clone, by the same
+// rules as pvcfixer. It never denies a request: whatever it leaves, the controller repairs.
+package webhook
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/tally"
+)
+
+// Options configure the webhook.
+type Options struct {
+	// DryRun reports repairs and patches nothing.
+	DryRun bool
+	// Disabled lists the actions that are switched off.
+	Disabled []pins.Action
+	// Namespaces selects the namespaces whose claims and volumes are repaired. Nil selects all.
+	Namespaces labels.Selector
+	// NodeGoneGrace is how long a node that this process saw leave still counts as present.
+	NodeGoneGrace time.Duration
+}
+
+// Setup serves /mutate-claim and /mutate-volume on the manager's webhook server, on every replica.
+func Setup(mgr manager.Manager, cache *cluster.Cache, recorder *events.Recorder, options Options) error {
+	log := mgr.GetLogger().WithName("webhook")
+	h := newHandler(cache, mgr.GetClient(), recorder, log, options)
+	server := mgr.GetWebhookServer()
+	server.Register("/mutate-claim", serve("persistentvolumeclaims", h.admitClaim))
+	server.Register("/mutate-volume", serve("persistentvolumes", h.admitVolume))
+	return errors.Join(mgr.Add(h.departures), mgr.Add(newProber(mgr.GetClient(), log)))
+}
+
+// viewSource is the part of a cluster.Cache that the handlers read.
+type viewSource interface {
+	View() (*cluster.View, bool)
+	Nodes() (nodes nodeMap, fresh bool)
+}
+
+type handler struct {
+	cache      viewSource
+	uncached   client.Reader
+	recorder   *events.Recorder
+	log        logr.Logger
+	departures *departures
+	policy     pins.Policy
+	dryRun     bool
+}
+
+func newHandler(cache viewSource, uncached client.Reader, recorder *events.Recorder, log logr.Logger, options Options) *handler {
+	tally.Webhook.Declare(pins.StripSelectedNode, pins.RewriteAffinity)
+	return &handler{
+		cache: cache, uncached: uncached, recorder: recorder, log: log, dryRun: options.DryRun,
+		departures: &departures{cache: cache, grace: options.NodeGoneGrace},
+		policy:     pins.Policy{Disabled: options.Disabled, Namespaces: options.Namespaces},
+	}
+}
