@@ -36,6 +36,9 @@ func startService(ctx context.Context) (*service, error) {
 	return s, nil
 }
 
+// WebhookPort is the loopback port that leads to the replicas' webhooks.
+func (l *Lab) WebhookPort() int { return l.webhook.port }
+
 func (s *service) add(replica *Unmoor) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

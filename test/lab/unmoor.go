@@ -28,6 +28,8 @@ type UnmoorOptions struct {
 	Proxy *apiproxy.Proxy
 	// NoWebhook turns the webhook server off.
 	NoWebhook bool
+	// Program, if set, is run in place of the binary built from this tree.
+	Program string
 }
 
 // Unmoor is one replica of `unmoor run`.
@@ -38,13 +40,15 @@ type Unmoor struct {
 
 // StartUnmoor runs a replica with the rights of the installed ServiceAccount. It does not wait for it to be ready.
 func (l *Lab) StartUnmoor(ctx context.Context, options UnmoorOptions) (*Unmoor, error) {
-	program, err := binaries.Unmoor()
-	if err != nil {
-		return nil, err
-	}
 	kubeconfig, err := l.ServiceAccountKubeconfig(ctx, options.Proxy)
 	if err != nil {
 		return nil, err
+	}
+	program := options.Program
+	if program == "" {
+		if program, err = binaries.Unmoor(); err != nil {
+			return nil, err
+		}
 	}
 	ports, err := l.Ports(3)
 	if err != nil {
