@@ -16,6 +16,8 @@ repairs:
   nodeGoneGrace: 10s
   # How long to wait before giving up a claim whose volume is marked `release`.
   releaseGrace: 5m
+  # A label selector for the namespaces whose claims are repaired. Empty means all.
+  namespaceSelector: ""
 
 scaler:
   # "off": repairs only. companion: beside another autoscaler. standalone: the pools' only autoscaler.
@@ -26,6 +28,10 @@ scaler:
   autoDiscovery: []
   # Values of --nodes, as MIN:MAX:NAME.
   nodes: []
+  # Keep the scaler in dry-run while repairs are live.
+  dryRun: false
+  # Taint a Node out-of-service once the cloud says that its machine is terminated, so its disks detach at once.
+  taintOutOfService: false
 
 aws:
   region: ""

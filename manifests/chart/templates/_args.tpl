@@ -3,6 +3,9 @@
 - --namespace={{ .Release.Namespace }}
 - --node-gone-grace={{ .Values.repairs.nodeGoneGrace }}
 - --release-grace={{ .Values.repairs.releaseGrace }}
+{{- with .Values.repairs.namespaceSelector }}
+- {{ print "--repair-namespace-selector=" . | quote }}
+{{- end }}
 - --metrics-bind-address=:{{ .Values.metrics.port }}
 - --health-probe-bind-address=:{{ .Values.health.port }}
 {{- if .Values.webhook.enabled }}
@@ -23,6 +26,12 @@
 {{- if ne (include "unmoor.scalerMode" .) "off" }}
 - --scaler={{ .Values.scaler.mode }}
 - --cloud-provider={{ .Values.scaler.cloudProvider }}
+{{- if .Values.scaler.dryRun }}
+- --scaler-dry-run
+{{- end }}
+{{- if .Values.scaler.taintOutOfService }}
+- --taint-out-of-service
+{{- end }}
 {{- range .Values.scaler.autoDiscovery }}
 - {{ print "--node-group-auto-discovery=" . | quote }}
 {{- end }}
@@ -36,7 +45,7 @@
 {{- end }}
 
 {{- define "unmoor.env" -}}
-{{- $cloud := dict "AWS_REGION" .Values.aws.region "AZURE_SUBSCRIPTION_ID" .Values.azure.subscriptionId "AZURE_RESOURCE_GROUP" .Values.azure.resourceGroup }}
+{{- $cloud := dict "AWS_REGION" .Values.aws.region "ARM_SUBSCRIPTION_ID" .Values.azure.subscriptionId "ARM_RESOURCE_GROUP" .Values.azure.resourceGroup }}
 {{- $env := list }}
 {{- range $name, $value := $cloud }}
   {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}

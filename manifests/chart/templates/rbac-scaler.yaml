@@ -16,9 +16,12 @@ rules:
   - apiGroups: [unmoor.io]
     resources: [scalingpools, scalingpools/status]
     verbs: [get, list, watch, create, update, patch, delete]
+  {{- if or (eq $mode "standalone") .Values.scaler.taintOutOfService }}
+  # For taints.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [update, patch]
+    verbs: [patch]
+  {{- end }}
   {{- if eq $mode "companion" }}
   # Other autoscalers say in Events which pods they have taken on.
   - apiGroups: [""]
@@ -54,10 +57,13 @@ rules:
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-priority-expander]
     verbs: [list, watch]
+  {{- if eq $mode "standalone" }}
+  # To leave alone the pools of a live Cluster Autoscaler.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]
     verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
