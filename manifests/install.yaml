@@ -184,6 +184,10 @@ spec:
                     count:
                       format: int32
                       type: integer
+                    foreign:
+                      description: Foreign is set for capacity that someone else asked
+                        for.
+                      type: boolean
                     time:
                       format: date-time
                       type: string
@@ -198,6 +202,60 @@ spec:
                 type: array
               provider:
                 description: Provider is "aws" or "azure".
+                type: string
+              removals:
+                description: Removals are recorded before each call, so that no machine
+                  is terminated twice.
+                items:
+                  description: Removal is the latest attempt to terminate one machine.
+                  properties:
+                    attempts:
+                      format: int32
+                      type: integer
+                    id:
+                      description: ID is the machine's Instance.ID.
+                      type: string
+                    message:
+                      description: Message says why the attempt had no effect.
+                      type: string
+                    outcome:
+                      description: RemovalOutcome is what is known of a call to terminate
+                        a machine.
+                      type: string
+                    providerID:
+                      type: string
+                    reason:
+                      description: Reason is Unneeded, Unregistered or Failed.
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - attempts
+                  - id
+                  - outcome
+                  - providerID
+                  - reason
+                  - time
+                  type: object
+                type: array
+              resize:
+                description: Resize is the last growth. It is recorded before the
+                  call and kept until reads have settled.
+                properties:
+                  size:
+                    format: int32
+                    type: integer
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - size
+                - time
+                type: object
+              revision:
+                description: Revision identifies the launch template or model that
+                  the template describes.
                 type: string
               skipped:
                 description: Skipped says why Unmoor leaves this pool alone.
@@ -258,6 +316,15 @@ spec:
                       type: object
                     type: array
                 type: object
+              templateSource:
+                description: TemplateSource says whether the template was worked out
+                  from the cloud or learned from members.
+                type: string
+              unfilled:
+                description: Unfilled is the part of Desired that has no machine and
+                  is no longer expected to get one.
+                format: int32
+                type: integer
               zones:
                 description: Zones are the values of topology.kubernetes.io/zone that
                   members get. A non-zonal pool has none.

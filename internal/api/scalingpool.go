@@ -47,14 +47,33 @@ type ScalingPoolStatus struct {
 	Zones     []string     `json:"zones,omitempty"`
 	Instances []Instance   `json:"instances,omitempty"`
 	Template  NodeTemplate `json:"template,omitempty"`
+	// TemplateSource says whether the template was worked out from the cloud or learned from members.
+	TemplateSource TemplateSource `json:"templateSource,omitempty"`
+	// Revision identifies the launch template or model that the template describes.
+	Revision string `json:"revision,omitempty"`
 
 	// Orders are requests for capacity that no listed instance answers yet.
 	Orders []Order `json:"orders,omitempty"`
+	// Unfilled is the part of Desired that has no machine and is no longer expected to get one.
+	Unfilled int32 `json:"unfilled,omitempty"`
+	// Resize is the last growth. It is recorded before the call and kept until reads have settled.
+	Resize *Resize `json:"resize,omitempty"`
+	// Removals are recorded before each call, so that no machine is terminated twice.
+	Removals []Removal `json:"removals,omitempty"`
 	// Backoff is set after the pool failed to deliver a machine.
 	Backoff *Backoff `json:"backoff,omitempty"`
 	// Skipped says why Unmoor leaves this pool alone.
 	Skipped string `json:"skipped,omitempty"`
 }
+
+// TemplateSource is where a template came from.
+type TemplateSource string
+
+// The sources of a template.
+const (
+	TemplateFromCloud   TemplateSource = "Cloud"
+	TemplateFromMembers TemplateSource = "Members"
+)
 
 // InstanceState is a machine's state, reduced to what decisions need.
 type InstanceState string
@@ -98,7 +117,39 @@ type Order struct {
 	// Zone is where the machines are wanted. It is empty if any zone will do.
 	Zone string      `json:"zone,omitempty"`
 	Time metav1.Time `json:"time"`
+	// Foreign is set for capacity that someone else asked for.
+	Foreign bool `json:"foreign,omitempty"`
 }
+
+// Resize is a size that was, or may have been, written to the cloud.
+type Resize struct {
+	Size int32       `json:"size"`
+	Time metav1.Time `json:"time"`
+}
+
+// Removal is the latest attempt to terminate one machine.
+type Removal struct {
+	// ID is the machine's Instance.ID.
+	ID string `json:"id"`
+	ProviderID string `json:"providerID"`
+	// Reason is Unneeded, Unregistered or Failed.
+	Reason   string         `json:"reason"`
+	Outcome  RemovalOutcome `json:"outcome"`
+	Attempts int32          `json:"attempts"`
+	Time     metav1.Time    `json:"time"`
+	// Message says why the attempt had no effect.
+	Message string `json:"message,omitempty"`
+}
+
+// RemovalOutcome is what is known of a call to terminate a machine.
+type RemovalOutcome string
+
+// The outcomes of a removal. Only one that had no effect may be tried again.
+const (
+	RemovalUnknown  RemovalOutcome = "Unknown"
+	RemovalAccepted RemovalOutcome = "Accepted"
+	RemovalNoEffect RemovalOutcome = "NoEffect"
+)
 
 // Backoff keeps a failing pool out of plans. It outlasts Until, so that untried pools come first.
 type Backoff struct {
