@@ -58,3 +58,9 @@ func (m Metrics) Sum(name string, labels ...string) float64 {
 	}
 	return sum
 }
+
+// CollectGarbage makes the next scrape show the live heap alone. The replica must run with --profiling.
+func (u *Unmoor) CollectGarbage(ctx context.Context) error {
+	_, err := get(ctx, "http://"+u.MetricsAddress+"/debug/pprof/heap?gc=1")
+	return err
+}

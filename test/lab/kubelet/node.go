@@ -56,7 +56,7 @@ func (f *Fleet) syncMachine(ctx context.Context, name string) error {
 	f.mutex.Unlock()
 	f.nodes.Add(name)
 	if reached != m.reached {
-		for _, pod := range f.podsOn(name) {
+		for _, pod := range f.PodsOn(name) {
 			f.pods.Add(pod.Namespace + "/" + pod.Name)
 		}
 	}

@@ -104,7 +104,8 @@ func (f *Fleet) collectPods(ctx context.Context, node string) error {
 	})
 }
 
-func (f *Fleet) podsOn(node string) []*corev1.Pod {
+// PodsOn returns the pods bound to a node, as its kubelet knows them. They must not be changed.
+func (f *Fleet) PodsOn(node string) []*corev1.Pod {
 	objects, _ := f.podIndex.ByIndex(byNode, node) // Fails only for an unknown index.
 	pods := make([]*corev1.Pod, len(objects))
 	for i, object := range objects {

@@ -69,7 +69,7 @@ func (f *Fleet) reportVolumes(ctx context.Context, changed *corev1.Pod) error {
 	f.reporting.Lock()
 	defer f.reporting.Unlock()
 	inUse := sets.New[string]()
-	for _, pod := range f.podsOn(changed.Spec.NodeName) {
+	for _, pod := range f.PodsOn(changed.Spec.NodeName) {
 		if pod.DeletionTimestamp != nil || finished(pod) {
 			continue
 		}

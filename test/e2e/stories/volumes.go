@@ -1,0 +1,150 @@
+package stories
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/kubelet"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+// databaseClaim is the claim of the StatefulSet that loseDatabase runs.
+const databaseClaim = "data-db-0"
+
+var zrsJob = Story{
+	Name:    "zrs-job",
+	Problem: "A job's zone-redundant disk was last used on an evicted spot node; the scale set is at zero",
+	stuck:   1,
+	stage: func(ctx context.Context, s *Scene) (err error) {
+		s.addPool(fakecloud.Pool{Name: s.Name, Desired: 1, Spot: true, Managed: true})
+		disk, spot := objects.Mounting("data"), objects.Tolerating("kubernetes.azure.com/scalesetpriority")
+		first := objects.Job(s.pod("yesterday", disk, spot, objects.Annotated(kubelet.RunFor, "0s")))
+		if err := s.Lab.CreateAll(ctx, objects.Claim(s.Name, "data", csi.ClassAzureZRS), first); err != nil {
+			return err
+		}
+		if err := s.await(ctx, first, "done", func() bool { return first.Status.Succeeded == 1 }); err != nil {
+			return err
+		}
+		if s.volume, err = s.Lab.BoundVolume(ctx, s.Name, "data"); err != nil {
+			return err
+		}
+		if err := s.lose(ctx, s.Cloud.Reclaim); err != nil {
+			return err
+		}
+		return s.Lab.CreateAll(ctx, objects.Job(s.pod("today", disk, spot)))
+	},
+	outcome: func(ctx context.Context, s *Scene) (string, error) {
+		grew, err := s.grewOnce(s.Name, 0, 1)
+		return grew + "; same disk", errors.Join(err, s.keptDisk(ctx, "data"), s.forgotLostNode(ctx, "data"))
+	},
+}
+
+var staleClaim = Story{
+	Name:    "stale-claim",
+	Problem: "An unbound EBS claim still names a node that is gone; the group is at zero",
+	stuck:   1,
+	stage: func(ctx context.Context, s *Scene) error {
+		s.addPool(fakecloud.Pool{Name: s.Name, Desired: 1, Spot: true})
+		if err := s.lose(ctx, func(string) { s.Cloud.Resize(s.Name, 0) }); err != nil {
+			return err
+		}
+		return s.Lab.CreateAll(ctx,
+			objects.ClaimOn(s.Name, "data", csi.ClassEBS, s.lost.NodeName), objects.Job(s.pod("report", objects.Mounting("data"))))
+	},
+	outcome: func(ctx context.Context, s *Scene) (string, error) {
+		grew, err := s.grewOnce(s.Name, 0, 1)
+		_, unbound := s.Lab.BoundVolume(ctx, s.Name, "data")
+		return grew + "; claim Bound", errors.Join(err, unbound, s.forgotLostNode(ctx, "data"))
+	},
+}
+
+var pinnedNFS = Story{
+	Name:    "pinned-nfs",
+	Problem: "A database's NFS volume is pinned to a reclaimed node, so the replacement node is no use",
+	stuck:   1,
+	stage:   func(ctx context.Context, s *Scene) error { return s.loseDatabase(ctx, csi.ClassPinnedNFS) },
+	outcome: func(ctx context.Context, s *Scene) (string, error) {
+		if calls := s.calls(s.Name, fakecloud.Grow); len(calls) > 0 {
+			return "", fmt.Errorf("the pool grew although it had room: %+v", calls)
+		}
+		return "no node bought; same claim, same data", s.keptDisk(ctx, databaseClaim)
+	},
+}
+
+var lostLocal = Story{
+	Name:    "lost-local",
+	Problem: "A database's local volume went with its evicted node; only a person may give the data up",
+	stuck:   1,
+	stage:   func(ctx context.Context, s *Scene) error { return s.loseDatabase(ctx, csi.ClassLocal) },
+	operate: func(ctx context.Context, s *Scene) (string, error) {
+		err := lab.Await(ctx, lab.Patience, func() error {
+			warnings, err := s.Lab.Events(ctx, objects.Claim(s.Name, databaseClaim, ""), pins.ReasonLocalData)
+			if err == nil && len(warnings) == 0 {
+				err = errors.New("the lost data has not been reported")
+			}
+			return err
+		})
+		if err := errors.Join(err, s.keptDisk(ctx, databaseClaim)); err != nil {
+			return "", err
+		}
+		if calls := s.calls(s.Name, fakecloud.Grow); len(calls) > 0 {
+			return "", fmt.Errorf("the pool grew for a pod that no node could help: %+v", calls)
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"release"}}}`, pins.OnNodeLoss)
+		return fmt.Sprintf("kubectl annotate pv %s %s=release", s.volume.Name, pins.OnNodeLoss),
+			s.Lab.Client.Patch(ctx, s.volume, client.RawPatch(types.MergePatchType, patch))
+	},
+	outcome: func(ctx context.Context, s *Scene) (string, error) {
+		grew, err := s.grewOnce(s.Name, 0, 1)
+		fresh, unbound := s.Lab.BoundVolume(ctx, s.Name, databaseClaim)
+		if err := errors.Join(err, unbound, s.Lab.Refresh(ctx, s.volume)); err != nil {
+			return "", err
+		}
+		policy := s.volume.Spec.PersistentVolumeReclaimPolicy
+		if fresh.Name == s.volume.Name || policy != corev1.PersistentVolumeReclaimRetain {
+			return "", fmt.Errorf("the claim has volume %s, and the old one, %s, has policy %s", fresh.Name, s.volume.Name, policy)
+		}
+		return fmt.Sprintf("%s; new claim, old PV kept as %s", grew, policy), nil
+	},
+}
+
+// loseDatabase runs a StatefulSet on a spot machine, which the cloud then takes back.
+func (s *Scene) loseDatabase(ctx context.Context, class string) (err error) {
+	s.addPool(fakecloud.Pool{Name: s.Name, Desired: 1, Spot: true})
+	set := objects.StatefulSet(s.pod("db"), 1, class)
+	if err := s.Lab.CreateAll(ctx, set); err != nil {
+		return err
+	}
+	if err := s.await(ctx, set, "ready", func() bool { return set.Status.ReadyReplicas == 1 }); err != nil {
+		return err
+	}
+	if s.volume, err = s.Lab.BoundVolume(ctx, s.Name, databaseClaim); err != nil {
+		return err
+	}
+	return s.lose(ctx, s.Cloud.Reclaim)
+}
+
+// keptDisk checks that the claim is the one from before the loss, and is Bound to the same storage.
+func (s *Scene) keptDisk(ctx context.Context, claim string) error {
+	now, err := s.Lab.BoundVolume(ctx, s.Name, claim)
+	if err == nil && (csi.Disk(now) != csi.Disk(s.volume) || now.Spec.ClaimRef.UID != s.volume.Spec.ClaimRef.UID) {
+		err = fmt.Errorf("claim %s was %s on %s, and is %s on %s", claim,
+			s.volume.Spec.ClaimRef.UID, csi.Disk(s.volume), now.Spec.ClaimRef.UID, csi.Disk(now))
+	}
+	return err
+}
+
+// forgotLostNode waits, because tidying a Bound claim need not come before the pod runs.
+func (s *Scene) forgotLostNode(ctx context.Context, name string) error {
+	claim := objects.Claim(s.Name, name, "")
+	return s.await(ctx, claim, "rid of its lost node", func() bool { return claim.Annotations[objects.SelectedNode] != s.lost.NodeName })
+}

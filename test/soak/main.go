@@ -1,0 +1,132 @@
+// Command soak runs two replicas of Unmoor under churn and faults, and then checks that nothing was lost. It is `make soak`.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/fakeaws"
+	"unmoor.io/unmoor/test/lab/fakeazure"
+	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/kubelet"
+)
+
+const (
+	// shortest leaves time for each fault and for a trend in memory.
+	shortest = 2 * time.Minute
+	// settleTime is how long the pods get to run once the faults stop.
+	settleTime = 6 * time.Minute
+)
+
+type soak struct {
+	duration time.Duration
+	seed     uint64
+
+	lab      *lab.Lab
+	cloud    fakecloud.Cloud
+	witness  *witness
+	replicas *replicas
+	began    time.Time
+	// disks are the disks of the claims that have to keep theirs, by claim UID.
+	disks map[types.UID]string
+
+	mutex sync.Mutex
+	// done counts what has been inflicted, by its name.
+	done map[string]int
+}
+
+func main() {
+	s := &soak{done: map[string]int{}}
+	flag.DurationVar(&s.duration, "duration", 30*time.Minute, "How long the faults last")
+	flag.Uint64Var(&s.seed, "seed", rand.Uint64N(1_000_000), "Seed for the choice and timing of faults")
+	cloud := flag.String("cloud", "aws", "aws or azure")
+	flag.Parse()
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	if err := s.run(ctx, *cloud); err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+func (s *soak) run(ctx context.Context, cloud string) (err error) {
+	if cloud != "aws" && cloud != "azure" {
+		return fmt.Errorf("-cloud=%s: want aws or azure", cloud)
+	}
+	if s.duration < shortest {
+		return fmt.Errorf("-duration=%s: want %s or more", s.duration, shortest)
+	}
+	fmt.Printf("Soaking on %s for %s with seed %d\n", cloud, s.duration, s.seed)
+	s.lab, err = lab.Start(ctx, lab.Options{
+		Values:   []string{"scaler.mode=standalone"},
+		Kubelets: kubelet.Options{BootDelay: 3 * time.Second, PromptPodGC: true},
+	})
+	if err != nil {
+		return err
+	}
+	defer s.lab.Stop()
+	s.witness = &witness{Fleet: s.lab.Kubelets, nodes: map[string]string{}}
+	if cloud == "aws" {
+		s.cloud = fakeaws.Start(s.witness)
+	} else {
+		s.cloud = fakeazure.Start(s.witness)
+	}
+	defer s.cloud.Close()
+	s.addPools()
+	s.replicas = &replicas{lab: s.lab, options: lab.UnmoorOptions{Env: s.cloud.Env(), Flags: slices.Concat(s.cloud.Flags(), flags)}}
+
+	supervising, stop := context.WithCancel(ctx)
+	var supervisor sync.WaitGroup
+	supervisor.Go(func() { s.replicas.supervise(supervising) })
+	err = s.play(ctx)
+	stop()
+	supervisor.Wait()
+	if err != nil && ctx.Err() == nil {
+		err = errors.Join(err, s.keepEvidence(ctx))
+	}
+	return err
+}
+
+// flags shorten the product's waits and lift its hourly caps, so that half an hour holds days of a real cluster's trouble.
+var flags = []string{
+	"--scaler=standalone", "--profiling", "--node-gone-grace=3s", "--release-grace=10s",
+	"--scan-interval=2s", "--cloud-read-lag=6s", "--max-node-provision-time=1m",
+	"--scale-down-unneeded-time=15s",
+}
+
+func (s *soak) play(ctx context.Context) error {
+	if err := s.createWorkloads(ctx); err != nil {
+		return err
+	}
+	if err := lab.Await(ctx, settleTime, func() error { return s.allRunning(ctx) }); err != nil {
+		return fmt.Errorf("before any fault: %w", err)
+	}
+	var err error
+	if s.disks, err = s.currentDisks(ctx); err != nil {
+		return err
+	}
+	s.began = time.Now()
+	if err := s.churn(ctx); err != nil {
+		return err
+	}
+	s.cloud.ClearFaults()
+	fmt.Println("The faults have stopped")
+	return s.judge(ctx)
+}
+
+func (s *soak) count(what string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.done[what]++
+}
