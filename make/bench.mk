@@ -1,0 +1,4 @@
+.PHONY: bench
+
+bench: lab ## Measure Unmoor, beside Cluster Autoscaler if PEER names its binary. Options: RUNS, ONLY, CHART
+	go run ./test/bench -peer='$(PEER)' -runs=$(or $(RUNS),3) -only='$(ONLY)' -chart='$(CHART)'
