@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +27,7 @@ func (l *Lab) startControlPlane(ctx context.Context) error {
 	}
 	etcd, peer := "http://"+loopback(ports[0]), "http://"+loopback(ports[1])
 	if _, err := l.startProgram("etcd", []string{
-		"--data-dir=" + filepath.Join(l.Dir, "etcd"), "--unsafe-no-fsync", "--log-level=error", "--quota-backend-bytes=8589934592",
+		"--data-dir=" + filepath.Join(l.Dir, "etcd"), "--unsafe-no-fsync=" + strconv.FormatBool(!l.options.DurableEtcd), "--log-level=error", "--quota-backend-bytes=8589934592",
 		"--listen-client-urls=" + etcd, "--advertise-client-urls=" + etcd,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer,
 	}); err != nil {

@@ -35,6 +35,9 @@ type Options struct {
 	NoKubelets bool
 	NoStorage  bool
 
+	// DurableEtcd syncs every write to disk, as a real cluster does.
+	DurableEtcd bool
+
 	// FeatureGates go to all three programs, as in "MutablePVNodeAffinity=true".
 	FeatureGates           string
 	APIServerFlags         []string

@@ -1,0 +1,171 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/apiproxy"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+func TestCache(t *testing.T) {
+	cluster := lab.New(t, lab.Options{NoControllerManager: true, NoScheduler: true, NoKubelets: true, Install: true})
+	for name, test := range map[string]func(*testing.T, *lab.Lab){
+		"follows changes and leaves earlier views alone": followsChanges,
+		"is not fresh before every list has succeeded":   waitsForLists,
+		"stays fresh while nothing happens":              staysFresh,
+		"notices a watch that stalls silently":           noticesStall,
+		"lists again on request":                         resyncs,
+		"holds only waiting pods for repairs":            holdsWaitingPods,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, cluster)
+		})
+	}
+}
+
+var quickTiming = timing{watchLength: time.Second, staleAfter: 5 * time.Second}
+
+func startCache(t *testing.T, cluster *lab.Lab, proxy *apiproxy.Proxy, scope Scope, timing timing) *Cache {
+	config := rest.CopyConfig(cluster.Config)
+	config.Host = proxy.URL()
+	uncached, err := client.NewWithWatch(config, client.Options{Scheme: api.NewScheme()})
+	lab.Must(t, err)
+	cache := NewCache(uncached, scope)
+	for _, feed := range cache.feeds {
+		feed.timing = timing
+	}
+	stopped := make(chan error)
+	go func() { stopped <- cache.Start(t.Context()) }()
+	t.Cleanup(func() { lab.Must(t, <-stopped) })
+	return cache
+}
+
+func shows(cache *Cache, pod *corev1.Pod, want bool) func() error {
+	return func() error {
+		view, fresh := cache.View()
+		if shown := view.Pods[client.ObjectKeyFromObject(pod)] != nil; !fresh || shown != want {
+			return fmt.Errorf("fresh: %t; shows %s: %t", fresh, pod.Name, shown)
+		}
+		return nil
+	}
+}
+
+func isStale(cache *Cache) func() error {
+	return func() error {
+		if cache.Fresh() {
+			return errors.New("it is fresh")
+		}
+		return nil
+	}
+}
+
+func followsChanges(t *testing.T, cluster *lab.Lab) {
+	cache := startCache(t, cluster, cluster.Proxy(t), ForScaling, defaultTiming)
+	<-cache.Synced()
+	changed := cache.Subscribe(Pods)
+	<-changed
+	before, _ := cache.View()
+
+	pod := objects.Pod(cluster.NewNamespace(t), "web")
+	cluster.Create(t, pod)
+	lab.Eventually(t, "the pod appears", shows(cache, pod, true))
+	if len(changed) == 0 {
+		t.Error("the subscriber was not signalled")
+	}
+	if before.Pods[client.ObjectKeyFromObject(pod)] != nil {
+		t.Error("an earlier view changed")
+	}
+	pod.Status.Phase = corev1.PodSucceeded
+	lab.Must(t, cluster.Client.Status().Update(t.Context(), pod))
+	lab.Eventually(t, "the finished pod goes", shows(cache, pod, false))
+}
+
+func waitsForLists(t *testing.T, cluster *lab.Lab) {
+	proxy := cluster.Proxy(t)
+	var refused atomic.Int32
+	heal := proxy.Add(apiproxy.Hook{Before: func(request apiproxy.Request) apiproxy.Fault {
+		if request.Verb != "list" || request.Resource != string(Nodes) {
+			return apiproxy.Fault{}
+		}
+		refused.Add(1)
+		return apiproxy.Fault{Status: http.StatusGatewayTimeout}
+	}})
+	cache := startCache(t, cluster, proxy, ForScaling, defaultTiming)
+	lab.Eventually(t, "the list is tried again", func() error {
+		lab.Must(t, isStale(cache)())
+		if refused.Load() < 3 {
+			return errors.New("too few tries")
+		}
+		return nil
+	})
+	select {
+	case <-cache.Synced():
+		t.Error("it synced without nodes")
+	default:
+	}
+	heal()
+	<-cache.Synced()
+}
+
+func staysFresh(t *testing.T, cluster *lab.Lab) {
+	proxy := cluster.Proxy(t)
+	cache := startCache(t, cluster, proxy, ForScaling, timing{watchLength: time.Second, staleAfter: 10 * time.Second})
+	<-cache.Synced()
+	lab.Consistently(t, 12*time.Second, "it is fresh", shows(cache, objects.Pod("none", "none"), false))
+	lists := 0
+	for _, request := range proxy.Requests() {
+		if request.Verb == "list" {
+			lists++
+		}
+	}
+	if lists != len(kinds) {
+		t.Errorf("%d lists, want one for each of %d kinds", lists, len(kinds))
+	}
+}
+
+func noticesStall(t *testing.T, cluster *lab.Lab) {
+	proxy := cluster.Proxy(t)
+	cache := startCache(t, cluster, proxy, ForScaling, quickTiming)
+	<-cache.Synced()
+	proxy.StallWatches(string(Pods))
+	pod := objects.Pod(cluster.NewNamespace(t), "unseen")
+	cluster.Create(t, pod)
+	lab.Eventually(t, "it goes stale", isStale(cache))
+	lab.Eventually(t, "a new list shows the pod", shows(cache, pod, true))
+}
+
+func resyncs(t *testing.T, cluster *lab.Lab) {
+	proxy := cluster.Proxy(t)
+	proxy.StallWatches(string(Pods))
+	cache := startCache(t, cluster, proxy, ForScaling, timing{watchLength: time.Hour, staleAfter: 2 * time.Hour})
+	<-cache.Synced()
+	pod := objects.Pod(cluster.NewNamespace(t), "unseen")
+	cluster.Create(t, pod)
+	lab.Must(t, shows(cache, pod, false)())
+	cache.Resync(Pods)
+	if shows(cache, pod, false)() == nil {
+		t.Error("the old view still passes as fresh")
+	}
+	lab.Eventually(t, "a new list shows the pod", shows(cache, pod, true))
+}
+
+func holdsWaitingPods(t *testing.T, cluster *lab.Lab) {
+	namespace := cluster.NewNamespace(t)
+	placed, waiting := objects.Pod(namespace, "placed", objects.OnNode("n1")), objects.Pod(namespace, "waiting")
+	cluster.Create(t, placed, waiting)
+	cache := startCache(t, cluster, cluster.Proxy(t), ForRepairs, defaultTiming)
+	lab.Eventually(t, "the waiting pod appears", shows(cache, waiting, true))
+	lab.Must(t, shows(cache, placed, false)())
+}
