@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// daemon is the pod that a DaemonSet puts on each node it matches.
+type daemon struct {
+	set       cluster.Key
+	footprint *footprint
+	affinity  nodeaffinity.RequiredNodeAffinity
+	tolerance tolerance
+	// seenIn is set for a daemon known only from its pods, and has the pools that run one.
+	seenIn map[*pool]bool
+}
+
+// daemonTolerations are those that the DaemonSet controller adds and that can matter to a new node.
+var daemonTolerations = []corev1.Toleration{
+	{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	{Key: corev1.TaintNodeDiskPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	{Key: corev1.TaintNodeMemoryPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	{Key: corev1.TaintNodePIDPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+}
+
+func (s *simulation) readDaemons(residents []resident) {
+	if len(s.view.DaemonSets) == 0 {
+		s.inferDaemons(residents)
+	}
+	for key, set := range s.view.DaemonSets {
+		if set.DeletionTimestamp == nil {
+			pod := daemonPod(set)
+			s.daemons = append(s.daemons, daemon{
+				set: key, footprint: s.footprintOf(pod),
+				affinity:  nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity),
+				tolerance: tolerance{slices.Concat(pod.Tolerations, daemonTolerations)},
+			})
+		}
+	}
+}
+
+func daemonPod(set *appsv1.DaemonSet) *cluster.Pod {
+	return cluster.NewPod(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Labels: set.Spec.Template.Labels},
+		Spec:       set.Spec.Template.Spec,
+	})
+}
+
+// inferDaemons stands in for a snapshot's missing DaemonSets, with the newest pod of each.
+func (s *simulation) inferDaemons(residents []resident) {
+	newest, seenIn := map[cluster.Key]*cluster.Pod{}, map[cluster.Key]map[*pool]bool{}
+	for _, r := range residents {
+		set, ok := daemonSetOf(r.pod)
+		if !ok || r.deleting {
+			continue
+		}
+		known := newest[set]
+		if known == nil {
+			seenIn[set] = map[*pool]bool{}
+		}
+		if known == nil || r.pod.Created.After(known.Created) || r.pod.Created.Equal(known.Created) && r.pod.Name < known.Name {
+			newest[set] = r.pod
+		}
+		seenIn[set][r.node.pool] = true
+	}
+	for set, pod := range newest {
+		// The controller has replaced the set's node affinity by the name of the pod's node.
+		s.daemons = append(s.daemons, daemon{
+			set: set, footprint: s.footprintOf(pod), seenIn: seenIn[set],
+			affinity: nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, nil), tolerance: tolerance{pod.Tolerations},
+		})
+	}
+}
+
+func daemonSetOf(pod *cluster.Pod) (cluster.Key, bool) {
+	if !pod.OwnedBy("DaemonSet") {
+		return cluster.Key{}, false
+	}
+	return cluster.Key{Namespace: pod.Namespace, Name: pod.Owner.Name}, true
+}
+
+func isStatic(pod *cluster.Pod) bool {
+	_, mirrored := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirrored
+}
+
+func (d *daemon) runsOn(object *corev1.Node, p *pool) bool {
+	if d.seenIn != nil && p != nil && !d.seenIn[p] && slices.ContainsFunc(p.members, hasStarted) {
+		return false
+	}
+	matches, _ := d.affinity.Match(object)
+	return matches && d.tolerance.untolerated(object.Spec.Taints) < 0
+}
+
+func hasStarted(n *node) bool { return !n.starting && readiness(n.object) == corev1.ConditionTrue }
+
+// daemonsOfNew returns the pods that a new member gets: those of DaemonSets, and an older member's static pods.
+func (s *simulation) daemonsOfNew(p *pool, sample *corev1.Node) []*footprint {
+	var daemons []*footprint
+	for i := range s.daemons {
+		if s.daemons[i].runsOn(sample, p) {
+			daemons = append(daemons, s.daemons[i].footprint)
+		}
+	}
+	if len(p.members) > 0 {
+		for _, pod := range p.members[0].pods {
+			if isStatic(pod) {
+				daemons = append(daemons, s.footprints[pod.Shape])
+			}
+		}
+	}
+	return daemons
+}
+
+// reserveForDaemons gives each starting node the daemons that have no pod for it yet.
+func (s *simulation) reserveForDaemons() {
+	for _, sub := range s.subjects {
+		if sub.pod.OwnedBy("DaemonSet") && sub.demand != nil {
+			sites, _ := s.sites.mayMatch(sub.demand.rules[affinityRule])
+			if len(sites) == 1 && len(sites[0].nodes) == 1 {
+				sites[0].nodes[0].pods = append(sites[0].nodes[0].pods, sub.pod)
+			}
+		}
+	}
+	for _, n := range s.nodes {
+		if !n.starting {
+			continue
+		}
+		for i := range s.daemons {
+			d := &s.daemons[i]
+			if d.runsOn(n.object, n.pool) && !slices.ContainsFunc(n.pods, d.made) {
+				n.daemons = append(n.daemons, d.footprint)
+			}
+		}
+	}
+}
+
+func (d *daemon) made(pod *cluster.Pod) bool {
+	set, ok := daemonSetOf(pod)
+	return ok && set == d.set
+}

@@ -1,0 +1,124 @@
+// Package plan decides where pods without a node can run, and which pools must grow for them.
+// It simulates kube-scheduler's filters on a view, and holds no client, clock or logger.
+package plan
+
+import (
+	"time"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
+)
+
+// Options is the policy that a plan follows.
+type Options struct {
+	// MaxNodesTotal caps the cluster's nodes, those on their way included. Zero is no cap.
+	MaxNodesTotal int
+	// ExpendablePriorityCutoff is the priority below which a pod gets no new node and gives way to others.
+	ExpendablePriorityCutoff int32
+	// MaxNodeProvisionTime is how long an order, a machine or a starting node counts as on its way.
+	MaxNodeProvisionTime time.Duration
+	// StartupTaints are keys of taints that a new node sheds by itself, beyond the well-known ones.
+	StartupTaints []string
+	// SchedulerNames are schedulers, beside the default one, that filter nodes as kube-scheduler does.
+	SchedulerNames []string
+	// Withhold returns why no node may be bought for the pod, or "" if one may. It can be nil.
+	Withhold func(*cluster.Pod) string
+}
+
+// DefaultOptions returns Cluster Autoscaler's defaults.
+func DefaultOptions() Options {
+	return Options{ExpendablePriorityCutoff: -10, MaxNodeProvisionTime: 15 * time.Minute}
+}
+
+// Plan is what should happen to the pods that wait.
+type Plan struct {
+	// ScaleUps is sorted by pool and zone.
+	ScaleUps []ScaleUp
+	// Pods has every pod without a node, sorted by namespace and name.
+	Pods []PodPlan
+	// Detaching has the pods that have a node, but wait for a disk that a dead node still holds.
+	Detaching []DetachWait
+	// Warnings name input that could not be used, or that the plan had to do without.
+	Warnings []string
+}
+
+// ScaleUp is a number of nodes to add to a pool.
+type ScaleUp struct {
+	Pool string
+	// Zone is set only where the pool has several zones and the pods need this one.
+	Zone string
+	Add  int32
+	// Ready is how many of those nodes have a pod planned on them that waits for no repair.
+	Ready int32
+}
+
+// Verdict says where a pod goes.
+type Verdict string
+
+// The verdicts, in the order in which they are tried.
+const (
+	FitsNode     Verdict = "FitsNode"
+	FitsUpcoming Verdict = "FitsUpcoming"
+	NeedsScaleUp Verdict = "ScaleUp"
+	Blocked      Verdict = "Blocked"
+)
+
+// PodPlan is the answer for one pod.
+type PodPlan struct {
+	Pod     *cluster.Pod
+	Verdict Verdict
+	// Reason is one of this package's Reason constants.
+	Reason string
+	// Message is one sentence. It stays the same for as long as the cause does.
+	Message string
+	// Fix is a command to run when Unmoor will do nothing. It is empty where there is none.
+	Fix string
+	// AwaitsRepair is set while a repair that the pod needs has not landed.
+	AwaitsRepair bool
+
+	// Node is set if the pod's node exists, and Machine, a number that pods on one node share, if it does not yet.
+	Node    string
+	Machine int
+	// Pool and Zone are set for a node that is new or on its way. Zone is as in ScaleUp.
+	Pool, Zone string
+	// Step numbers the placements from 1. One can rest on those before it, as affinity and spread do.
+	Step int
+
+	// Pools says why each pool can or cannot help, for a pod that needs a new node. Pods share the slice.
+	Pools []PoolAnswer
+}
+
+// PoolAnswer says whether a new node of a pool could run a pod.
+type PoolAnswer struct {
+	Pool string
+	// Zone is set where the answer differs between the pool's zones.
+	Zone  string
+	Helps bool
+	Why   string
+}
+
+// Make plans for every pod without a node, on the view as it will be once the repairs have landed.
+// The same input gives the same plan.
+func Make(view *cluster.View, repairs []pins.Repair, options Options, now time.Time) Plan {
+	plan := Plan{Detaching: detachWaits(view)}
+	if !anyPending(view) {
+		return plan
+	}
+	s := newSimulation(pins.Apply(view, repairs), options, now, isPending)
+	s.noteRepairs(repairs)
+	s.formGroups()
+	s.placeAll()
+	plan.ScaleUps, plan.Pods, plan.Warnings = s.scaleUps(), s.podPlans(), s.sortedWarnings()
+	return plan
+}
+
+func isPending(pod *cluster.Pod) bool { return pod.NodeName == "" }
+
+func anyPending(view *cluster.View) bool {
+	for _, pod := range view.Pods {
+		if isPending(pod) {
+			return true
+		}
+	}
+	return false
+}
