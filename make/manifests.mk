@@ -1,4 +1,5 @@
-HELM ?= helm
+# The one that `make lab` provides, else yours.
+HELM ?= $(firstword $(wildcard $(addsuffix /unmoor/lab/helm/bin/helm,$(XDG_CACHE_HOME) $(HOME)/.cache $(HOME)/Library/Caches)) helm)
 CHART := manifests/chart
 
 .PHONY: manifests

@@ -47,15 +47,15 @@ tests:
   - name: UnmoorRepairStuck
     interval: 1m
     input_series:
-      - {series: 'unmoor_stuck_repairs{reason="StillAttached",pod="a"}', values: 0x20 1x20}
+      - {series: 'unmoor_stuck_repairs{reason="VolumeAttached",pod="a"}', values: 0x20 1x20}
     alert_rule_test:
       - {alertname: UnmoorRepairStuck, eval_time: 23m, exp_alerts: []}
       - alertname: UnmoorRepairStuck
         eval_time: 30m
         exp_alerts:
-          - exp_labels: {severity: critical, reason: StillAttached}
+          - exp_labels: {severity: critical, reason: VolumeAttached}
             exp_annotations:
-              summary: "A repair is stuck: StillAttached."
+              summary: "A repair is stuck: VolumeAttached."
               runbook_url: docs/troubleshooting.md#a-repair-does-not-finish
   - name: UnmoorRepairOpenTooLong
     interval: 1m

@@ -8,7 +8,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: unmoor/templates/poddisruptionbudget.yaml
@@ -36,7 +35,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 ---
 # Source: unmoor/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -49,7 +47,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: 0.1.0
-    unmoor.io/needed-by-repairs: "true"
   name: scalingpools.unmoor.io
 spec:
   group: unmoor.io
@@ -354,7 +351,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: 0.1.0
-    unmoor.io/needed-by-repairs: "true"
   name: volumerepairs.unmoor.io
 spec:
   group: unmoor.io
@@ -607,28 +603,33 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, pods]
+    resources: [nodes, pods]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, volumeattachments]
+    resources: [storageclasses]
     verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
   # Delete is for ReleaseClaim.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch, update, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   # Affinity is immutable, so RewriteAffinity deletes the PV object and creates it again.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [unmoor.io]
-    resources: [volumerepairs, volumerepairs/status]
-    verbs: [get, list, watch, create, update, patch, delete]
+    resources: [volumerepairs]
+    verbs: [get, list, create, update, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -645,7 +646,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: unmoor, namespace: "unmoor-system"}
@@ -659,7 +659,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -683,7 +682,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: unmoor, namespace: "unmoor-system"}
@@ -712,7 +710,6 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.1.0"
-    unmoor.io/needed-by-repairs: "true"
 spec:
   replicas: 2
   strategy:
@@ -874,7 +871,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs, volumerepairs/status], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: not-unmoor-or-kubernetes
       expression: >-
@@ -932,14 +929,16 @@ spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: unmoor.io/v1alpha1, kind: VolumeRepair}
   matchConstraints:
-    objectSelector:
-      matchLabels: {unmoor.io/needed-by-repairs: "true"}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "unmoor-system"}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
-      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, serviceaccounts], operations: [DELETE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [DELETE]}
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
-      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: ["*"], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [unmoor-uninstall-check], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE]}
+      - apiGroups: ["", apps, rbac.authorization.k8s.io, apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [serviceaccounts, deployments, roles, rolebindings, clusterroles, clusterrolebindings, customresourcedefinitions]
+        resourceNames: [unmoor, volumerepairs.unmoor.io]
+        operations: [DELETE]
   validations:
     - expression: "!params.metadata.?finalizers.orValue([]).exists(name, name.startsWith('unmoor.io/'))"
       messageExpression: >-

@@ -9,12 +9,6 @@ app.kubernetes.io/name: unmoor
 app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
 {{- end }}
 
-{{/* The labels of an object that cannot be deleted during a repair. See uninstall-guard.yaml. */}}
-{{- define "unmoor.guardedLabels" -}}
-{{ include "unmoor.labels" . }}
-unmoor.io/needed-by-repairs: "true"
-{{- end }}
-
 {{- define "unmoor.username" -}}
 system:serviceaccount:{{ .Release.Namespace }}:unmoor
 {{- end }}

@@ -43,7 +43,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs, volumerepairs/status], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: not-unmoor-or-kubernetes
       expression: >-

@@ -1,7 +1,7 @@
 {{- /* Templated because Helm never upgrades crds/. Kept because a VolumeRepair may hold the only copy of a PV. */}}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
-{{- $_ := set $crd.metadata "labels" (include "unmoor.guardedLabels" $ | fromYaml) }}
+{{- $_ := set $crd.metadata "labels" (include "unmoor.labels" $ | fromYaml) }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 {{- $_ := set $crd.metadata.annotations "argocd.argoproj.io/sync-options" "Delete=false" }}
 ---

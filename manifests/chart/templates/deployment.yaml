@@ -6,7 +6,7 @@ metadata:
   name: unmoor
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:

@@ -4,6 +4,6 @@ kind: Namespace
 metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
     pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" .Values.hostNetwork }}
 {{- end }}

@@ -3,28 +3,34 @@ kind: ClusterRole
 metadata:
   name: unmoor
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, pods]
+    resources: [nodes, pods]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, volumeattachments]
+    resources: [storageclasses]
     verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
   # Delete is for ReleaseClaim.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch, update, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   # Affinity is immutable, so RewriteAffinity deletes the PV object and creates it again.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [unmoor.io]
-    resources: [volumerepairs, volumerepairs/status]
-    verbs: [get, list, watch, create, update, patch, delete]
+    resources: [volumerepairs]
+    verbs: [get, list, create, update, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -40,7 +46,7 @@ kind: ClusterRoleBinding
 metadata:
   name: unmoor
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor}
 {{ include "unmoor.subjects" . }}
 ---
@@ -50,7 +56,7 @@ metadata:
   name: unmoor
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -84,6 +90,6 @@ metadata:
   name: unmoor
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
 {{ include "unmoor.subjects" . }}

@@ -8,7 +8,7 @@ metadata:
   name: unmoor
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
   {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

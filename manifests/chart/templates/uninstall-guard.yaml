@@ -15,14 +15,16 @@ spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: unmoor.io/v1alpha1, kind: VolumeRepair}
   matchConstraints:
-    objectSelector:
-      matchLabels: {unmoor.io/needed-by-repairs: "true"}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
-      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, serviceaccounts], operations: [DELETE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [DELETE]}
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
-      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: ["*"], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [unmoor-uninstall-check], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE]}
+      - apiGroups: ["", apps, rbac.authorization.k8s.io, apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [serviceaccounts, deployments, roles, rolebindings, clusterroles, clusterrolebindings, customresourcedefinitions]
+        resourceNames: [unmoor, volumerepairs.unmoor.io]
+        operations: [DELETE]
   validations:
     - expression: "!params.metadata.?finalizers.orValue([]).exists(name, name.startsWith('unmoor.io/'))"
       messageExpression: >-
@@ -40,7 +42,7 @@ metadata:
   name: unmoor-uninstall-check
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "unmoor.guardedLabels" . | nindent 4 }}
+    {{- include "unmoor.labels" . | nindent 4 }}
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
