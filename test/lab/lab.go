@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab/child"
@@ -75,12 +76,15 @@ type Lab struct {
 	apiFlags  []string
 }
 
-// The provisioner library and client-go log to klog, which would bury a test's own output.
-var silenceKlog = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
+// The libraries' logs would bury a test's own output.
+var silenceLogs = sync.OnceFunc(func() {
+	klog.SetLogger(logr.Discard())
+	log.SetLogger(logr.Discard())
+})
 
 // Start returns once the cluster works. The context bounds only the start; call Stop to end the lab.
 func Start(ctx context.Context, options Options) (*Lab, error) {
-	silenceKlog()
+	silenceLogs()
 	dir, err := os.MkdirTemp("", "unmoor-lab-")
 	if err != nil {
 		return nil, err

@@ -1,0 +1,61 @@
+package install_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+// installScaler installs the chart for a cloud, which it closes when the test ends.
+func installScaler(t *testing.T, mode string, cloud fakecloud.Cloud, extraArgs ...string) {
+	t.Helper()
+	t.Cleanup(cloud.Close)
+	values := []string{"scaler.mode=" + mode, "scaler.cloudProvider=" + cloud.Name(), "extraArgs={" + strings.Join(extraArgs, ",") + "}"}
+	for _, flag := range cloud.Flags() {
+		if spec, found := strings.CutPrefix(flag, "--node-group-auto-discovery="); found {
+			values = append(values, "scaler.autoDiscovery[0]="+strings.ReplaceAll(spec, ",", `\,`))
+		}
+	}
+	install(t, values...)
+}
+
+// stuckPod creates a pod that needs a node with its namespace's name as the label "job".
+func stuckPod(t *testing.T, namespace, claim string) *corev1.Pod {
+	t.Helper()
+	pod := objects.Pod(namespace, "job", objects.Mounting(claim), objects.Selecting("job", namespace), objects.Requesting("3", "1Gi"))
+	shared.Create(t, pod)
+	t.Cleanup(func() {
+		lab.Must(t, client.IgnoreNotFound(shared.Client.Delete(context.WithoutCancel(t.Context()), pod)))
+	})
+	return pod
+}
+
+// doMainJob has a program free a pod whose claim names a lost node, and whose pool is at zero.
+func doMainJob(t *testing.T, program, mode string, cloud fakecloud.Cloud) {
+	t.Helper()
+	installScaler(t, mode, cloud, "--companion-delay=1s")
+	namespace := shared.NewNamespace(t)
+	cloud.AddPool(fakecloud.Pool{Name: "jobs", Max: 3, Zones: []string{cloud.Zone(1)}, Labels: map[string]string{"job": namespace}})
+	claim := staleClaim(namespace)
+	if cloud.Name() == "azure" {
+		claim.Spec.StorageClassName = new(csi.ClassAzureDisk)
+	}
+	shared.Create(t, claim)
+	pod := stuckPod(t, namespace, claim.Name)
+
+	replica := start(t, lab.UnmoorOptions{Program: program, Env: cloud.Env()})
+	lab.Eventually(t, "the pod runs", func() error { return shared.PodRunning(t.Context(), namespace, pod.Name) })
+	awaitMetric(t, replica, "unmoor_repairs_total", "action=StripSelectedNode", "result=success")
+	if size := cloud.Desired("jobs"); size != 1 {
+		t.Errorf("the pool has %d machines, want 1", size)
+	}
+	awaitWebhook(t)
+}
