@@ -14,8 +14,11 @@ rules:
     resources: [csinodes]
     verbs: [list, watch]
   - apiGroups: [unmoor.io]
-    resources: [scalingpools, scalingpools/status]
-    verbs: [get, list, watch, create, update, patch, delete]
+    resources: [scalingpools]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [unmoor.io]
+    resources: [scalingpools/status]
+    verbs: [update]
   {{- if or (eq $mode "standalone") .Values.scaler.taintOutOfService }}
   # For taints.
   - apiGroups: [""]
@@ -26,7 +29,7 @@ rules:
   # Other autoscalers say in Events which pods they have taken on.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch]
+    verbs: [list]
   {{- else }}
   - apiGroups: [""]
     resources: [pods/eviction]

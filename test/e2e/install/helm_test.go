@@ -9,6 +9,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -113,11 +114,14 @@ func TestUninstallIsRefusedDuringARepair(t *testing.T) {
 
 	allowCreate()
 	awaitUnpinned(t, volume)
+	checkRights(t, replica)
 	lab.Eventually(t, "Helm uninstalls", func() error {
 		_, err := tool(t, "helm", "uninstall", "unmoor")
 		return err
 	})
+	// Without its rights it cannot give up the lease, which would keep the next test waiting.
 	replica.Kill()
+	lab.Must(t, shared.Client.Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: named("unmoor")}))
 	awaitGone(t, &appsv1.Deployment{ObjectMeta: named("unmoor")}, configuration(), selfSecret(),
 		&corev1.ConfigMap{ObjectMeta: named("unmoor-uninstall-check")},
 		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "unmoor"}},

@@ -43,6 +43,7 @@ func TestMonitoring(t *testing.T) {
 	lab.Eventually(t, "the pod runs", func() error { return shared.PodRunning(t.Context(), namespace, pod.Name) })
 	lab.Must(t, shared.Client.Delete(t.Context(), pod))
 	awaitMetric(t, replica, "unmoor_machines_removed_total")
+	checkRights(t, replica)
 
 	t.Run("every query of the dashboard has an answer", func(t *testing.T) {
 		for _, query := range dashboardQueries(t) {

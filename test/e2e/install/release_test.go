@@ -104,17 +104,22 @@ func deployed(t *testing.T, options lab.UnmoorOptions) lab.UnmoorOptions {
 	return options
 }
 
-// start runs a replica as deployed, which at the end must have been denied nothing and must give up the lease.
+// start runs a replica as deployed, and waits until it is ready.
 func start(t *testing.T, options lab.UnmoorOptions) *lab.Unmoor {
 	t.Helper()
 	replica := launch(t, options)
 	lab.Must(t, replica.AwaitReady(t.Context()))
-	t.Cleanup(func() {
-		if strings.Contains(replica.Log(), "is forbidden") {
-			t.Error("the ServiceAccount lacks a right that the product uses")
-		}
-	})
 	return replica
+}
+
+// checkRights finds the missing rights that the product works round, such as that to write Events.
+func checkRights(t *testing.T, replica *lab.Unmoor) {
+	t.Helper()
+	for line := range strings.Lines(replica.Log()) {
+		if strings.Contains(line, "is forbidden") {
+			t.Errorf("the ServiceAccount lacks a right: %s", line)
+		}
+	}
 }
 
 func launch(t *testing.T, options lab.UnmoorOptions) *lab.Unmoor {

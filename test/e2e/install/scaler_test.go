@@ -58,4 +58,5 @@ func doMainJob(t *testing.T, program, mode string, cloud fakecloud.Cloud) {
 		t.Errorf("the pool has %d machines, want 1", size)
 	}
 	awaitWebhook(t)
+	checkRights(t, replica)
 }
