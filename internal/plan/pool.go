@@ -87,7 +87,7 @@ const mostUnlisted = 20_000
 
 // orderedZones returns the zone of each machine that the cloud owes the pool, and may still deliver.
 func (s *simulation) orderedZones(status *api.ScalingPoolStatus, unlisted int32) []string {
-	unlisted = min(max(unlisted, 0), mostUnlisted)
+	unlisted = min(max(unlisted-status.Unfilled, 0), mostUnlisted)
 	if len(status.Orders) == 0 && status.Backoff == nil {
 		return make([]string, unlisted)
 	}

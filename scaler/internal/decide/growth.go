@@ -1,0 +1,136 @@
+// Package decide holds the scaler's decisions, apart from the planner's. It holds no client or clock.
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+	"unmoor.io/unmoor/scaler/internal/ledger"
+)
+
+// Want is how many machines a pool's pods need in each zone. The empty zone is any zone.
+type Want map[string]int32
+
+// Growth turns a Want into calls.
+type Growth struct {
+	// Calls has at most one entry without a zone, and that comes first.
+	Calls []cloud.Growth
+	// Orders say where the machines are expected.
+	Orders []api.Order
+	// OutOfReach lists wanted zones that the pool would not get to before its maximum.
+	OutOfReach []string
+}
+
+// Add is the number of machines that the calls ask for.
+func (g Growth) Add() (add int32) {
+	for _, call := range g.Calls {
+		add += call.Add
+	}
+	return add
+}
+
+// Grow works out the fewest calls that bring the wanted machines, and no more than room of them.
+func Grow(pool *ledger.Ledger, want Want, room int32) Growth {
+	reusable := pool.Reusable()
+	room = min(room, pool.Max-pool.Desired+reusable)
+	if len(pool.Zones) < 2 {
+		want = Want{"": want.total()}
+	}
+	var growth Growth
+	expected := balance(pool, want)
+	if pool.Read.AimsAtZones && (expected.total() > want.total() || len(want) == 1 && want[""] == 0) {
+		growth.Orders = want.orders(min(room, pool.Max-pool.Desired))
+		for _, order := range growth.Orders {
+			growth.Calls = append(growth.Calls, cloud.Growth{Add: order.Count, Zone: order.Zone})
+		}
+		return growth
+	}
+	// Give up the zone that costs the most until the rest fits.
+	for want = maps.Clone(want); expected.total() > max(room, want.total()); expected = balance(pool, want) {
+		zone := fullest(pool, want)
+		if want[zone]--; want[zone] == 0 {
+			delete(want, zone)
+			growth.OutOfReach = append(growth.OutOfReach, zone)
+		}
+	}
+	growth.Orders = expected.orders(room)
+	count := min(room, expected.total())
+	if count <= 0 {
+		return growth
+	}
+	add := count - reusable
+	// An Auto Scaling group keeps trying for its size. A scale set tries again only when written to.
+	if pool.Provider != cloud.AWS && pool.Desired < pool.Max {
+		add = max(add, 1)
+	}
+	if add > 0 {
+		growth.Calls = []cloud.Growth{{Add: add}}
+	}
+	return growth
+}
+
+func (w Want) total() (total int32) {
+	for _, count := range w {
+		total += count
+	}
+	return total
+}
+
+func (w Want) orders(room int32) []api.Order {
+	var orders []api.Order
+	for _, zone := range slices.Sorted(maps.Keys(w)) {
+		if count := min(w[zone], room); count > 0 {
+			orders = append(orders, api.Order{Count: count, Zone: zone})
+			room -= count
+		}
+	}
+	return orders
+}
+
+// balance returns the machines that a cloud must add, each to its emptiest zone, before every zone
+// is sure to have what it wants. Ties are taken to go the wrong way.
+func balance(pool *ledger.Ledger, want Want) Want {
+	sizes := zoneSizes(pool)
+	added := Want{}
+	short := func(zone string) bool { return added[zone] < want[zone] }
+	for slices.ContainsFunc(pool.Zones, short) {
+		next := pool.Zones[0]
+		for _, zone := range pool.Zones[1:] {
+			if sizes[zone] < sizes[next] || sizes[zone] == sizes[next] && short(next) && !short(zone) {
+				next = zone
+			}
+		}
+		sizes[next]++
+		added[next]++
+	}
+	if rest := want.total() - added.total(); rest > 0 {
+		added[""] = rest
+	}
+	return added
+}
+
+func zoneSizes(pool *ledger.Ledger) Want {
+	sizes := Want{}
+	for i := range pool.Instances {
+		if instance := &pool.Instances[i]; instance.State != api.InstanceTerminating {
+			sizes[instance.Zone]++
+		}
+	}
+	for _, order := range pool.Orders {
+		sizes[order.Zone] += order.Count
+	}
+	return sizes
+}
+
+// fullest returns the wanted zone that would end up with the most machines.
+func fullest(pool *ledger.Ledger, want Want) (fullest string) {
+	sizes := zoneSizes(pool)
+	for _, zone := range pool.Zones {
+		if want[zone] > 0 && (fullest == "" || sizes[zone]+want[zone] > sizes[fullest]+want[fullest]) {
+			fullest = zone
+		}
+	}
+	return fullest
+}

@@ -1,0 +1,126 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/scaler/internal/ledger"
+)
+
+// Candidate is a node that scale-down may consider.
+type Candidate struct {
+	Node     *corev1.Node
+	Instance api.Instance
+	Pool     string
+	// Threshold is the utilization below which the node is under-used.
+	Threshold float64
+	// Waited is set for a node that was unneeded last time. It keeps its turn, so that its wait can end.
+	Waited bool
+
+	// Pods are those that would have to move. Unneeded sets them.
+	Pods        []*cluster.Pod
+	utilization float64
+}
+
+// ScaleDown is the question of which nodes the cluster can do without.
+type ScaleDown struct {
+	Rules      DrainRules
+	Candidates []Candidate
+	// Spare is how many nodes each pool may lose.
+	Spare map[string]int32
+	// Leaving names the nodes that are being drained already.
+	Leaving []string
+	// NewDrain is called at most once, since it is costly.
+	NewDrain func() *plan.Drain
+}
+
+// Unneeded returns nodes that can all go together, the emptiest first.
+func (s ScaleDown) Unneeded(view *cluster.View) []Candidate {
+	candidates := s.underUsed(view)
+	if len(candidates) == 0 {
+		return nil
+	}
+	drain := s.NewDrain()
+	for _, name := range s.Leaving {
+		drain.Remove(name)
+	}
+	taken := map[string]int32{}
+	return slices.DeleteFunc(candidates, func(candidate Candidate) bool {
+		if taken[candidate.Pool] >= s.Spare[candidate.Pool] {
+			return true
+		}
+		movable, _ := drain.Remove(candidate.Node.Name)
+		if movable {
+			taken[candidate.Pool]++
+		}
+		return !movable
+	})
+}
+
+func (s ScaleDown) underUsed(view *cluster.View) []Candidate {
+	if len(s.Candidates) == 0 {
+		return nil
+	}
+	podsOn := make(map[string][]*cluster.Pod, len(s.Candidates))
+	for _, pod := range view.Pods {
+		if node := cmp.Or(pod.NodeName, pod.NominatedNode); node != "" {
+			podsOn[node] = append(podsOn[node], pod)
+		}
+	}
+	local := FindLocalData(view)
+	var found []Candidate
+	for _, candidate := range s.Candidates {
+		node := candidate.Node
+		candidate.utilization = utilization(node, podsOn[node.Name])
+		candidate.Pods = slices.DeleteFunc(podsOn[node.Name], Resident)
+		// A pod on a silent node may still be running, and would never confirm its eviction.
+		drainable := len(candidate.Pods) == 0 || candidate.utilization < candidate.Threshold && ledger.Ready(node)
+		if drainable && Protected(node) == "" && s.Rules.Unmovable(candidate.Pods) == "" && local.On(node) == "" {
+			slices.SortFunc(candidate.Pods, func(a, b *cluster.Pod) int { return cmp.Compare(a.UID, b.UID) })
+			found = append(found, candidate)
+		}
+	}
+	slices.SortFunc(found, func(a, b Candidate) int {
+		return cmp.Or(
+			first(len(a.Pods) == 0, len(b.Pods) == 0), first(a.Waited, b.Waited),
+			cmp.Compare(a.utilization, b.utilization), cmp.Compare(a.Node.Name, b.Node.Name),
+		)
+	})
+	return found
+}
+
+// first orders true before false.
+func first(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+var measured = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, "nvidia.com/gpu", "amd.com/gpu"}
+
+// utilization is the largest share of any measured resource that the pods request.
+func utilization(node *corev1.Node, pods []*cluster.Pod) (largest float64) {
+	for _, name := range measured {
+		allocatable, found := node.Status.Allocatable[name]
+		if !found || allocatable.IsZero() {
+			continue
+		}
+		var requested float64
+		for _, pod := range pods {
+			quantity := pod.Requests[name]
+			requested += quantity.AsApproximateFloat64()
+		}
+		largest = max(largest, requested/allocatable.AsApproximateFloat64())
+	}
+	return largest
+}

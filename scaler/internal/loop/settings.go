@@ -1,0 +1,64 @@
+package loop
+
+import (
+	"time"
+
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/scaler/internal/ledger"
+)
+
+// Settings are the scaler's policy. Each is a flag of `unmoor run`, where it is described.
+type Settings struct {
+	// Standalone makes the scaler the pools' only one. Otherwise it is a companion, and never removes a machine.
+	Standalone        bool
+	DryRun            bool
+	TaintOutOfService bool
+
+	Plan    plan.Options
+	Repairs pins.Policy
+
+	ScanInterval   time.Duration
+	ReadLag        time.Duration
+	CompanionDelay time.Duration
+	NewPodDelay    time.Duration
+	InitialBackoff time.Duration
+	MaxBackoff     time.Duration
+
+	ScaleDown            bool
+	UnneededTime         time.Duration
+	UtilizationThreshold float64
+	MaxRemovals          int
+	MaxDrains            int
+	DelayAfterTaint      time.Duration
+	MaxEvictionTime      time.Duration
+	MaxTerminationTime   time.Duration
+	SkipLocalStorage     bool
+	SkipSystemPods       bool
+}
+
+// DefaultSettings are a companion's, with Cluster Autoscaler's values where it has the setting.
+func DefaultSettings() Settings {
+	return Settings{
+		Plan:                 plan.DefaultOptions(),
+		ScanInterval:         10 * time.Second,
+		ReadLag:              time.Minute,
+		CompanionDelay:       time.Minute,
+		InitialBackoff:       5 * time.Minute,
+		MaxBackoff:           30 * time.Minute,
+		ScaleDown:            true,
+		UnneededTime:         10 * time.Minute,
+		UtilizationThreshold: 0.5,
+		MaxRemovals:          10,
+		MaxDrains:            1,
+		DelayAfterTaint:      5 * time.Second,
+		MaxEvictionTime:      2 * time.Minute,
+		MaxTerminationTime:   10 * time.Minute,
+		SkipLocalStorage:     true,
+		SkipSystemPods:       true,
+	}
+}
+
+func (s *Settings) timing() ledger.Timing {
+	return ledger.Timing{ReadLag: s.ReadLag, ProvisionTime: s.Plan.MaxNodeProvisionTime, InitialBackoff: s.InitialBackoff, MaxBackoff: s.MaxBackoff}
+}

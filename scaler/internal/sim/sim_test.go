@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "first seed to simulate")
+	seeds     = flag.Uint64("seeds", 16, "number of seeds to simulate")
+)
+
+const faultySteps = 3000
+
+func TestSimulation(t *testing.T) {
+	seen := map[string]int{}
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		w := newWorld(seed)
+		w.play(faultySteps)
+		if w.violation != "" {
+			t.Fatalf("seed %d: VIOLATION: %s\nThe last that happened:\n%s", seed, w.violation, strings.Join(w.trace[max(0, len(w.trace)-150):], "\n"))
+		}
+		for what, count := range w.seen {
+			seen[what] += count
+		}
+	}
+	var counts []string
+	for _, what := range slices.Sorted(maps.Keys(seen)) {
+		counts = append(counts, fmt.Sprintf("%s %d", what, seen[what]))
+	}
+	t.Log(strings.Join(counts, ", "))
+	if *seeds < 8 {
+		return
+	}
+	// A simulation in which nothing happens would pass too.
+	for _, what := range []string{
+		"grow", "grow in zone", "remove Unneeded", "remove Unregistered", "remove Failed", "evict", "out of service", "resync",
+		"throttled", "lost reply", "lagging read", "reclaim", "outside resize", "crash", "stall", "no capacity",
+	} {
+		if seen[what] == 0 {
+			t.Errorf("no run saw %q", what)
+		}
+	}
+}
+
+func TestSameSeedSameRun(t *testing.T) {
+	first, second := newWorld(*firstSeed), newWorld(*firstSeed)
+	first.play(faultySteps / 3)
+	second.play(faultySteps / 3)
+	if diff := cmp.Diff(first.trace, second.trace); diff != "" {
+		t.Errorf("two runs of one seed differ (-first +second):\n%s", diff)
+	}
+}
