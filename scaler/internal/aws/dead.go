@@ -1,0 +1,81 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+)
+
+const maxFilterValues = 200
+
+// ConfirmDead takes only EC2's word. An instance that EC2 does not list may be too new for it, or in
+// another account.
+func (p *provider) ConfirmDead(ctx context.Context, providerID string) (bool, error) {
+	id := path.Base(providerID)
+	if !strings.HasPrefix(providerID, "aws://") || !strings.HasPrefix(id, "i-") {
+		return false, fmt.Errorf("%w: %q is not the provider ID of an EC2 instance", cloud.ErrRejected, providerID)
+	}
+	dead, err := p.terminated(ctx, []string{id})
+	return slices.Contains(dead, id), err
+}
+
+// findDead asks EC2 about the members that may be dead, which a group's own states do not tell: an
+// instance waits on its termination hook whether it runs or not.
+func (p *provider) findDead(ctx context.Context, group *types.AutoScalingGroup) {
+	name := aws.ToString(group.AutoScalingGroupName)
+	p.mutex.Lock()
+	known := p.dead[name]
+	p.mutex.Unlock()
+
+	var dead, suspects []string
+	for _, instance := range group.Instances {
+		id := aws.ToString(instance.InstanceId)
+		state, _ := stateOf(instance.LifecycleState)
+		if slices.Contains(known, id) {
+			dead = append(dead, id)
+		} else if state == api.InstanceTerminating || strings.EqualFold(aws.ToString(instance.HealthStatus), "Unhealthy") {
+			suspects = append(suspects, id)
+		}
+	}
+	confirmed, err := p.terminated(ctx, suspects)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Cannot tell whether terminating instances are off", "pool", name)
+	}
+
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.dead[name] = append(dead, confirmed...)
+}
+
+// terminated uses a filter, because a list of IDs fails as a whole if one is unknown.
+func (p *provider) terminated(ctx context.Context, ids []string) ([]string, error) {
+	var dead []string
+	for chunk := range slices.Chunk(ids, maxFilterValues) {
+		query := &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: new("instance-id"), Values: chunk}}}
+		for pages := ec2.NewDescribeInstancesPaginator(p.ec2, query); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("read the state of instances: %w", err)
+			}
+			for _, reservation := range page.Reservations {
+				for _, instance := range reservation.Instances {
+					if instance.State != nil && instance.State.Name == ec2types.InstanceStateNameTerminated {
+						dead = append(dead, aws.ToString(instance.InstanceId))
+					}
+				}
+			}
+		}
+	}
+	return dead, nil
+}

@@ -1,0 +1,163 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+)
+
+// read makes a Pool of a group. Facts about its machines to come may be up to maxAge old.
+func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxAge time.Duration) (cloud.Pool, error) {
+	pool := cloud.Pool{
+		Provider: cloud.AWS,
+		Name:     aws.ToString(group.AutoScalingGroupName),
+		Min:      aws.ToInt32(group.MinSize),
+		Max:      aws.ToInt32(group.MaxSize),
+		Desired:  aws.ToInt32(group.DesiredCapacity),
+		Zones:    slices.Sorted(slices.Values(group.AvailabilityZones)),
+		Skipped:  skipReason(group),
+	}
+	p.floors.Saw(pool.Name, pool.Desired)
+	if named, ok := p.named(group); ok {
+		// AWS enforces the group's own limits, so the flag can only narrow them.
+		if named.Min > pool.Max || named.Max < pool.Min {
+			pool.Skipped = fmt.Sprintf("--nodes allows %d to %d machines, but the group allows %d to %d", named.Min, named.Max, pool.Min, pool.Max)
+		} else {
+			pool.Min, pool.Max = max(pool.Min, named.Min), min(pool.Max, named.Max)
+		}
+	}
+	if suspended(group, "Terminate") {
+		pool.Unshrinkable = "the group's Terminate process is suspended"
+	}
+	if pool.Skipped != "" {
+		pool.Machines = p.machines(group, nil)
+		return pool, nil
+	}
+
+	recipe, err := p.recipe(ctx, group, maxAge)
+	if err != nil {
+		return cloud.Pool{}, fmt.Errorf("read group %s: %w", pool.Name, err)
+	}
+	pool.Machines = p.machines(group, &recipe)
+	if err := recipe.describe(&pool, p.region, tagsOf(group)); err != nil {
+		pool.Skipped = err.Error()
+	}
+	pool.AimsAtZones = p.canAim(group)
+	pool.Failures = p.failures.Recent(pool.Name)
+	if pool.Staying() < pool.Desired {
+		pool.Failures = append(pool.Failures, p.failedActivities(ctx, pool.Name)...)
+	}
+	slices.SortStableFunc(pool.Failures, func(a, b cloud.Failure) int { return a.Time.Compare(b.Time) })
+	return pool, nil
+}
+
+func skipReason(group *types.AutoScalingGroup) string {
+	weighted := slices.ContainsFunc(overridesOf(group), func(override types.LaunchTemplateOverrides) bool {
+		return override.WeightedCapacity != nil && *override.WeightedCapacity != "1"
+	})
+	switch unit := aws.ToString(group.DesiredCapacityType); {
+	case group.Status != nil:
+		return "the group's status is " + *group.Status
+	case group.Operator != nil && group.Operator.Principal != nil:
+		return "only " + *group.Operator.Principal + " may change this group"
+	case weighted:
+		return "the group has weighted capacity, so its size is not a number of machines"
+	case unit != "" && unit != "units":
+		return "the group's size is in " + unit + ", not machines"
+	case suspended(group, "Launch"):
+		return "the group's Launch process is suspended"
+	case group.LaunchConfigurationName == nil && templateOf(group) == nil:
+		return "the group has neither a launch template nor a launch configuration"
+	}
+	return ""
+}
+
+func suspended(group *types.AutoScalingGroup, process string) bool {
+	return slices.ContainsFunc(group.SuspendedProcesses, func(suspended types.SuspendedProcess) bool {
+		return aws.ToString(suspended.ProcessName) == process
+	})
+}
+
+// machines lists a group's members. Without a recipe, none counts as outdated.
+func (p *provider) machines(group *types.AutoScalingGroup, recipe *recipe) []cloud.Machine {
+	p.mutex.Lock()
+	dead := p.dead[aws.ToString(group.AutoScalingGroupName)]
+	p.mutex.Unlock()
+
+	machines := make([]cloud.Machine, 0, len(group.Instances))
+	for _, instance := range group.Instances {
+		state, member := stateOf(instance.LifecycleState)
+		if !member {
+			continue
+		}
+		id, zone := aws.ToString(instance.InstanceId), aws.ToString(instance.AvailabilityZone)
+		machines = append(machines, cloud.Machine{
+			ID:         id,
+			ProviderID: "aws:///" + zone + "/" + id,
+			Zone:       zone,
+			State:      state,
+			Dead:       slices.Contains(dead, id),
+			Outdated:   recipe != nil && recipe.outdates(instance),
+		})
+	}
+	return machines
+}
+
+// stateOf reduces a lifecycle state. Instances that someone has set aside are not members: they do
+// not count toward the group's size, and are not the scaler's to remove.
+func stateOf(state types.LifecycleState) (reduced api.InstanceState, member bool) {
+	switch stage, _, _ := strings.Cut(string(state), ":"); stage {
+	case "Warmed", "EnteringStandby", "Standby", "Detaching", "Detached":
+		return "", false
+	case "Pending":
+		return api.InstanceStarting, true
+	case "InService", "ReplacingRootVolume", "RootVolumeReplaced":
+		return api.InstanceRunning, true
+	default:
+		// This is also the safe reading of an unknown state: neither capacity nor a target.
+		return api.InstanceTerminating, true
+	}
+}
+
+// failedActivities reads the newest page of failed launches. Without it the pool still backs off, at
+// its provision timeout, so an error here does not fail the read.
+func (p *provider) failedActivities(ctx context.Context, group string) []cloud.Failure {
+	page, err := p.autoscaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{
+		AutoScalingGroupName: &group,
+		Filters: []types.Filter{{
+			Name:   new("StartTimeLowerBound"),
+			Values: []string{time.Now().Add(-cloud.FailureAge).UTC().Format(time.RFC3339)},
+		}},
+	})
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Cannot tell whether launches have failed", "pool", group)
+		return nil
+	}
+	var failures []cloud.Failure
+	for _, activity := range page.Activities {
+		failed := activity.StatusCode == types.ScalingActivityStatusCodeFailed || activity.StatusCode == types.ScalingActivityStatusCodeCancelled
+		if !failed || strings.HasPrefix(aws.ToString(activity.Description), "Terminating") {
+			continue
+		}
+		failure := cloud.Failure{
+			ID:   aws.ToString(activity.ActivityId),
+			Time: aws.ToTime(activity.StartTime),
+			Err:  launchError(aws.ToString(activity.StatusMessage)),
+		}
+		if activity.EndTime != nil {
+			failure.Time = *activity.EndTime
+		}
+		failures = append(failures, failure)
+	}
+	return failures
+}

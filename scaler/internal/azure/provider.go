@@ -1,0 +1,197 @@
+// Package azure scales Azure virtual machine scale sets.
+package azure
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"unmoor.io/unmoor/scaler/internal/cloud"
+)
+
+// sizeAge is how long discovery trusts the list of machine sizes, which is slow to read.
+const sizeAge = time.Hour
+
+type scaleSet = armcompute.VirtualMachineScaleSet
+
+type provider struct {
+	discovery cloud.Discovery
+	settings  settings
+
+	sets        *armcompute.VirtualMachineScaleSetsClient
+	uniformVMs  *armcompute.VirtualMachineScaleSetVMsClient
+	flexibleVMs *armcompute.VirtualMachinesClient
+	skus        *armcompute.ResourceSKUsClient
+
+	limiter  cloud.Limiter
+	floors   cloud.Floors
+	failures cloud.FailureLog
+	// sizes holds each location's machine sizes, by lower-case name.
+	sizes cloud.Memo[map[string]size]
+
+	mutex    sync.Mutex
+	launches map[string]*launches
+}
+
+// New takes its subscription, resource group, endpoints and credentials from the environment. It
+// calls nothing.
+func New(_ context.Context, discovery cloud.Discovery) (cloud.Provider, error) {
+	settings, err := loadSettings()
+	if err != nil {
+		return nil, err
+	}
+	credential, err := settings.credential()
+	if err != nil {
+		return nil, err
+	}
+	p := &provider{discovery: discovery, settings: settings, launches: map[string]*launches{}}
+	clients, err := armcompute.NewClientFactory(settings.subscription, credential, &arm.ClientOptions{
+		DisableRPRegistration: true,
+		ClientOptions: azcore.ClientOptions{
+			Cloud: settings.cloud,
+			// A retried write may act twice, and a retried read sleeps. The scaler knows when to try again.
+			Retry:           policy.RetryOptions{MaxRetries: -1},
+			PerCallPolicies: []policy.Policy{gate{&p.limiter, settings.endpoint.Hostname()}},
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("set up the Azure clients: %w", err)
+	}
+	p.sets = clients.NewVirtualMachineScaleSetsClient()
+	p.uniformVMs = clients.NewVirtualMachineScaleSetVMsClient()
+	p.flexibleVMs = clients.NewVirtualMachinesClient()
+	p.skus = clients.NewResourceSKUsClient()
+	return p, nil
+}
+
+func (p *provider) Pools(ctx context.Context) ([]cloud.Pool, error) {
+	sets, err := p.listSets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, named := range p.discovery.Named {
+		if key := strings.ToLower(named.Name); sets[key] == nil {
+			sets[key] = nil
+		}
+	}
+	return cloud.ReadAll(slices.Collect(maps.Keys(sets)), func(key string) cloud.Pool {
+		set := sets[key]
+		if set == nil {
+			named, _ := p.named(key)
+			return cloud.UnreadPool(cloud.Azure, named.Name, p.errNoSet(named.Name))
+		}
+		pool, err := p.read(ctx, set, sizeAge)
+		if err != nil {
+			return cloud.UnreadPool(cloud.Azure, value(set.Name), err)
+		}
+		return pool
+	}), nil
+}
+
+func (p *provider) Pool(ctx context.Context, name string) (cloud.Pool, error) {
+	set, err := p.getSet(ctx, name)
+	if err != nil {
+		return cloud.Pool{}, err
+	}
+	if set == nil || !p.manages(set) {
+		return cloud.Pool{}, p.errNoSet(name)
+	}
+	return p.read(ctx, set, cloud.Forever)
+}
+
+func (p *provider) errNoSet(name string) error {
+	return fmt.Errorf("%w: resource group %s has no scale set %s that the flags select", cloud.ErrNotFound, p.settings.resourceGroup, name)
+}
+
+// getSet turns to the list when the set's own small allowance of reads is spent.
+func (p *provider) getSet(ctx context.Context, name string) (*scaleSet, error) {
+	if p.limiter.Empty(setReads(name)) {
+		sets, err := p.listSets(ctx)
+		return sets[strings.ToLower(name)], err
+	}
+	reply, err := p.sets.Get(ctx, p.settings.resourceGroup, name, nil)
+	if err != nil {
+		return nil, fmt.Errorf("read scale set %s: %w", name, translate(err))
+	}
+	return &reply.VirtualMachineScaleSet, nil
+}
+
+// listSets returns the managed sets by lower-case name.
+func (p *provider) listSets(ctx context.Context) (map[string]*scaleSet, error) {
+	sets := map[string]*scaleSet{}
+	err := eachPage(ctx, p.sets.NewListPager(p.settings.resourceGroup, nil), func(page armcompute.VirtualMachineScaleSetsClientListResponse) {
+		for _, set := range page.Value {
+			if p.manages(set) {
+				sets[strings.ToLower(value(set.Name))] = set
+			}
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the scale sets in %s: %w", p.settings.resourceGroup, err)
+	}
+	return sets, nil
+}
+
+func (p *provider) named(name string) (cloud.NamedPool, bool) {
+	for _, named := range p.discovery.Named {
+		if strings.EqualFold(named.Name, name) {
+			return named, true
+		}
+	}
+	return cloud.NamedPool{}, false
+}
+
+func (p *provider) selector(set *scaleSet) (cloud.Selector, bool) {
+	tags := foldedTags(set)
+	for _, selector := range p.discovery.Selectors {
+		if selector.Matches(tags) {
+			return selector, true
+		}
+	}
+	return cloud.Selector{}, false
+}
+
+func (p *provider) manages(set *scaleSet) bool {
+	_, named := p.named(value(set.Name))
+	_, selected := p.selector(set)
+	return named || selected
+}
+
+// foldedTags has lower-case keys, since Azure ignores the case of tag names.
+func foldedTags(set *scaleSet) map[string]string {
+	tags := make(map[string]string, len(set.Tags))
+	for key, tag := range set.Tags {
+		tags[strings.ToLower(key)] = value(tag)
+	}
+	return tags
+}
+
+func eachPage[Page any](ctx context.Context, pages *runtime.Pager[Page], visit func(Page)) error {
+	for pages.More() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return translate(err)
+		}
+		visit(page)
+	}
+	return nil
+}
+
+// value reads one of the SDK's fields, all of which are optional.
+func value[T any](field *T) T {
+	if field == nil {
+		var zero T
+		return zero
+	}
+	return *field
+}

@@ -1,0 +1,195 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+)
+
+const (
+	uniformVMType  = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines"
+	flexibleVMType = "Microsoft.Compute/virtualMachines"
+)
+
+// vm is a member of a Uniform or a Flexible set, which the SDK gives different types.
+type vm struct {
+	resourceID, vmID string
+	zones            []*string
+	provisioning     string
+	// statuses are missing when Azure has no instance view.
+	statuses []*armcompute.InstanceViewStatus
+	size     string
+	created  time.Time
+	// latestModel is told only by Uniform sets.
+	latestModel *bool
+}
+
+func uniformVM(raw *armcompute.VirtualMachineScaleSetVM) vm {
+	properties := value(raw.Properties)
+	return vm{
+		resourceID:   value(raw.ID),
+		vmID:         value(properties.VMID),
+		zones:        raw.Zones,
+		provisioning: strings.ToLower(value(properties.ProvisioningState)),
+		statuses:     value(properties.InstanceView).Statuses,
+		created:      value(properties.TimeCreated),
+		latestModel:  new(properties.LatestModelApplied == nil || *properties.LatestModelApplied),
+	}
+}
+
+func flexibleVM(raw *armcompute.VirtualMachine) vm {
+	properties := value(raw.Properties)
+	return vm{
+		resourceID:   value(raw.ID),
+		vmID:         value(properties.VMID),
+		zones:        raw.Zones,
+		provisioning: strings.ToLower(value(properties.ProvisioningState)),
+		statuses:     value(properties.InstanceView).Statuses,
+		size:         string(value(value(properties.HardwareProfile).VMSize)),
+		created:      value(properties.TimeCreated),
+	}
+}
+
+func (p *provider) listVMs(ctx context.Context, set *scaleSet) ([]vm, error) {
+	var vms []vm
+	if value(value(set.Properties).OrchestrationMode) == armcompute.OrchestrationModeFlexible {
+		pages := p.flexibleVMs.NewListPager(p.settings.resourceGroup, &armcompute.VirtualMachinesClientListOptions{
+			Filter: new("'virtualMachineScaleSet/id' eq '" + value(set.ID) + "'"),
+			Expand: new(armcompute.ExpandTypeForListVMsInstanceView),
+		})
+		err := eachPage(ctx, pages, func(page armcompute.VirtualMachinesClientListResponse) {
+			for _, raw := range page.Value {
+				vms = append(vms, flexibleVM(raw))
+			}
+		})
+		return vms, err
+	}
+	pages := p.uniformVMs.NewListPager(p.settings.resourceGroup, value(set.Name), &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
+	err := eachPage(ctx, pages, func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) {
+		for _, raw := range page.Value {
+			vms = append(vms, uniformVM(raw))
+		}
+	})
+	return vms, err
+}
+
+// parseProviderID accepts any letter case, but only machines in the scaler's own resource group.
+func (p *provider) parseProviderID(providerID string) (*arm.ResourceID, error) {
+	scheme, rest, _ := strings.Cut(providerID, "://")
+	id, err := arm.ParseResourceID(rest)
+	if err != nil || !strings.EqualFold(scheme, "azure") ||
+		!strings.EqualFold(id.SubscriptionID, p.settings.subscription) || !strings.EqualFold(id.ResourceGroupName, p.settings.resourceGroup) ||
+		!strings.EqualFold(id.ResourceType.String(), uniformVMType) && !strings.EqualFold(id.ResourceType.String(), flexibleVMType) {
+		return nil, fmt.Errorf("%w: %q is not the provider ID of a machine in resource group %s", cloud.ErrRejected, providerID, p.settings.resourceGroup)
+	}
+	return id, nil
+}
+
+func (p *provider) getVM(ctx context.Context, id *arm.ResourceID) (vm, error) {
+	view := new(armcompute.InstanceViewTypesInstanceView)
+	if strings.EqualFold(id.ResourceType.String(), flexibleVMType) {
+		reply, err := p.flexibleVMs.Get(ctx, id.ResourceGroupName, id.Name, &armcompute.VirtualMachinesClientGetOptions{Expand: view})
+		return flexibleVM(&reply.VirtualMachine), translate(err)
+	}
+	reply, err := p.uniformVMs.Get(ctx, id.ResourceGroupName, id.Parent.Name, id.Name, &armcompute.VirtualMachineScaleSetVMsClientGetOptions{Expand: view})
+	return uniformVM(&reply.VirtualMachineScaleSetVM), translate(err)
+}
+
+func (p *provider) ConfirmDead(ctx context.Context, providerID string) (bool, error) {
+	id, err := p.parseProviderID(providerID)
+	if err != nil {
+		return false, err
+	}
+	found, err := p.getVM(ctx, id)
+	if errors.Is(err, cloud.ErrNotFound) {
+		return true, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("read machine %s: %w", providerID, err)
+	}
+	return found.provisioning == "deleting" && found.power() == "deallocated", nil
+}
+
+func (v vm) machine(set *scaleSet) cloud.Machine {
+	machine := cloud.Machine{ID: v.vmID, ProviderID: providerID(v.resourceID), State: v.state(), Outdated: v.outdated(set)}
+	if len(v.zones) > 0 {
+		machine.Zone = zoneLabel(set, v.zones[0])
+	}
+	if v.power() != "deallocated" || v.provisioning == "creating" || v.provisioning == "updating" {
+		return machine
+	}
+	restores := value(value(value(set.Properties).SpotRestorePolicy).Enabled)
+	machine.Dead = machine.State == api.InstanceTerminating || !restores
+	// An evicted machine fills a place in the capacity until it is deleted. A regular one was switched
+	// off by someone who may want it back.
+	if isSpot(set) && machine.State == api.InstanceRunning {
+		machine.State = api.InstanceFailed
+	}
+	return machine
+}
+
+func (v vm) state() api.InstanceState {
+	switch v.provisioning {
+	case "deleting":
+		return api.InstanceTerminating
+	case "creating":
+		return api.InstanceStarting
+	case "failed":
+		// A running Node is Failed too after a failed extension or update, so it takes the instance
+		// view to show that the machine is not running.
+		if len(v.statuses) > 0 && slices.Contains([]string{"", "stopped", "deallocated"}, v.power()) {
+			return api.InstanceFailed
+		}
+	}
+	return api.InstanceRunning
+}
+
+func (v vm) power() string {
+	for _, status := range v.statuses {
+		if power, ok := strings.CutPrefix(strings.ToLower(value(value(status).Code)), "powerstate/"); ok {
+			return power
+		}
+	}
+	return ""
+}
+
+func (v vm) outdated(set *scaleSet) bool {
+	if v.latestModel != nil {
+		return !*v.latestModel
+	}
+	offered := slices.ContainsFunc(sizeNames(set), func(name string) bool { return strings.EqualFold(name, v.size) })
+	return !offered || !v.created.IsZero() && v.created.Before(value(profileOf(set).TimeCreated))
+}
+
+// failure tells why a Failed machine did not start.
+func (v vm) failure() cloud.Failure {
+	cause, when := fault{Code: "ProvisioningFailed", Message: "a machine did not start"}, time.Now()
+	for _, status := range v.statuses {
+		if code, ok := strings.CutPrefix(value(value(status).Code), "ProvisioningState/failed/"); ok {
+			cause = fault{Code: code, Message: value(status.Message)}
+			if status.Time != nil {
+				when = *status.Time
+			}
+		}
+	}
+	return cloud.Failure{ID: v.vmID, Time: when, Err: cause.launchError()}
+}
+
+// providerID spells a resource ID as Nodes do, with the resource group in lower case.
+func providerID(resourceID string) string {
+	const groupSegment = 4 // /subscriptions/S/resourceGroups/G
+	segments := strings.Split(resourceID, "/")
+	if len(segments) > groupSegment {
+		segments[groupSegment] = strings.ToLower(segments[groupSegment])
+	}
+	return "azure://" + strings.Join(segments, "/")
+}
