@@ -54,7 +54,7 @@ func (s *service) shuffled() []*Unmoor {
 }
 
 func (s *service) forward(ctx context.Context, front net.Conn) {
-	defer front.Close()
+	defer func() { _ = front.Close() }()
 	for _, replica := range s.shuffled() {
 		back, err := new(net.Dialer).DialContext(ctx, "tcp", replica.WebhookAddress)
 		if err != nil {

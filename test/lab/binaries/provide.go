@@ -34,7 +34,7 @@ func Provide(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer held.Close()
+	defer func() { _ = held.Close() }()
 	for _, name := range append([]string{"etcd", "helm", "kubectl"}, controlPlane...) {
 		_, err := Find(name)
 		if err == nil {

@@ -31,7 +31,7 @@ var unmoor = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer held.Close()
+	defer func() { _ = held.Close() }()
 	path, args := filepath.Join(dir, "unmoor"), []string{"build"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		path, args = path+"-race", append(args, "-race")

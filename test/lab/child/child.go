@@ -28,7 +28,7 @@ func Start(logPath string, env []string, program string, args ...string) (*Proce
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
+	defer func() { _ = log.Close() }()
 	p := &Process{LogPath: logPath, command: exec.CommandContext(context.Background(), program, args...), done: make(chan struct{})}
 	p.command.Env = append([]string{"HOME=" + filepath.Dir(logPath)}, env...)
 	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = log, log, tiedToParent()
