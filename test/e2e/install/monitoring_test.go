@@ -123,7 +123,7 @@ func ask[T any](t *testing.T, server prometheus, path string) (T, error) {
 	if err != nil {
 		return reply.Data, err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil || reply.Error == "" {
 		return reply.Data, err
 	}
