@@ -41,6 +41,7 @@ func newRunCommand() *cobra.Command {
 		&viewPart{},
 		&certsPart{},
 		&repairsPart{},
+		&scalerPart{},
 	}
 	command := &cobra.Command{
 		Use:   "run",

@@ -146,7 +146,7 @@ func (l *Loop) confirmUnregistered(instance api.Instance, reason string) func(co
 		for _, node := range live.Nodes {
 			if why := decide.CouldBe(node, &instance); why != "" {
 				doubts = append(doubts, why)
-				if known[node.Name] == nil {
+				if seen := known[node.Name]; seen == nil || seen.Spec.ProviderID != node.Spec.ProviderID {
 					l.world.Cache.Resync(cluster.Nodes)
 				}
 			}

@@ -96,7 +96,7 @@ func (l *Loop) surveyNodes() {
 	maps.DeleteFunc(t.homes, func(name, _ string) bool { return l.view.Nodes[name] == nil })
 	for name, node := range l.view.Nodes {
 		if !listed[name] {
-			if t.homes[name] != "" {
+			if strings.HasPrefix(node.Spec.ProviderID, l.world.Provider+":") {
 				l.surveyNode(node, hasTaint(node, removalTaint) && l.removed(node))
 			}
 			// It may be a member that the last scan was too early for.

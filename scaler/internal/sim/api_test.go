@@ -59,6 +59,11 @@ func (s apiServer) SavePool(_ context.Context, pool *api.ScalingPool) error {
 	}
 	s.storeRecord(pool.DeepCopy())
 	pool.ResourceVersion = s.records[pool.Name].ResourceVersion
+	for _, instance := range pool.Status.Instances {
+		if instance.NodeName != "" {
+			s.machineOf[instance.NodeName].linked = true
+		}
+	}
 	s.haunt(pool)
 	return s.leg()
 }

@@ -42,10 +42,10 @@ type snapshot struct {
 }
 
 type machine struct {
-	id, zone string
-	state    api.InstanceState
-	dead     bool
-	launched time.Time
+	id, providerID, zone string
+	state                api.InstanceState
+	dead                 bool
+	launched             time.Time
 	// registersAt is zero for a machine that never does.
 	registersAt time.Time
 	node        string
@@ -53,11 +53,11 @@ type machine struct {
 	leavingSince, leavesAt time.Time
 	// removed is set once a call of the scaler's has terminated it.
 	removed bool
+	// linked is set once a record has named its Node.
+	linked bool
 	// ghostUntil keeps a removed machine listed as it was, far beyond any lag.
 	ghostUntil time.Time
 }
-
-func (m *machine) providerID() string { return "sim:///" + m.id }
 
 func (g *group) members() []*machine {
 	return slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m.state == api.InstanceTerminating })
@@ -100,6 +100,7 @@ func (w *world) emptiestZone(g *group) string {
 
 func (w *world) launch(g *group, zone string) {
 	m := &machine{id: w.name("m"), zone: zone, state: api.InstanceStarting, launched: w.now(), registersAt: w.now().Add(10*time.Second + w.within(30*time.Second))}
+	m.providerID = w.provider + ":///" + m.id
 	if g.spot && w.under(soldOut) {
 		w.note("no capacity", "%s", g.name)
 		g.failures, g.troubledAt = append(g.failures, cloud.Failure{ID: m.id, Time: w.now(), Err: cloud.ErrNoCapacity}), w.now()
@@ -167,7 +168,7 @@ func (w *world) remember(g *group) {
 		Template: api.NodeTemplate{Allocatable: allocatable}, Revision: "1", Failures: g.failures,
 	}
 	for _, m := range g.machines {
-		listed := cloud.Machine{ID: m.id, ProviderID: m.providerID(), Zone: m.zone, State: m.state, Dead: m.dead}
+		listed := cloud.Machine{ID: m.id, ProviderID: m.providerID, Zone: m.zone, State: m.state, Dead: m.dead}
 		if w.now().Before(m.ghostUntil) {
 			listed.State, listed.Dead = api.InstanceRunning, false
 		}

@@ -118,7 +118,7 @@ func (w *world) register(m *machine) {
 		Status: corev1.NodeStatus{Allocatable: allocatable},
 	}
 	w.setReady(m.node, corev1.ConditionTrue)
-	identify := func() { w.changeNode(m.node, func(node *corev1.Node) { node.Spec.ProviderID = m.providerID() }) }
+	identify := func() { w.changeNode(m.node, func(node *corev1.Node) { node.Spec.ProviderID = m.providerID }) }
 	if w.chance(0.06) {
 		w.note("no provider ID", "%s", m.node)
 		w.after(w.within(6*time.Minute), identify)

@@ -66,7 +66,7 @@ func (p provider) ConfirmDead(_ context.Context, providerID string) (bool, error
 		return false, err
 	}
 	for _, m := range p.machineOf {
-		if m.providerID() == providerID {
+		if m.providerID == providerID {
 			return m.dead, nil
 		}
 	}
@@ -197,7 +197,9 @@ func (p provider) checkRemoval(m *machine) {
 			p.violate("removed the busy node %s, which runs %s", m.node, pod.Name)
 		}
 	}
-	if volume := p.volumes[m.node]; volume != nil && m.state != api.InstanceTerminating {
+	// A Node that came and went without ever being seen with its provider ID leaves nothing to go by.
+	traceable := p.nodes[m.node] != nil || m.linked
+	if p.volumes[m.node] != nil && traceable && m.state != api.InstanceTerminating {
 		p.violate("removed %s, which holds a local volume", m.node)
 	}
 	if p.attachments[m.node] != nil && !m.dead {

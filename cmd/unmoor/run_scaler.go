@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/scaler"
+)
+
+// The values of --scaler.
+const (
+	scalerOff        = "off"
+	scalerCompanion  = "companion"
+	scalerStandalone = "standalone"
+)
+
+// scalerPart runs the scaler.
+type scalerPart struct {
+	cloudFlags
+	mode               string
+	terminationSeconds int32
+}
+
+func (s *scalerPart) addFlags(set *pflag.FlagSet) {
+	s.cloudFlags.addFlags(set)
+	o := &s.options
+	set.StringVar(&s.mode, "scaler", scalerOff, "off, companion (beside another autoscaler; only grows) or standalone (the only one)")
+	set.BoolVar(&o.DryRun, "scaler-dry-run", false, "Report what the scaler would do; change no pool or node. Repairs stay live")
+	set.BoolVar(&o.TaintOutOfService, "taint-out-of-service", false, "Taint a node out of service once the cloud confirms that its machine is terminated")
+	set.DurationVar(&o.CompanionDelay, "companion-delay", o.CompanionDelay, "How long a companion leaves an unschedulable pod to the other autoscaler")
+	set.DurationVar(&o.NewPodDelay, "new-pod-scale-up-delay", o.NewPodDelay, "No node is added for a pod younger than this")
+	set.DurationVar(&o.ScanInterval, "scan-interval", o.ScanInterval, "How often the cloud is read while anything is in motion. Pods never wait for it")
+	set.DurationVar(&o.ReadLag, "cloud-read-lag", o.ReadLag, "Longest that the cloud's reads are taken to trail its writes")
+	set.DurationVar(&o.InitialBackoff, "initial-node-group-backoff-duration", o.InitialBackoff, "How long a pool is passed over after its first failure")
+	set.DurationVar(&o.MaxBackoff, "max-node-group-backoff-duration", o.MaxBackoff, "Longest that a failing pool is passed over")
+
+	set.BoolVar(&o.ScaleDown, "scale-down-enabled", o.ScaleDown, "Let a standalone scaler remove unneeded nodes")
+	set.DurationVar(&o.UnneededTime, "scale-down-unneeded-time", o.UnneededTime, "How long a node must be unneeded before it is removed")
+	set.Float64Var(&o.UtilizationThreshold, "scale-down-utilization-threshold", o.UtilizationThreshold, "Share of requested resources below which a node may be drained")
+	set.IntVar(&o.MaxRemovals, "max-scale-down-parallelism", o.MaxRemovals, "Most nodes being removed at a time")
+	set.IntVar(&o.MaxDrains, "max-drain-parallelism", o.MaxDrains, "Most nodes with pods being removed at a time")
+	set.DurationVar(&o.DelayAfterTaint, "node-delete-delay-after-taint", o.DelayAfterTaint, "Time that the scheduler gets to see a node's taint before the node is checked")
+	set.DurationVar(&o.MaxEvictionTime, "max-pod-eviction-time", o.MaxEvictionTime, "How long a refused eviction is tried again")
+	set.Int32Var(&s.terminationSeconds, "max-graceful-termination-sec", int32(o.MaxTerminationTime.Seconds()), "Seconds that evicted pods get to stop before their node is kept")
+	set.BoolVar(&o.SkipLocalStorage, "skip-nodes-with-local-storage", o.SkipLocalStorage, "Keep nodes whose pods have hostPath or on-disk emptyDir volumes")
+	set.BoolVar(&o.SkipSystemPods, "skip-nodes-with-system-pods", o.SkipSystemPods, "Keep nodes with kube-system pods that have no PodDisruptionBudget")
+}
+
+func (s *scalerPart) validate(flags *runFlags) error {
+	o := &s.options
+	switch {
+	case s.mode != scalerOff && s.mode != scalerCompanion && s.mode != scalerStandalone:
+		return fmt.Errorf("--scaler=%s: want off, companion or standalone", s.mode)
+	case s.mode == scalerOff && o.TaintOutOfService:
+		return errors.New("--taint-out-of-service: want --scaler=companion or standalone too, since it asks the cloud")
+	case s.mode == scalerOff:
+		return nil
+	case o.Provider == "":
+		return fmt.Errorf("--scaler=%s: want --cloud-provider=aws or azure too", s.mode)
+	}
+	if err := s.cloudFlags.validate(); err != nil {
+		return err
+	}
+	o.Standalone, o.DryRun = s.mode == scalerStandalone, o.DryRun || flags.dryRun
+	o.MaxTerminationTime = time.Duration(s.terminationSeconds) * time.Second
+	flags.scope = cluster.ForScaling
+	return s.validateLimits()
+}
+
+func (s *scalerPart) validateLimits() error {
+	o := &s.options
+	for _, limit := range []struct {
+		flag         string
+		value, least time.Duration
+	}{
+		{"companion-delay", o.CompanionDelay, 0},
+		{"new-pod-scale-up-delay", o.NewPodDelay, 0},
+		{"scan-interval", o.ScanInterval, 100 * time.Millisecond},
+		{"cloud-read-lag", o.ReadLag, time.Second},
+		{"initial-node-group-backoff-duration", o.InitialBackoff, time.Second},
+		{"max-node-group-backoff-duration", o.MaxBackoff, o.InitialBackoff},
+		{"scale-down-unneeded-time", o.UnneededTime, 0},
+		{"node-delete-delay-after-taint", o.DelayAfterTaint, 0},
+		{"max-pod-eviction-time", o.MaxEvictionTime, 0},
+	} {
+		if limit.value < limit.least {
+			return fmt.Errorf("--%s=%s: want %s or more", limit.flag, limit.value, limit.least)
+		}
+	}
+	switch {
+	case !(o.UtilizationThreshold >= 0 && o.UtilizationThreshold <= 1):
+		return fmt.Errorf("--scale-down-utilization-threshold=%g: want 0 to 1", o.UtilizationThreshold)
+	case o.MaxRemovals < 1:
+		return fmt.Errorf("--max-scale-down-parallelism=%d: want 1 or more", o.MaxRemovals)
+	case o.MaxDrains < 0:
+		return fmt.Errorf("--max-drain-parallelism=%d: want 0 or more", o.MaxDrains)
+	case s.terminationSeconds < 0:
+		return fmt.Errorf("--max-graceful-termination-sec=%d: want 0 or more", s.terminationSeconds)
+	}
+	return nil
+}
+
+func (s *scalerPart) setup(p *process) error {
+	if s.mode == scalerOff {
+		return nil
+	}
+	s.options.Repairs = p.flags.policy
+	p.rights = append(p.rights, s.rights()...)
+	return scaler.Setup(p.manager, p.cache, p.recorder, s.options)
+}
+
+func (s *scalerPart) rights() []right {
+	o := &s.options
+	rights := []right{
+		{group: api.GroupVersion.Group, resource: "scalingpools", verbs: []string{"get", "create", "delete"}},
+		{group: api.GroupVersion.Group, resource: "scalingpools/status", verbs: []string{"update"}},
+	}
+	if !o.Standalone {
+		rights = append(rights, right{resource: "events", verbs: []string{"list"}})
+	}
+	if o.DryRun {
+		return rights
+	}
+	if o.Standalone || o.TaintOutOfService {
+		rights = append(rights, right{resource: "nodes", verbs: []string{"get", "patch"}})
+	}
+	if o.Standalone {
+		rights = append(rights, right{resource: "configmaps", namespace: "kube-system", name: "cluster-autoscaler-status", verbs: []string{"get"}})
+	}
+	if o.Standalone && o.ScaleDown {
+		rights = append(rights,
+			right{resource: "pods/eviction", verbs: []string{"create"}},
+			right{group: "policy", resource: "poddisruptionbudgets", verbs: []string{"list"}},
+		)
+	}
+	return rights
+}

@@ -1,0 +1,191 @@
+package ledger
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+)
+
+var (
+	start  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	timing = Timing{ReadLag: time.Minute, ProvisionTime: 15 * time.Minute, InitialBackoff: 5 * time.Minute, MaxBackoff: 30 * time.Minute}
+)
+
+func at(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
+
+func machine(id, zone string, state api.InstanceState) cloud.Machine {
+	return cloud.Machine{ID: id, ProviderID: "aws:///" + id, Zone: zone, State: state}
+}
+
+func running(id string) cloud.Machine { return machine(id, "a", api.InstanceRunning) }
+
+func read(desired int32, machines ...cloud.Machine) cloud.Pool {
+	return cloud.Pool{Name: "pool", Max: 10, Desired: desired, Machines: machines}
+}
+
+func (l *Ledger) see(seconds int, pool cloud.Pool) *Ledger {
+	l.Observe(pool, at(seconds), at(seconds))
+	return l
+}
+
+func fresh(pool cloud.Pool) *Ledger { return New(cloud.AWS, "pool", timing).see(0, pool) }
+
+func check[T any](t *testing.T, what string, got, want T, options ...cmp.Option) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, append(options, cmpopts.EquateEmpty())...); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestOrders(t *testing.T) {
+	failing := func(seconds int, pool cloud.Pool) cloud.Pool {
+		pool.Failures = []cloud.Failure{{ID: "f", Time: at(seconds), Err: cloud.ErrNoCapacity}}
+		return pool
+	}
+	both := []api.Order{{Count: 1, Zone: "a"}, {Count: 1, Zone: "b"}}
+	for name, c := range map[string]struct {
+		seconds  int
+		read     cloud.Pool
+		orders   []api.Order
+		unfilled int32
+		behind   bool
+		backoff  string
+	}{
+		"a lagging read keeps them":           {seconds: 30, read: read(0), orders: both, behind: true},
+		"a settled read without them":         {seconds: 60, read: read(0)},
+		"a machine fills its own zone's":      {seconds: 5, read: read(2, machine("1", "b", api.InstanceStarting)), orders: both[:1]},
+		"a machine elsewhere uses the oldest": {seconds: 5, read: read(2, machine("1", "c", api.InstanceStarting)), orders: both[1:]},
+		"someone else's growth is covered":    {seconds: 5, read: read(3), orders: append(both[:2:2], api.Order{Count: 1, Foreign: true})},
+		"a failure ends them":                 {seconds: 5, read: failing(3, read(2)), unfilled: 2, backoff: NoCapacity},
+		"an old failure does not":             {seconds: 5, read: failing(-600, read(2)), orders: both},
+		"a failed machine ends them":          {seconds: 5, read: read(2, machine("1", "a", api.InstanceFailed)), unfilled: 1, backoff: MachineFailed},
+		"the provision time ends them":        {seconds: 900, read: read(2), unfilled: 2, backoff: TimedOut},
+		"an unread pool changes nothing":      {seconds: 5, read: cloud.Pool{Skipped: "throttled", Unread: true}, orders: both, behind: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := fresh(read(0))
+			l.Order(both, 2, at(0))
+			l.see(c.seconds, c.read)
+			check(t, "orders", l.Orders, c.orders, cmpopts.IgnoreTypes(metav1.Time{}))
+			check(t, "unfilled", l.Unfilled, c.unfilled)
+			check(t, "behind", l.Behind(), c.behind)
+			check(t, "usable", l.Usable(), true)
+			var backoff string
+			if l.BackedOff(at(c.seconds)) {
+				backoff = l.Backoff.Reason
+			}
+			check(t, "backoff", backoff, c.backoff)
+		})
+	}
+}
+
+func TestAPlaceHeldByATerminatingMachineIsSoonNotCapacity(t *testing.T) {
+	held := read(1, machine("1", "a", api.InstanceTerminating))
+	l := fresh(held).see(60, held)
+	check(t, "orders", l.Orders, nil)
+	check(t, "backoff", l.Backoff, nil)
+	l.Refuse(Quota, "", at(60))
+	check(t, "reusable", l.Reusable(), 0)
+}
+
+func TestBackoffDoublesUpToItsLimitAndIsForgotten(t *testing.T) {
+	l, now := fresh(read(0)), start
+	for _, minutes := range []time.Duration{5, 10, 20, 30, 30} {
+		l.Fail(Quota, "", now)
+		l.Fail(Quota, "", now.Add(time.Second))
+		check(t, "pause", l.Backoff.Until.Sub(now), minutes*time.Minute)
+		now = l.Backoff.Until.Time
+	}
+	check(t, "backoff", l.see(6*3600, read(0)).Backoff, nil)
+}
+
+func TestAMachineThatNeverRegistersBacksItsPoolOffOnce(t *testing.T) {
+	l := fresh(read(1, running("1")))
+	l.NoteOverdue(nil, at(899))
+	check(t, "backoff", l.Backoff, nil)
+	l.NoteOverdue(nil, at(900))
+	l.NoteOverdue(nil, at(2000))
+	check(t, "failures", l.Backoff.Failures, 1)
+}
+
+func TestRemovals(t *testing.T) {
+	there := read(1, running("1"))
+	for name, c := range map[string]struct {
+		outcome   api.RemovalOutcome
+		seconds   int
+		read      cloud.Pool
+		want      api.RemovalOutcome
+		removable bool
+	}{
+		"success is final":             {api.RemovalAccepted, 7200, there, api.RemovalAccepted, false},
+		"unknown waits for reads":      {api.RemovalUnknown, 59, there, api.RemovalUnknown, false},
+		"unknown and still there":      {api.RemovalUnknown, 60, there, api.RemovalNoEffect, true},
+		"unknown and terminating":      {api.RemovalUnknown, 60, read(0, machine("1", "a", api.InstanceTerminating)), api.RemovalAccepted, false},
+		"a refusal is not tried again": {api.RemovalNoEffect, 59, there, api.RemovalNoEffect, false},
+		"until reads have settled":     {api.RemovalNoEffect, 60, there, api.RemovalNoEffect, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := fresh(there)
+			l.Intend("1", Unregistered, at(0))
+			l.Conclude("1", c.outcome, "", at(0))
+			l.see(c.seconds, c.read)
+			check(t, "outcome", l.Removal("1").Outcome, c.want)
+			check(t, "removable", l.Removable("1", at(c.seconds)), c.removable)
+		})
+	}
+}
+
+func TestAnotherWritersCallsWaitForReadsToSettleAgain(t *testing.T) {
+	there := read(1, running("1"))
+	theirs := fresh(there)
+	theirs.Intend("1", Unneeded, at(0))
+	theirs.Order([]api.Order{{Count: 2}}, 2, at(0))
+	merged := fresh(there)
+	merged.Merge(&theirs.ScalingPoolStatus, at(600))
+	for _, l := range []*Ledger{merged, Resume(theirs.Object(), timing, at(600))} {
+		l.see(630, there)
+		check(t, "removable", l.Removable("1", at(630)), false)
+		check(t, "behind", l.Behind(), true)
+	}
+}
+
+func TestTheSameReadChangesNothing(t *testing.T) {
+	l := fresh(read(2, running("1"), running("2")))
+	stored := *l.ScalingPoolStatus.DeepCopy()
+	check(t, "equal after a reordered read", l.see(10, read(2, running("2"), running("1"))).Equal(stored), true)
+	check(t, "equal after a change", l.see(20, read(1, running("2"))).Equal(stored), false)
+}
+
+func TestObjectNamesAreValidAndDistinct(t *testing.T) {
+	taken := map[string]bool{}
+	for _, pool := range []string{"eks-spot", "EKS-spot", "eks_spot", "___", strings.Repeat("Long name ", 25)} {
+		name := ObjectName(pool)
+		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 || taken[name] {
+			t.Errorf("ObjectName(%q) = %q, which is taken or invalid: %v", pool, name, problems)
+		}
+		taken[name] = true
+		check(t, "pool name", New(cloud.AWS, pool, timing).Object().PoolName(), pool)
+	}
+}
+
+func TestAStoredRecordOpensWhole(t *testing.T) {
+	stored, err := os.ReadFile("testdata/scalingpool.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var record api.ScalingPool
+	if err := yaml.UnmarshalStrict(stored, &record); err != nil {
+		t.Fatal(err)
+	}
+	check(t, "resumed", Resume(&record, timing, record.Status.Resize.Time.Time).ScalingPoolStatus, record.Status)
+}

@@ -1,0 +1,90 @@
+// Package scaler grows the pools that can run pending pods and, as their only autoscaler, removes
+// the machines that they do not need.
+package scaler
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/scaler/internal/aws"
+	"unmoor.io/unmoor/scaler/internal/azure"
+	"unmoor.io/unmoor/scaler/internal/cloud"
+	"unmoor.io/unmoor/scaler/internal/kube"
+	"unmoor.io/unmoor/scaler/internal/loop"
+)
+
+// Options say which pools to scale, and how. Start from DefaultOptions.
+type Options struct {
+	// Provider, AutoDiscovery and Nodes take the values of --cloud-provider,
+	// --node-group-auto-discovery and --nodes.
+	Provider      string
+	AutoDiscovery []string
+	Nodes         []string
+
+	loop.Settings
+}
+
+// DefaultOptions are those of a companion that has yet to be given pools.
+func DefaultOptions() Options {
+	return Options{Settings: loop.DefaultSettings()}
+}
+
+// CheckPools reports what is wrong with the choice of pools. It contacts nothing.
+func (o *Options) CheckPools() error {
+	_, err := cloud.ParseDiscovery(o.Provider, o.AutoDiscovery, o.Nodes)
+	return err
+}
+
+func (o *Options) connect(ctx context.Context) (cloud.Provider, error) {
+	discovery, err := cloud.ParseDiscovery(o.Provider, o.AutoDiscovery, o.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	if o.Provider == cloud.Azure {
+		return azure.New(ctx, discovery)
+	}
+	return aws.New(ctx, discovery)
+}
+
+// Setup adds the scaler to the manager. It runs on the leader only, and needs a cache made for scaling.
+func Setup(mgr manager.Manager, cache *cluster.Cache, recorder *events.Recorder, options Options) error {
+	provider, err := options.connect(context.Background())
+	if err != nil {
+		return err
+	}
+	for _, collector := range loop.Collectors() {
+		if err := metrics.Registry.Register(collector); err != nil {
+			return fmt.Errorf("register the scaler's metrics: %w", err)
+		}
+	}
+	world := loop.World{
+		Cache: cache, API: kube.Client{Uncached: mgr.GetClient()}, Cloud: provider, Provider: options.Provider,
+		Clock: clock.RealClock{}, Events: recorder, Log: mgr.GetLogger().WithName("scaler"),
+	}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		loop.New(world, options.Settings).Run(ctx, cache)
+		return nil
+	}))
+}
+
+// ReadPools returns the pools as a scaler that started now would see them. It changes nothing, and
+// takes what a running scaler has recorded from the view's ScalingPools.
+func ReadPools(ctx context.Context, options Options, view *cluster.View) ([]*api.ScalingPool, error) {
+	provider, err := options.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reads, err := provider.Pools(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the pools: %w", err)
+	}
+	return loop.Describe(options.Provider, reads, view, options.Settings, time.Now()), nil
+}
