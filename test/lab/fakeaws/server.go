@@ -73,6 +73,8 @@ func (*Cloud) CSIZoneKey() string { return csiZoneKey }
 func (c *Cloud) Env() []string {
 	return []string{
 		"AWS_ENDPOINT_URL=" + c.server.URL,
+		// The SDK makes its STS client before it has read the general endpoint.
+		"AWS_ENDPOINT_URL_STS=" + c.server.URL,
 		"AWS_REGION=" + region,
 		"AWS_ACCESS_KEY_ID=" + StaticKey,
 		"AWS_SECRET_ACCESS_KEY=fake",
