@@ -19,18 +19,16 @@ var foreignFlags = []struct{ names, advice string }{
 	{"cluster-name", "name the cluster's tag in --node-group-auto-discovery"},
 	{"logtostderr alsologtostderr stderrthreshold logging-format vmodule log-*", "logs go to standard error; use --log-format and --v"},
 	{"leader-elect-*", "use --leader-elect; the lease's timing is fixed, because cloud deadlines depend on it"},
-	{"scan-interval frequent-loops-enabled", "drop it; Unmoor wakes on events"},
+	{"frequent-loops-enabled", "drop it; Unmoor wakes on events"},
 	{"expander estimator grpc-expander-*", "drop it; Unmoor picks the least waste, after the priority ConfigMap if there is one"},
 	{"balance-similar-node-groups balancing-* *-difference-ratio", "give the pods topology spread constraints; Unmoor plans them across pools"},
-	{"scale-down-enabled", "use --scaler=standalone to remove machines, or --scaler=companion never to"},
 	{"scale-down-delay-* scale-down-unready-*", "use --scale-down-unneeded-time"},
-	{"max-drain-parallelism max-empty-bulk-delete", "use --max-scale-down-parallelism"},
+	{"max-empty-bulk-delete", "use --max-scale-down-parallelism"},
 	{"skip-nodes-with-* min-replica-count blocking-system-pod-distruption-timeout",
 		"annotate the pods with cluster-autoscaler.kubernetes.io/safe-to-evict, or give them a PodDisruptionBudget"},
 	{"ignore-taint startup-taint-prefix status-taint", "use --startup-taint"},
 	{"cores-total memory-total gpu-total max-nodes-per-scaleup", "use --max-nodes-total and the pools' maximums"},
 	{"max-node-startup-time", "use --max-node-provision-time"},
-	{"new-pod-scale-up-delay", "use --scaler=companion with --companion-delay"},
 	{"write-status-configmap status-config-map-name", "drop it; see `kubectl get scalingpools`"},
 	{"debugging-snapshot-enabled", "run `unmoor snapshot`"},
 	{"max-inactivity max-failing-time max-startup-time", "drop it; alert on unmoor_view_fresh"},
@@ -39,8 +37,8 @@ var foreignFlags = []struct{ names, advice string }{
 	{"*-provisioning-requests provisioning-request-* check-capacity-* capacity-* enable-* pod-injection-limit async-node-groups " +
 		"enforce-node-group-min-size gce-* regional bulk-mig-* clusterapi-* *-scheduler-names drain-priority-config " +
 		"daemonset-eviction-* scale-from-unschedulable", "Unmoor has no such feature; keep Cluster Autoscaler and use --scaler=companion if you need it"},
-	{"scale-down-* node-deletion-* node-delete-* dynamic-node-delete-* max-bulk-soft-taint-* max-graceful-termination-sec max-pod-eviction-time " +
-		"ignore-*-utilization unremovable-node-recheck-timeout *-total-unready-* *node-group-backoff-* *binpacking-* *-parallelism " +
+	{"scale-down-* node-deletion-* dynamic-node-delete-* max-bulk-soft-taint-* " +
+		"ignore-*-utilization unremovable-node-recheck-timeout *-total-unready-* node-group-backoff-* *binpacking-* *-parallelism " +
 		"aws-use-static-instance-list node-info-cache-expire-time record-duplicated-events *-tracker-enabled *-tracking-enabled scaleup-simulation-*",
 		"drop it; this is not tunable (docs/scaling.md)"},
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -31,10 +30,11 @@ const (
 )
 
 func newProcess(ctx context.Context, flags *runFlags) (*process, error) {
-	config, err := flags.restConfig()
+	config, err := (&kubectlFlags{kubeconfig: flags.kubeconfig}).restConfig()
 	if err != nil {
 		return nil, err
 	}
+	config.QPS, config.Burst = flags.qps, flags.burst
 	p := &process{ctx: ctx, flags: flags}
 	var uncached client.WithWatch
 	p.manager, err = manager.New(config, manager.Options{
@@ -69,21 +69,6 @@ func newProcess(ctx context.Context, flags *runFlags) (*process, error) {
 		return nil, err
 	}
 	return p, p.manager.AddHealthzCheck("alive", healthz.Ping)
-}
-
-func (f *runFlags) restConfig() (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errNoCluster
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig: %w", err)
-	}
-	config.QPS, config.Burst = f.qps, f.burst
-	config.UserAgent = "unmoor/" + buildVersion()
-	return config, nil
 }
 
 func (f *runFlags) metricsOptions() metricsserver.Options {

@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/yaml"
+
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // WriteYAML writes the snapshot as kubectl writes a List. The kind follows the items, so a file
@@ -26,7 +28,10 @@ func (s *Snapshot) WriteYAML(out io.Writer) error {
 	buffered := bufio.NewWriter(out)
 	_, _ = buffered.WriteString("apiVersion: v1\nitems:\n")
 	for _, item := range items {
-		encoded, err := yaml.Marshal([]client.Object{item})
+		encoded, err := json.Marshal([]client.Object{item})
+		if err == nil {
+			encoded, err = yaml.JSONToYAML(terminal.JSON(encoded))
+		}
 		if err != nil {
 			return fmt.Errorf("encode %s: %w", item.GetName(), err)
 		}
@@ -48,7 +53,7 @@ func (s *Snapshot) WriteJSON(out io.Writer) error {
 			return fmt.Errorf("encode %s: %w", item.GetName(), err)
 		}
 	}
-	_, err = fmt.Fprintf(out, "{\"apiVersion\":\"v1\",\"kind\":\"List\",\"takenAt\":%q,\"items\":[\n%s\n]}\n", s.takenAt(), bytes.Join(lines, []byte(",\n")))
+	_, err = fmt.Fprintf(out, "{\"apiVersion\":\"v1\",\"kind\":\"List\",\"takenAt\":%q,\"items\":[\n%s\n]}\n", s.takenAt(), terminal.JSON(bytes.Join(lines, []byte(",\n"))))
 	return err
 }
 

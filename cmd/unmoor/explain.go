@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/explain"
+	"unmoor.io/unmoor/internal/snapshot"
+	"unmoor.io/unmoor/scaler"
+)
+
+type explainFlags struct {
+	files         []string
+	output        string
+	namespace     string
+	allNamespaces bool
+	kubectl       kubectlFlags
+	pools         cloudFlags
+}
+
+func newExplainCommand() *cobra.Command {
+	flags := &explainFlags{}
+	command := &cobra.Command{
+		Use:   "explain [POD]",
+		Short: "Say why pods have no node, and what Unmoor will do about it",
+		Long:  "Say why pods have no node, and what Unmoor will do about it. It changes nothing and needs nothing installed.",
+		Example: `  unmoor explain
+  unmoor explain db-0 -n shop
+  unmoor snapshot > cluster.yaml && unmoor explain -f cluster.yaml -o json`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: flags.run,
+	}
+	set := command.Flags()
+	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read this snapshot, not the cluster; - is standard input. Can be repeated")
+	set.StringVarP(&flags.output, "output", "o", "text", "text or json")
+	set.StringVarP(&flags.namespace, "namespace", "n", "", "Show only this namespace")
+	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Show every namespace, which is also the default")
+	flags.pools.addFlags(set)
+	flags.kubectl.addFlags(set)
+	return command
+}
+
+func (f *explainFlags) run(command *cobra.Command, pod []string) error {
+	if f.output != "text" && f.output != "json" {
+		return fmt.Errorf("--output=%s: want text or json", f.output)
+	}
+	if err := f.pools.validate(); err != nil {
+		return err
+	}
+	if f.allNamespaces {
+		f.namespace = ""
+	}
+	state, err := f.read(command.Context(), command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	printWarnings(command.ErrOrStderr(), state.Warnings)
+	view := state.View()
+	if err := f.readPools(command.Context(), view); err != nil {
+		return err
+	}
+
+	answer := explain.Decide(view, f.pools.options.Plan, state.Time)
+	printWarnings(command.ErrOrStderr(), answer.Warnings)
+	if len(pod) > 0 {
+		subject, err := explain.FindPod(view, f.namespace, pod[0])
+		if err != nil {
+			return err
+		}
+		answer = answer.ForPod(subject)
+	} else if f.namespace != "" {
+		answer = answer.ForNamespace(f.namespace)
+	}
+	if f.output == "json" {
+		return answer.WriteJSON(command.OutOrStdout())
+	}
+	return answer.WriteText(command.OutOrStdout())
+}
+
+func (f *explainFlags) read(ctx context.Context, stdin io.Reader) (*snapshot.Snapshot, error) {
+	if len(f.files) > 0 {
+		return snapshot.ReadFiles(f.files, stdin)
+	}
+	return f.kubectl.capture(ctx)
+}
+
+// readPools replaces the view's pools with the cloud's, if a cloud was named.
+func (f *explainFlags) readPools(ctx context.Context, view *cluster.View) error {
+	if f.pools.options.Provider == "" {
+		return nil
+	}
+	pools, err := scaler.ReadPools(ctx, f.pools.options, view)
+	if err != nil {
+		return err
+	}
+	view.Pools = map[string]*api.ScalingPool{}
+	for _, pool := range pools {
+		view.Pools[pool.Name] = pool
+	}
+	return nil
+}
