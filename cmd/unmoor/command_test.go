@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+const cases = "../../test/cases/testdata/"
+
+func execute(stdin string, args ...string) (stdout, stderr string, err error) {
+	var out, errOut bytes.Buffer
+	command := newRootCommand("unmoor")
+	command.SetArgs(args)
+	command.SetIn(strings.NewReader(stdin))
+	command.SetOut(&out)
+	command.SetErr(&errOut)
+	err = command.Execute()
+	return out.String(), errOut.String(), err
+}
+
+func readFile(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
+	for args, want := range map[string]string{
+		"run --bogus":                       "unknown flag: --bogus",
+		"run --node-gone-grace=soon":        "--node-gone-grace",
+		"run --node-gone-grace=-1s":         "--node-gone-grace=-1s: want",
+		"run --namespace=Not_Valid":         "--namespace=Not_Valid",
+		"run --metrics-bind-address=8080":   "--metrics-bind-address=8080: want",
+		"run --webhook-bind-address=:70000": "--webhook-bind-address=:70000: want",
+		"run --scaler=on":                   "--scaler=on: want",
+		"run --scaler=standalone":           "--cloud-provider",
+		"run --certs=vault":                 "--certs=vault",
+		"run --address=:8085":               "use --metrics-bind-address",
+		"run --expander=priority":           "priority ConfigMap",
+		"run --scale-down-delay-after-add":  "use --scale-down-unneeded-time",
+		"run --cores-total=0:10":            "use --max-nodes-total",
+		"run":                               "--kubeconfig: stat /nonexistent",
+		"explain -o wide":                   "--output=wide: want text or json",
+		"explain -f /nonexistent.yaml":      "/nonexistent.yaml: no such file",
+		"snapshot -o text":                  "--output=text: want yaml or json",
+
+		"run --scaler=companion --cloud-provider=gce":                "--cloud-provider=gce",
+		"run --scaler=companion --cloud-provider=aws --nodes=5:1:xs": "--nodes=5:1:xs",
+	} {
+		// The kubeconfig keeps a check that lets its flag through from reaching any cluster.
+		_, _, err := execute("", append(strings.Fields(args), "--kubeconfig=/nonexistent")...)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s: got %v, want one line with %q", args, err, want)
+		}
+	}
+}
+
+func TestAdviceNamesOnlyFlagsThatExist(t *testing.T) {
+	flags := newRunCommand().Flags()
+	for _, foreign := range foreignFlags {
+		for _, match := range regexp.MustCompile(`--([a-z-]+)`).FindAllStringSubmatch(foreign.advice, -1) {
+			if flags.Lookup(match[1]) == nil {
+				t.Errorf("the advice for %s names --%s", foreign.names, match[1])
+			}
+		}
+	}
+}
+
+func TestTheReferenceListsEveryFlagOfRunWithItsDefault(t *testing.T) {
+	documented := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)` \\| (?:`(.*?)` )?\\|").FindAllStringSubmatch(readFile(t, "../../docs/reference.md"), -1) {
+		documented[row[1]] = row[2]
+	}
+	newRunCommand().Flags().VisitAll(func(flag *pflag.Flag) {
+		if got, listed := documented[flag.Name]; !listed || got != strings.Trim(flag.DefValue, "[]") {
+			t.Errorf("--%s has the default %q; the reference says %q (listed: %t)", flag.Name, flag.DefValue, got, listed)
+		}
+		delete(documented, flag.Name)
+	})
+	for name := range documented {
+		t.Errorf("the reference lists --%s, which does not exist", name)
+	}
+}

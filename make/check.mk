@@ -1,0 +1,28 @@
+GOLANGCI_LINT_VERSION := 2.12.2
+# PACKAGES narrows `make test` and `make lint`, as in PACKAGES=./internal/plan.
+PACKAGES ?= ./...
+
+.PHONY: test lint drift verify fuzz
+
+# The go command cannot see the binaries that tests start, so results are never cached. Most
+# end-to-end tests wait more than they compute, so many run at once.
+test: lab ## Run the unit and end-to-end tests with the race detector
+	CGO_ENABLED=1 go test -race -count=1 -p 2 -parallel 16 -timeout 30m $(PACKAGES)
+
+lint: ## Run go vet and golangci-lint
+	go vet $(PACKAGES)
+	cd test/controlplane && test -z "$$(gofmt -l .)"
+	$(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)) run $(PACKAGES)
+
+GENERATED := internal/api/zz_generated.deepcopy.go $(CRDS)/*.yaml
+
+# A test in manifests/ does the same for the files that come from the chart.
+drift: ## Fail if the generated code, the CRDs or go.mod are out of date
+	@before=$$(cksum $(GENERATED)) && $(MAKE) --no-print-directory generate && \
+		{ test "$$before" = "$$(cksum $(GENERATED))" || { echo 'Generated files were out of date; commit the new ones.' >&2; exit 1; }; }
+	go mod tidy -diff
+
+verify: lint drift test ## Run every check that CI runs
+
+fuzz: ## Fuzz the snapshot reader for FUZZTIME (1m)
+	go test ./internal/snapshot -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
