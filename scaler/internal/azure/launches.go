@@ -123,7 +123,7 @@ func (l *launches) takeDue() []*operation {
 func (o *operation) poll(ctx context.Context) (cause fault, done bool) {
 	age := time.Since(o.started)
 	wait := min(max(age/4, shortestPoll), longestPoll)
-	reply, err := o.poller.Poll(ctx)
+	reply, err := o.poller.Poll(ctx) //nolint:bodyclose // The poller has read and closed it.
 	if err != nil {
 		err = translate(err)
 		log.FromContext(ctx).Error(err, "Cannot tell whether a scale-up has failed")
