@@ -46,8 +46,8 @@ func (l *Loop) headroom() int32 {
 	return max(0, headroom)
 }
 
-// grow starts the pool's part of the plan. It returns how much of the headroom that takes.
-func (l *Loop) grow(p *pool, headroom int32) (surplus int32) {
+// grow starts the pool's part of the plan. It returns how many machines it orders beyond the plan's.
+func (l *Loop) grow(p *pool) (surplus int32) {
 	if p.growing || p.Behind() || !l.due(p.growAfter) {
 		return 0
 	}
@@ -58,7 +58,7 @@ func (l *Loop) grow(p *pool, headroom int32) (surplus int32) {
 			wanted += up.Ready
 		}
 	}
-	growth := decide.Grow(p.Ledger, want, wanted+headroom)
+	growth := decide.Grow(p.Ledger, want, wanted+l.headroom())
 	pods := l.podsServedBy(p, growth)
 	switch {
 	case len(growth.Orders) == 0:

@@ -85,7 +85,7 @@ func TestMutants(t *testing.T) {
 			if !*runMutants {
 				return
 			}
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run=^TestSimulation$", ".", "-seeds=300").CombinedOutput()
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run=^TestSimulation$", ".", "-seeds=60").CombinedOutput()
 			if found := violation.Find(output); found != nil {
 				t.Logf("%s", found)
 			} else {

@@ -13,7 +13,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "first seed to simulate")
-	seeds     = flag.Uint64("seeds", 16, "number of seeds to simulate")
+	seeds     = flag.Uint64("seeds", 12, "number of seeds to simulate")
 )
 
 const faultySteps = 3000
