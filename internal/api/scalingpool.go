@@ -130,7 +130,7 @@ type Resize struct {
 // Removal is the latest attempt to terminate one machine.
 type Removal struct {
 	// ID is the machine's Instance.ID.
-	ID string `json:"id"`
+	ID         string `json:"id"`
 	ProviderID string `json:"providerID"`
 	// Reason is Unneeded, Unregistered or Failed.
 	Reason   string         `json:"reason"`

@@ -91,7 +91,9 @@ func TestOrders(t *testing.T) {
 
 func TestAPlaceHeldByATerminatingMachineIsSoonNotCapacity(t *testing.T) {
 	held := read(1, machine("1", "a", api.InstanceTerminating))
-	l := fresh(held).see(60, held)
+	l := fresh(held)
+	l.Order([]api.Order{{Count: 1}}, 1, at(0))
+	l.see(60, read(2, held.Machines[0], running("2")))
 	check(t, "orders", l.Orders, nil)
 	check(t, "backoff", l.Backoff, nil)
 	l.Refuse(Quota, "", at(60))

@@ -38,11 +38,15 @@ func (l *Ledger) Behind() bool {
 // rest were Unfilled. The result takes the booking back.
 func (l *Ledger) Order(orders []api.Order, add int32, now time.Time) (undo func()) {
 	before := l.ScalingPoolStatus
-	l.Orders = slices.Clone(l.Orders)
+	// Unmoor's own orders stay ahead, so that machines fill them first and a foreign one that is never
+	// answered lapses.
+	foreign := slices.DeleteFunc(slices.Clone(l.Orders), func(order api.Order) bool { return !order.Foreign })
+	l.Orders = slices.DeleteFunc(slices.Clone(l.Orders), func(order api.Order) bool { return order.Foreign })
 	for _, order := range orders {
 		order.Time = metav1.NewTime(now)
 		l.Orders = append(l.Orders, order)
 	}
+	l.Orders = append(l.Orders, foreign...)
 	l.Unfilled = max(0, l.Unfilled-max(0, ordered(orders)-add))
 	if add > 0 {
 		l.Desired += add
@@ -112,7 +116,7 @@ func (l *Ledger) balanceOrders(arrived []api.Instance, now time.Time) {
 }
 
 func (l *Ledger) fill(zone string) bool {
-	i := slices.IndexFunc(l.Orders, func(order api.Order) bool { return order.Zone == zone && order.Count > 0 })
+	i := slices.IndexFunc(l.Orders, func(order api.Order) bool { return order.Zone == zone && order.Count > 0 && !order.Foreign })
 	if i >= 0 {
 		l.Orders[i].Count--
 	}

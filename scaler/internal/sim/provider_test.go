@@ -25,6 +25,13 @@ func (p provider) send(crashChance float64) error {
 	return nil
 }
 
+func (p provider) linger() {
+	if during := p.onWrite; during != nil {
+		p.onWrite = nil
+		during()
+	}
+}
+
 func (p provider) reply() error {
 	if err := p.travel(crashAtWrite); err != nil {
 		return err
@@ -76,6 +83,7 @@ func (p provider) ConfirmDead(_ context.Context, providerID string) (bool, error
 func (p provider) Grow(_ context.Context, pool cloud.Pool, growth cloud.Growth) error {
 	g, size := p.group(pool.Name), pool.Desired+growth.Add
 	p.checkFresh("grew a pool")
+	p.linger()
 	if err := p.send(crashAtWrite); err != nil {
 		g.troubledAt = p.now()
 		return err
@@ -141,6 +149,7 @@ func (p provider) coming() (coming int32) {
 func (p provider) Remove(_ context.Context, pool cloud.Pool, target cloud.Machine) error {
 	g := p.group(pool.Name)
 	p.checkFresh("removed a machine")
+	p.linger()
 	if err := p.send(crashAtWrite); err != nil {
 		return err
 	}

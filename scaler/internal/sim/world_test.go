@@ -46,6 +46,8 @@ type world struct {
 	restartAt time.Time
 	// depth counts the tasks that are in the middle of a call.
 	depth int
+	// onWrite, if set, runs while a cloud write is on its way.
+	onWrite func()
 
 	trace     []string
 	seen      map[string]int

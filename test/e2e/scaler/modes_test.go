@@ -1,0 +1,104 @@
+package scaler_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+func TestACompanionBuysOnlyForPodsWithVolumesThatNoOtherHasTakenOn(t *testing.T) {
+	lab.Must(t, shared.Install(t.Context(), chartValues("companion")...))
+	t.Cleanup(func() { lab.Must(t, shared.Install(context.Background(), chartValues("standalone")...)) })
+	onBothClouds(t, func(b *bed) {
+		class := map[string]string{"aws": csi.ClassEBS, "azure": csi.ClassAzureZRS}[b.cloud.Name()]
+		pool := b.addPool("shared", fakecloud.Pool{Zones: []string{b.cloud.Zone(1)}})
+		b.addPool("idle", fakecloud.Pool{Desired: 1})
+		b.addPool("theirs", fakecloud.Pool{Zones: []string{b.cloud.Zone(1)}})
+		withVolume := func(group, name string) *corev1.Pod {
+			pod := b.pod(group, name, objects.Mounting(name))
+			shared.Create(b, objects.Claim(b.namespace, name, class), pod)
+			return pod
+		}
+		for reason, component := range map[string]string{"TriggeredScaleUp": "cluster-autoscaler", "Nominated": "karpenter"} {
+			pod := withVolume("theirs", component)
+			shared.Create(b, &corev1.Event{
+				ObjectMeta:     metav1.ObjectMeta{Namespace: b.namespace, Name: component},
+				InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: b.namespace, Name: pod.Name, UID: pod.UID},
+				Reason:         reason, Source: corev1.EventSource{Component: component}, LastTimestamp: metav1.Now(),
+			})
+		}
+		stateless := b.pod("theirs", "stateless")
+		shared.Create(b, stateless)
+		const delay = 4 * time.Second
+		b.run("--scaler=companion", "--companion-delay="+delay.String(), "--scale-down-unneeded-time=0s")
+		stuck := withVolume("shared", "stuck")
+
+		b.awaitRunning(stuck)
+		b.awaitEvent(stateless, "NotTriggerScaleUp", "left to the other autoscaler")
+		calls := b.cloud.Calls(fakecloud.Grow, fakecloud.Remove)
+		lab.Must(b, expect("writes to the cloud", len(calls), 1))
+		b.check(expect("the pool that grew", calls[0].Pool, pool))
+		b.check(expect("the delay was kept", calls[0].Time.Sub(stuck.CreationTimestamp.Time) >= delay, true))
+	})
+}
+
+func TestTheScalerCanBeInDryRunWhileRepairsAreLive(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		b.addPool("empty", fakecloud.Pool{})
+		idle := b.awaitNodes(b.addPool("idle", fakecloud.Pool{Desired: 1}))[0]
+		pod, claim := b.pod("empty", "app"), objects.ClaimOn(b.namespace, "data", csi.ClassEBS, "gone")
+		shared.Create(b, pod, claim)
+		b.run("--scaler-dry-run", "--scale-down-unneeded-time=0s", "--node-gone-grace=0s")
+
+		b.awaitEvent(pod, "NotTriggerScaleUp", "Dry run")
+		b.awaitEvent(named(idle.NodeName), "ScaleDown", "Dry run")
+		lab.Eventually(b, "the claim is repaired", func() error {
+			fresh := objects.Claim(b.namespace, claim.Name, "")
+			if err := shared.Refresh(b.Context(), fresh); err != nil {
+				return err
+			}
+			return expect("selected node", fresh.Annotations[objects.SelectedNode], "")
+		})
+		lab.Consistently(b, 2*time.Second, "the cloud is left alone", b.noCalls(fakecloud.Grow, fakecloud.Remove))
+		b.check(b.tainted(idle.NodeName, removalTaint, false)())
+	})
+}
+
+func TestStandaloneRefusesAPoolThatClusterAutoscalerOwns(t *testing.T) {
+	// There is one status ConfigMap, so the clouds take turns.
+	turn := make(chan struct{}, 1)
+	onBothClouds(t, func(b *bed) {
+		turn <- struct{}{}
+		defer func() { <-turn }()
+		pool := b.addPool("owned", fakecloud.Pool{})
+		status := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cluster-autoscaler-status", Annotations: map[string]string{
+				"cluster-autoscaler.kubernetes.io/last-updated": time.Now().UTC().Format("2006-01-02 15:04:05.999999999 -0700 MST"),
+			}},
+			Data: map[string]string{"status": "autoscalerStatus: Running\nnodeGroups:\n- name: " + pool + "\n"},
+		}
+		pod := b.pod("owned", "app")
+		shared.Create(b, status, pod)
+		b.run()
+
+		lab.Eventually(b, "the pool is skipped", func() error {
+			status, err := b.status(pool)
+			if err != nil {
+				return err
+			}
+			return expect("the reason names Cluster Autoscaler", strings.Contains(status.Skipped, "Cluster Autoscaler"), true)
+		})
+		lab.Consistently(b, 2*time.Second, "the pool is left alone", b.noCalls(fakecloud.Grow))
+		lab.Must(b, shared.Client.Delete(b.Context(), status))
+		b.awaitRunning(pod)
+	})
+}

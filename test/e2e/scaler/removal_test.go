@@ -1,0 +1,150 @@
+package scaler_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+// deploy runs a one-pod Deployment that starts on the given node and is free to move.
+func (b *bed) deploy(group, name, node string) {
+	b.Helper()
+	pod := b.pod(group, name, objects.Requesting("100m", "64Mi"))
+	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: corev1.NodeSelectorTerm{
+			MatchFields: []corev1.NodeSelectorRequirement{objects.In(metav1.ObjectNameField, node)},
+		}}},
+	}}
+	shared.Create(b, objects.Deployment(pod, 1))
+	b.awaitApp(name, node)
+}
+
+func (b *bed) awaitApp(name, node string) {
+	b.Helper()
+	lab.Eventually(b, name+" runs on "+node, func() error {
+		for _, pod := range shared.Kubelets.PodsOn(node) {
+			if pod.Labels[objects.AppLabel] == name && pod.Status.Phase == corev1.PodRunning {
+				return nil
+			}
+		}
+		return errors.New("it does not")
+	})
+}
+
+func TestScaleDownTakesOnlyWhatMayGo(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		pool, floor := b.addPool("mixed", fakecloud.Pool{Desired: 6}), b.addPool("floor", fakecloud.Pool{Min: 1, Desired: 2})
+		machines := b.awaitNodes(pool)
+		bare, disabled, local, guarded, movable, empty := machines[0], machines[1], machines[2], machines[3], machines[4], machines[5]
+		b.awaitNodes(floor)
+
+		shared.Create(b, b.pod("mixed", "bare", objects.OnNode(bare.NodeName)), objects.ClaimOn(b.namespace, "data", csi.ClassLocal, local.NodeName))
+		lab.Must(b, shared.Client.Patch(b.Context(), named(disabled.NodeName), client.RawPatch(types.MergePatchType,
+			[]byte(`{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/scale-down-disabled":"true"}}}`))))
+		b.deploy("mixed", "guarded", guarded.NodeName)
+		b.deploy("mixed", "movable", movable.NodeName)
+		shared.Create(b, &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: "keep-one"},
+			Spec: policyv1.PodDisruptionBudgetSpec{
+				MinAvailable: new(intstr.FromInt(1)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{objects.AppLabel: "guarded"}},
+			},
+		})
+		lab.Eventually(b, "the local volume is bound", func() error {
+			_, err := shared.BoundVolume(b.Context(), b.namespace, "data")
+			return err
+		})
+		unmoor := b.run("--scale-down-unneeded-time=2s", "--max-drain-parallelism=2")
+
+		b.awaitSize(pool, 4)
+		b.awaitSize(floor, 1)
+		b.awaitEvent(named(guarded.NodeName), "ScaleDownFailed", "PodDisruptionBudget keep-one")
+		lab.Consistently(b, 5*time.Second, "the rest stay", func() error {
+			return errors.Join(expect("size", b.cloud.Desired(pool), 4), expect("size at the minimum", b.cloud.Desired(floor), 1))
+		})
+		for _, machine := range b.cloud.History(pool) {
+			removed := machine.ID == movable.ID || machine.ID == empty.ID
+			b.check(expect(machine.NodeName+" was removed", machine.EndedBy == fakecloud.Removed, removed))
+			if !removed {
+				b.check(b.tainted(machine.NodeName, removalTaint, false)())
+			}
+		}
+		b.awaitApp("guarded", guarded.NodeName)
+		b.awaitMetric(unmoor, 3, "unmoor_machines_removed_total", "reason=Unneeded")
+	})
+}
+
+// podWithDisk runs a pod whose disk is attached to the pool's only node.
+func (b *bed) podWithDisk(group string) (*corev1.Pod, *corev1.PersistentVolume) {
+	b.Helper()
+	class := map[string]string{"aws": csi.ClassEBS, "azure": csi.ClassAzureZRS}[b.cloud.Name()]
+	pod := b.pod(group, "database", objects.Mounting("data"))
+	shared.Create(b, objects.Claim(b.namespace, "data", class), pod)
+	b.awaitRunning(pod)
+	volume, err := shared.BoundVolume(b.Context(), b.namespace, "data")
+	lab.Must(b, err)
+	return pod, volume
+}
+
+func TestScaleDownWaitsForDisksAndNoEndOfTheProcessLeavesATaint(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		pool := b.addPool("disk", fakecloud.Pool{Desired: 1, Zones: []string{b.cloud.Zone(1)}})
+		pod, volume := b.podWithDisk("disk")
+		detach := shared.Storage.HoldDetach(volume.Name)
+		lab.Must(b, shared.Client.Delete(b.Context(), pod))
+		tainted, clean := b.tainted(pod.Spec.NodeName, removalTaint, true), b.tainted(pod.Spec.NodeName, removalTaint, false)
+
+		stopped := b.run("--scale-down-unneeded-time=1s")
+		lab.Eventually(b, "the node is tainted", tainted)
+		lab.Must(b, stopped.Terminate(b.Context()))
+		lab.Eventually(b, "a scaler that is stopped lifts its taint", clean)
+
+		killed := b.run("--scale-down-unneeded-time=1s")
+		lab.Eventually(b, "the node is tainted again", tainted)
+		killed.Kill()
+		successor := b.run()
+		lab.Eventually(b, "the next scaler lifts the taint", clean)
+		successor.Kill()
+
+		b.run("--scale-down-unneeded-time=1s")
+		lab.Eventually(b, "the node is tainted a third time", tainted)
+		lab.Consistently(b, 4*time.Second, "the machine stays while its disk is attached", b.noCalls(fakecloud.Remove))
+		detach()
+		b.awaitSize(pool, 0)
+	})
+}
+
+func TestOnlyATerminatedMachineIsTakenOutOfService(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		lost := b.addPool("lost", fakecloud.Pool{Desired: 1, Spot: true, Zones: []string{b.cloud.Zone(1)}})
+		silent := b.awaitNodes(b.addPool("silent", fakecloud.Pool{Desired: 1}))[0]
+		b.cloud.SetTrouble(lost, fakecloud.Trouble{KeepNodes: true})
+		pod, _ := b.podWithDisk("lost")
+		b.run("--taint-out-of-service")
+		lab.Eventually(b, "the pool is known", func() error {
+			_, err := b.status(lost)
+			return err
+		})
+
+		lab.Must(b, shared.Kubelets.HaltNode(b.Context(), silent.NodeName))
+		b.cloud.Reclaim(b.cloud.Machines(lost)[0].ProviderID)
+		lab.Eventually(b, "the dead node is out of service", b.tainted(pod.Spec.NodeName, corev1.TaintNodeOutOfService, true))
+		// Without the taint this takes six minutes.
+		lab.Eventually(b, "its disk is detached", func() error {
+			node, err := b.node(pod.Spec.NodeName)
+			return errors.Join(err, expect("attached disks", len(node.Status.VolumesAttached), 0))
+		})
+		b.check(b.tainted(silent.NodeName, corev1.TaintNodeOutOfService, false)())
+	})
+}
