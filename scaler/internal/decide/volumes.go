@@ -13,7 +13,7 @@ const selectedNode = "volume.kubernetes.io/selected-node"
 // holderHints name the node of a local volume that has no affinity.
 var holderHints = []string{"localdisk.csi.acstor.io/selected-node", "localdisk.csi.acstor.io/selected-initial-node"}
 
-// LocalData finds the claimed volumes whose data is, or may be, on a node.
+// LocalData finds the volumes, bound or retained, whose data is or may be on a node.
 type LocalData struct {
 	// byValue is keyed by the names and label values that a volume's affinity lists.
 	byValue map[string][]*corev1.PersistentVolume
@@ -26,7 +26,7 @@ type LocalData struct {
 func FindLocalData(view *cluster.View) *LocalData {
 	data := &LocalData{byValue: map[string][]*corev1.PersistentVolume{}, byHolder: map[string]string{}}
 	for _, volume := range view.Volumes {
-		if volume.Spec.ClaimRef == nil || volume.Status.Phase == corev1.VolumeReleased || !pins.NodeLocal(volume) {
+		if volume.Spec.ClaimRef == nil || !pins.NodeLocal(volume) {
 			continue
 		}
 		if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {

@@ -171,8 +171,9 @@ func (l *Loop) takeRead(p *pool, read cloud.Pool, began time.Time) {
 
 // lose deals with a pool that a scan did not find, and reports whether it can be forgotten.
 func (l *Loop) lose(p *pool) bool {
+	p.Skipped, p.touched = skippedAsNotFound, true
 	if p.missingSince.IsZero() {
-		p.missingSince, p.Skipped, p.touched = l.now(), skippedAsNotFound, true
+		p.missingSince = l.now()
 	}
 	// The record holds the removals and the template, so it outlasts a slip in the tags or flags.
 	const keptFor = time.Hour
