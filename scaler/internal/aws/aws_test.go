@@ -206,7 +206,9 @@ func TestLaunchFailures(t *testing.T) {
 		rig := start(t)
 		pool := rig.Add(fakecloud.Pool{Name: "p", Max: 200, Zones: zones})
 		rig.Fake.EditPool("p", func(p *fakecloud.Pool) { p.Max = 100 })
-		rig.Want(rig.Grow(t.Context(), pool, cloud.Growth{Add: 150, Zone: zones[0]}), nil)
+		if err := rig.Grow(t.Context(), pool, cloud.Growth{Add: 150, Zone: zones[0]}); err == nil || cloud.HadNoEffect(err) {
+			t.Errorf("got error %v, want one that is neither success nor refusal", err)
+		}
 		pool = rig.Read("p")
 		equal(t, "size and failures", []int{int(pool.Desired), len(pool.Failures)}, []int{100, 1})
 	})

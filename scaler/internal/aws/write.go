@@ -106,12 +106,14 @@ func (p *provider) growInZone(ctx context.Context, pool cloud.Pool, growth cloud
 		return err
 	}
 	if err != nil {
-		// Some of the instances came, so the shortfall is a failure of the pool and not of this call.
 		p.failures.Add(pool.Name, cloud.Failure{ID: growth.Token, Time: time.Now(), Err: err})
 	}
-	if coverErr != nil {
-		// The cause stays unwrapped: it would tell the caller that nothing happened.
+	// These causes stay unwrapped: they would tell the caller that nothing happened.
+	switch {
+	case coverErr != nil:
 		return fmt.Errorf("launched %d instances, but could not raise the size to match: %s", launched, coverErr.Error())
+	case err != nil:
+		return fmt.Errorf("launched only %d of %d instances: %s", launched, growth.Add, err.Error())
 	}
 	return nil
 }
