@@ -46,8 +46,11 @@ func (j *job) conclude(ctx context.Context, found sighting, state api.RepairStat
 		err := patch(ctx, j.client, found.claim, func(claim *corev1.PersistentVolumeClaim) {
 			controllerutil.RemoveFinalizer(claim, pins.Finalizer)
 			if rewritten {
-				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, pins.RemovedAffinity, pins.EncodeAffinity(j.record.Spec.Volume.Spec.NodeAffinity))
 				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, pins.RepairedAt, time.Now().UTC().Format(time.RFC3339))
+			}
+			// Renaming a key removes no pin, and a later loss of the pinned node is still repaired.
+			if rewritten && j.record.Spec.LostNode != "" {
+				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, pins.RemovedAffinity, pins.EncodeAffinity(j.record.Spec.Volume.Spec.NodeAffinity))
 			}
 		})
 		if err != nil {

@@ -82,7 +82,9 @@ func (h *handler) admitVolume(ctx context.Context, request *admissionv1.Admissio
 		return nil, nil
 	}
 	return changes(volume, func() {
-		metav1.SetMetaDataAnnotation(&volume.ObjectMeta, pins.RemovedAffinity, pins.EncodeAffinity(volume.Spec.NodeAffinity))
+		if repair.Reason == pins.ReasonNodeGone {
+			metav1.SetMetaDataAnnotation(&volume.ObjectMeta, pins.RemovedAffinity, pins.EncodeAffinity(volume.Spec.NodeAffinity))
+		}
 		volume.Spec.NodeAffinity = repair.NodeAffinity
 	})
 }

@@ -123,7 +123,7 @@ func withCurrentKeys(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) *cor
 
 // EncodeAffinity gives the value of the RemovedAffinity annotation.
 func EncodeAffinity(affinity *corev1.VolumeNodeAffinity) string {
-	encoded, _ := json.Marshal(affinity) //nolint:errchkjson // The type holds only strings and slices.
+	encoded, _ := json.Marshal(affinity) // Strings and slices always encode.
 	return string(encoded)
 }
 

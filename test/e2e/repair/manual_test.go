@@ -1,0 +1,45 @@
+package repair_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/binaries"
+)
+
+// runDocumented runs the first shell block under a heading of the manual, as written.
+func (r *rig) runDocumented(heading string, variables ...string) {
+	r.Helper()
+	page, err := os.ReadFile("../../../docs/repairs.md")
+	r.must(err)
+	_, section, _ := strings.Cut(string(page), "# "+heading+"\n")
+	_, block, _ := strings.Cut(section, "```sh\n")
+	script, _, found := strings.Cut(block, "```")
+	if !found {
+		r.Fatalf("docs/repairs.md has no commands under %q", heading)
+	}
+	r.shell(script, variables...)
+}
+
+// shell runs a script as an administrator with kubectl.
+func (r *rig) shell(script string, variables ...string) string {
+	r.Helper()
+	kubectl, err := binaries.Find("kubectl")
+	r.must(err)
+	ctx, cancel := context.WithTimeout(r.ctx, lab.Patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, "sh", "-euc", script)
+	command.Dir = r.TempDir()
+	command.Env = append(variables, "KUBECONFIG="+shared.Kubeconfig, "HOME="+shared.Dir, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+	var complaints strings.Builder
+	command.Stderr = &complaints
+	output, err := command.Output()
+	if err != nil {
+		r.Fatalf("%v\n%s%s", err, output, &complaints)
+	}
+	return string(output)
+}

@@ -1,0 +1,147 @@
+package repair_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/apiproxy"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+func TestReleaseWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
+	const grace = 4 * time.Second
+	r := newRig(t)
+	w := r.prepare(r.releasable)[0]
+	r.must(shared.Refresh(r.ctx, w.original))
+	r.run("--release-grace=" + grace.String())
+	deleted := make(chan time.Time, 1)
+	w.interrupt(moment{write: write{"delete persistentvolumeclaims", 1}}, func() apiproxy.Fault {
+		deleted <- time.Now()
+		return apiproxy.Fault{}
+	})
+
+	r.must(shared.Kubelets.RemoveNode(r.ctx, w.node))
+	r.awaitEvent(w.oldClaim, "ReleaseScheduled")
+	r.must(r.addNode(w.node))
+	r.eventually("the pod runs on its old data", func() error { return errors.Join(w.running(), w.keepsClaim()) })
+
+	lostAgain := time.Now()
+	r.must(shared.Kubelets.RemoveNode(r.ctx, w.node))
+	r.eventually("the claim is released", w.repaired)
+	if waited := (<-deleted).Sub(lostAgain); waited < grace {
+		t.Errorf("the claim was deleted %s after the second loss, within the grace", waited)
+	}
+}
+
+// released names the claims that are no longer the given ones.
+func (r *rig) released(claims []*corev1.PersistentVolumeClaim) (names []string) {
+	for _, old := range claims {
+		if now, err := r.claim(old.Name); err == nil && now.UID != old.UID {
+			names = append(names, old.Name)
+		}
+	}
+	return names
+}
+
+func TestOneReplicaIsReleasedAtATime(t *testing.T) {
+	for _, policy := range []appsv1.PodManagementPolicyType{appsv1.ParallelPodManagement, appsv1.OrderedReadyPodManagement} {
+		t.Run(string(policy), func(t *testing.T) {
+			r := newRig(t)
+			node := r.namespace + "-doomed"
+			r.must(r.addNode(node))
+			set := objects.StatefulSet(r.pod("db"), 2, r.releasable)
+			set.Spec.PodManagementPolicy = policy
+			set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *objects.Claim("", "log", r.releasable))
+			var claims []*corev1.PersistentVolumeClaim
+			for _, name := range []string{"data-db-0", "log-db-0", "data-db-1", "log-db-1"} {
+				claims = append(claims, objects.ClaimOn(r.namespace, name, r.releasable, node))
+				shared.Create(t, claims[len(claims)-1])
+			}
+			shared.Create(t, set)
+			bothRun := func() error {
+				return errors.Join(shared.PodRunning(r.ctx, r.namespace, "db-0"), shared.PodRunning(r.ctx, r.namespace, "db-1"))
+			}
+			r.eventually("both replicas run", bothRun)
+			// With no node left, the first replica cannot become Ready.
+			r.must(errors.Join(shared.Kubelets.RemoveNode(r.ctx, r.survivor), shared.Kubelets.RemoveNode(r.ctx, node)))
+			r.eventually("the first replica waits", (&workload{rig: r, name: "db"}).waiting)
+
+			process := r.run()
+			onlyTheFirst := func() error {
+				if got := fmt.Sprint(r.released(claims)); got != "[data-db-0 log-db-0]" {
+					return fmt.Errorf("released: %s", got)
+				}
+				return nil
+			}
+			r.eventually("both claims of the first replica are new", onlyTheFirst)
+			process.Kill()
+			r.run()
+			lab.Consistently(t, 2*time.Second, "a new process holds the second replica back too", onlyTheFirst)
+
+			r.must(r.addNode(r.survivor))
+			r.eventually("both replicas run again", bothRun)
+		})
+	}
+}
+
+func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {
+	r := newRig(t)
+	node := r.namespace + "-doomed"
+	r.must(r.addNode(node))
+	// The pod gets its ephemeral volume and loses the node before it is bound, since the gate holds it.
+	scratch := r.pod("scratch")
+	scratch.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/hold"}}
+	scratch.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: objects.Claim("", "", r.releasable).Spec},
+	}}}}
+	standalone := objects.ClaimOn(r.namespace, "web", r.releasable, node)
+	shared.Create(t, scratch, standalone)
+	var ephemeral *corev1.PersistentVolumeClaim
+	r.eventually("the ephemeral claim exists", func() (err error) {
+		ephemeral, err = r.claim("scratch-tmp")
+		return err
+	})
+	r.annotate(ephemeral, pins.SelectedNode, node)
+	for _, name := range []string{"scratch-tmp", "web"} {
+		r.eventually("the claim is Bound", func() error {
+			_, err := shared.BoundVolume(r.ctx, r.namespace, name)
+			return err
+		})
+	}
+	r.must(shared.Kubelets.RemoveNode(r.ctx, node))
+	r.must(shared.Client.Patch(r.ctx, scratch, merge(`{"spec":{"schedulingGates":null}}`)))
+	shared.Create(t, objects.Deployment(r.pod("web", objects.Mounting("web")), 1))
+
+	process := r.run()
+	r.eventually("the pod runs on a new ephemeral volume", func() error { return shared.PodRunning(r.ctx, r.namespace, "scratch") })
+	r.awaitMetric(process, 1, "unmoor_repairs_total", "action=ReleaseClaim", "result=success")
+	r.awaitEvent(standalone, pins.ReasonNotRecreated)
+	_, err := shared.BoundVolume(r.ctx, r.namespace, "web")
+	r.must(err)
+}
+
+func TestReleaseCanBeEndedByHand(t *testing.T) {
+	r := newRig(t)
+	w := r.strand(r.releasable)[0]
+	trap := w.freeze(moment{write: write{"delete persistentvolumeclaims", 1}})
+	process := r.run()
+	r.awaitTrap(trap)
+	process.Kill()
+	r.must(w.inState(api.RepairRunning, ""))
+
+	r.runDocumented("End a release", "REPAIR="+w.recordName(1))
+	r.must(errors.Join(w.settled(), w.keepsClaim()))
+	volume, err := w.volume()
+	r.must(err)
+	if volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		t.Errorf("the volume is %s", volume.Spec.PersistentVolumeReclaimPolicy)
+	}
+}
