@@ -73,7 +73,9 @@ func (j *job) prepare(ctx context.Context, found sighting) error {
 
 // rewriteInPlace finds out by a dry run whether this API server lets the affinity change.
 func (j *job) rewriteInPlace(ctx context.Context, volume *corev1.PersistentVolume) error {
-	rewrite := func(volume *corev1.PersistentVolume) { volume.Spec.NodeAffinity = j.record.Spec.NodeAffinity.DeepCopy() }
+	rewrite := func(volume *corev1.PersistentVolume) {
+		volume.Spec.NodeAffinity = j.record.Spec.NodeAffinity.DeepCopy()
+	}
 	err := patch(ctx, j.client, volume, rewrite, client.DryRunAll)
 	switch {
 	case err == nil:

@@ -36,14 +36,14 @@ const (
 	cinder    = "cinder.csi.openstack.org"
 )
 
-// drivers is keyed by CSI driver name, or by the field name of an in-tree source.
+// drivers is keyed by CSI driver name, or by the field of an in-tree source. No driver's name has a slash.
 var drivers = map[string]driver{
-	"nfs":                          {place: network},
-	"iscsi":                        {place: network},
-	"cephfs":                       {place: network},
-	"rbd":                          {place: network},
-	"glusterfs":                    {place: network},
-	"azureFile":                    {place: network},
+	"in-tree/nfs":                  {place: network},
+	"in-tree/iscsi":                {place: network},
+	"in-tree/cephfs":               {place: network},
+	"in-tree/rbd":                  {place: network},
+	"in-tree/glusterfs":            {place: network},
+	"in-tree/azureFile":            {place: network},
 	"nfs.csi.k8s.io":               {place: network},
 	"smb.csi.k8s.io":               {place: network},
 	"efs.csi.aws.com":              {place: network},
@@ -61,8 +61,8 @@ var drivers = map[string]driver{
 	gcePD:     {place: zonal, zoneKey: "topology.gke.io/zone"},
 	cinder:    {place: zonal, zoneKey: "topology.cinder.csi.openstack.org/zone"},
 
-	"local":                   {place: nodeLocal},
-	"hostPath":                {place: nodeLocal},
+	"in-tree/local":           {place: nodeLocal},
+	"in-tree/hostPath":        {place: nodeLocal},
 	"topolvm.io":              {place: nodeLocal, nodeKey: "topology.topolvm.io/node"},
 	"topolvm.cybozu.com":      {place: nodeLocal, nodeKey: "topology.topolvm.cybozu.com/node"},
 	"local.csi.openebs.io":    {place: nodeLocal, nodeKey: "openebs.io/nodename"},
@@ -135,21 +135,21 @@ func driverName(volume *corev1.PersistentVolume) string {
 func inTreeName(source *corev1.PersistentVolumeSource) string {
 	switch {
 	case source.Local != nil:
-		return "local"
+		return "in-tree/local"
 	case source.HostPath != nil:
-		return "hostPath"
+		return "in-tree/hostPath"
 	case source.NFS != nil:
-		return "nfs"
+		return "in-tree/nfs"
 	case source.ISCSI != nil:
-		return "iscsi"
+		return "in-tree/iscsi"
 	case source.CephFS != nil:
-		return "cephfs"
+		return "in-tree/cephfs"
 	case source.RBD != nil:
-		return "rbd"
+		return "in-tree/rbd"
 	case source.Glusterfs != nil:
-		return "glusterfs"
+		return "in-tree/glusterfs"
 	case source.AzureFile != nil:
-		return "azureFile"
+		return "in-tree/azureFile"
 	case source.AWSElasticBlockStore != nil:
 		return ebs
 	case source.AzureDisk != nil:
@@ -159,7 +159,7 @@ func inTreeName(source *corev1.PersistentVolumeSource) string {
 	case source.Cinder != nil:
 		return cinder
 	}
-	return "(in-tree)"
+	return "in-tree/other"
 }
 
 // zoneRedundant trusts the volume over its class, which may have been created anew since.

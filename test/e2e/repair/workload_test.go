@@ -89,7 +89,20 @@ func (w *workload) start() error {
 	if err := errors.Join(shared.Client.Patch(w.ctx, w.original, extras), shared.CreateAll(w.ctx, w.set)); err != nil {
 		return err
 	}
-	return w.await(w.running)
+	return w.await(func() error { return errors.Join(w.running(), w.attachmentNoted()) })
+}
+
+// attachmentNoted matters because Kubernetes waits six minutes to detach from a node that went
+// before it had recorded the attachment there.
+func (w *workload) attachmentNoted() error {
+	if source := w.original.Spec.CSI; source == nil || source.Driver != csi.EBS {
+		return nil
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
+	if err := shared.Refresh(w.ctx, node); err != nil || len(node.Status.VolumesAttached) > 0 {
+		return err
+	}
+	return errors.New("the node lists no attached volume")
 }
 
 func (w *workload) loseNode() error {

@@ -1,0 +1,39 @@
+package api_test
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+
+	"unmoor.io/unmoor/internal/api"
+)
+
+// A later version has to finish a repair that this one began.
+func TestStoredVolumeRepairOpensWhole(t *testing.T) {
+	stored, err := os.ReadFile("testdata/volumerepairs.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var list api.VolumeRepairList
+	if err := yaml.UnmarshalStrict(stored, &list); err != nil {
+		t.Fatal(err)
+	}
+	written, err := json.Marshal(list)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want, got any
+	if err := errors.Join(yaml.Unmarshal(stored, &want), yaml.Unmarshal(written, &got)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("after opening and writing (-stored +written):\n%s", diff)
+	}
+	if replacement, release := list.Items[0], list.Items[1]; !replacement.Open() || release.Open() {
+		t.Errorf("%s is open: %t; %s is open: %t", replacement.Status.State, replacement.Open(), release.Status.State, release.Open())
+	}
+}

@@ -1,0 +1,143 @@
+package pins_test
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+const (
+	host     = corev1.LabelHostname
+	zone     = corev1.LabelTopologyZone
+	betaZone = corev1.LabelFailureDomainBetaZone
+	ebs      = "ebs.csi.aws.com"
+	ebsZone  = "topology.ebs.csi.aws.com/zone"
+	nfs      = "nfs.csi.k8s.io"
+	topolvm  = "topolvm.io"
+	stranger = "csi.example.com"
+)
+
+var (
+	in       = objects.In
+	term     = objects.Term
+	affinity = objects.Affinity
+	onGone   = in(host, "gone")
+)
+
+// world is a StatefulSet's Bound claim, whose volume is pinned to the node "gone". One other node
+// lives, under a name that differs from its hostname.
+type world struct {
+	node   *corev1.Node
+	class  *storagev1.StorageClass
+	claim  *corev1.PersistentVolumeClaim
+	volume *corev1.PersistentVolume
+	set    *appsv1.StatefulSet
+	others []client.Object
+	policy pins.Policy
+}
+
+type change func(*world)
+
+func newWorld(driver string, changes ...change) *world {
+	w := &world{
+		node:  &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live.internal", Labels: map[string]string{host: "live", zone: "a"}}},
+		class: &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "class"}},
+		claim: objects.Claim("apps", "data-db-0", "class"),
+		set:   objects.StatefulSet(objects.Pod("apps", "db"), 1, "class"),
+	}
+	w.claim.UID, w.claim.Spec.VolumeName = "claim-uid", "pv"
+	w.volume = objects.Volume("pv", driver, w.claim, term(onGone))
+	w.volume.Status.Phase = corev1.VolumeBound
+	for _, change := range changes {
+		change(w)
+	}
+	return w
+}
+
+func (w *world) view() *cluster.View {
+	return cluster.NewView(append([]client.Object{w.node, w.class, w.claim, w.volume, w.set}, w.others...)...)
+}
+
+// summary is like "RewriteAffinity StripSelectedNode", with a Report's reason in place of its action.
+func summary(repairs []pins.Repair) string {
+	var words []string
+	for _, repair := range repairs {
+		if repair.Action == pins.Report {
+			words = append(words, repair.Reason)
+		} else {
+			words = append(words, string(repair.Action))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func terms(terms ...corev1.NodeSelectorTerm) change {
+	return func(w *world) { w.volume.Spec.NodeAffinity = affinity(terms...) }
+}
+
+func needs(requirements ...corev1.NodeSelectorRequirement) change {
+	return terms(term(requirements...))
+}
+
+func source(source corev1.PersistentVolumeSource) change {
+	return func(w *world) { w.volume.Spec.PersistentVolumeSource = source }
+}
+
+func selected(node string) change {
+	return func(w *world) { metav1.SetMetaDataAnnotation(&w.claim.ObjectMeta, pins.SelectedNode, node) }
+}
+
+func unbound(w *world) { w.claim.Spec.VolumeName, w.volume.Spec.ClaimRef = "", nil }
+
+func volumeLabel(key, value string) change {
+	return func(w *world) { metav1.SetMetaDataLabel(&w.volume.ObjectMeta, key, value) }
+}
+
+func volumeNote(key, value string) change {
+	return func(w *world) { metav1.SetMetaDataAnnotation(&w.volume.ObjectMeta, key, value) }
+}
+
+func claimNote(key, value string) change {
+	return func(w *world) { metav1.SetMetaDataAnnotation(&w.claim.ObjectMeta, key, value) }
+}
+
+func onVolume(wish string) change { return volumeNote(pins.OnNodeLoss, wish) }
+func onClaim(wish string) change  { return claimNote(pins.OnNodeLoss, wish) }
+
+func onClass(wish string) change {
+	return func(w *world) { metav1.SetMetaDataAnnotation(&w.class.ObjectMeta, pins.OnNodeLoss, wish) }
+}
+
+func named(claim string) change {
+	return func(w *world) { w.claim.Name, w.volume.Spec.ClaimRef.Name = claim, claim }
+}
+
+func with(object client.Object) change {
+	return func(w *world) { w.others = append(w.others, object) }
+}
+
+func disabled(action pins.Action) change {
+	return func(w *world) { w.policy.Disabled = []pins.Action{action} }
+}
+
+// ephemeral makes the claim that of a pod, which is on the given node or on none.
+func ephemeral(node string) change {
+	return func(w *world) {
+		pod := objects.Pod("apps", "job", objects.OnNode(node))
+		pod.UID = "pod-uid"
+		pod.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+			VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: objects.Claim("", "", "scratch").Spec},
+		}}}}
+		w.claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}
+		named("job-tmp")(w)
+		with(pod)(w)
+	}
+}
