@@ -27,6 +27,8 @@ const (
 	// drainFor is how long a shutdown lets a job go on that has deleted a volume. With one
 	// stepTimeout it is inside the manager's shutdown timeout.
 	drainFor = 8 * time.Second
+	// maxChanges is several times what a repair needs. Beyond it, another writer is undoing them.
+	maxChanges = 50
 )
 
 // job carries one VolumeRepair to its end. Each step reads the claim, the volume and the record,
@@ -41,6 +43,7 @@ type job struct {
 	over bool
 
 	mustReplace  bool
+	changes      int
 	stalledSince time.Time
 	lastFailure  string
 }
@@ -69,13 +72,17 @@ func (j *job) run(ctx context.Context) {
 		}
 		err := j.step(ctx)
 		j.ledger.update(j.record)
-		if err == nil {
+		if err == nil && j.changes < maxChanges {
+			j.changes++
 			j.stalledSince, j.lastFailure = time.Time{}, ""
 			continue
 		}
 		j.stalledSince = cmp.Or(j.stalledSince, time.Now())
-		if ctx.Err() == nil && !j.over {
-			j.showWait(ctx, j.asWait(err))
+		if j.over {
+			return
+		}
+		if ctx.Err() == nil {
+			j.showWait(ctx, j.asWait(cmp.Or(err, errUndone)))
 		}
 		sleep(until, min(max(time.Since(j.stalledSince)/4, minPoll), maxPoll))
 	}

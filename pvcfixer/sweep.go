@@ -30,8 +30,13 @@ func (f *fixer) keepSweeping(ctx context.Context) {
 	var next time.Time
 	for pause := firstRetry; ctx.Err() == nil; sleep(ctx, sweepTick) {
 		f.publishGauges()
+		wanted := f.sweepWanted
+		if pause > firstRetry {
+			// The last sweep failed, and the next one waits its turn.
+			wanted = nil
+		}
 		select {
-		case <-f.sweepWanted:
+		case <-wanted:
 		default:
 			if time.Now().Before(next) {
 				continue

@@ -20,12 +20,13 @@ const (
 	waitNoPod            = "NoPodWaiting"
 	waitNoNewClaim       = "NoNewClaim"
 	waitReplica          = "ReplicaNotReady"
+	waitUndone           = "ChangesUndone"
 	waitAPI              = "RequestFailed"
 )
 
 var waitReasons = []string{
 	waitGrace, waitViewStale, waitLimit, waitAttached, waitInUse, waitUnknownFinalizer, waitRefused,
-	waitFinalizer, waitNameTaken, waitNotBound, waitNoPod, waitNoNewClaim, waitReplica, waitAPI,
+	waitFinalizer, waitNameTaken, waitNotBound, waitNoPod, waitNoNewClaim, waitReplica, waitUndone, waitAPI,
 }
 
 // stepDeadline applies to a repair that is under way, where each step should take a moment.
@@ -45,6 +46,7 @@ func waitFor(reason, format string, arguments ...any) error {
 
 var (
 	errViewStale = waitFor(waitViewStale, "Unmoor's view of the cluster is not fresh.")
+	errUndone    = waitFor(waitUndone, "Another controller or an admission webhook keeps undoing Unmoor's changes to the claim or the volume.")
 	errGrace     = waitFor(waitGrace, "This process has not missed the node for the whole grace yet.")
 )
 

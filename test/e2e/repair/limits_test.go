@@ -197,6 +197,25 @@ func TestStuckRepairsShowAndDelayNoOther(t *testing.T) {
 	r.awaitMetric(process, 0, "unmoor_stuck_repairs")
 }
 
+func TestAVolumeThatWillNotStayRetainIsNotDeleted(t *testing.T) {
+	r := newRig(t)
+	r.forceReplacement()
+	w := r.strand(csi.ClassPinnedNFS)[0]
+	r.proxy.Add(apiproxy.Hook{After: func(request apiproxy.Request, _ int) apiproxy.Fault {
+		if request.Writes() && request.Resource == "persistentvolumes" {
+			_ = shared.Client.Patch(r.ctx, w.original.DeepCopy(), merge(`{"metadata":{"annotations":{"unmoor.io/retained-by":null}},"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`))
+		}
+		return apiproxy.Fault{}
+	}})
+	r.run("--repair-timeout=100ms")
+	r.awaitEvent(w.oldClaim, "ChangesUndone")
+	for _, request := range r.writes() {
+		if request.Verb == "delete" {
+			t.Errorf("Unmoor asked to %s", request)
+		}
+	}
+}
+
 func TestRecordsFromABackupAreNeverActedOn(t *testing.T) {
 	r := newRig(t)
 	r.forceReplacement()

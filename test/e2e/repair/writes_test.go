@@ -22,8 +22,8 @@ func (w *workload) concerns(request apiproxy.Request) bool {
 		request.Verb == "create" && bytes.Contains(request.Body, []byte(w.original.Name)))
 }
 
-// particulars are the parts of a patch that differ from one volume to the next.
-var particulars = regexp.MustCompile(`,?"resourceVersion":"\d+"|:"(\\.|[^"\\])*"`)
+// particulars are the values in a patch, which differ from one volume to the next.
+var particulars = regexp.MustCompile(`,?"resourceVersion":"\d+"|:"(\\.|[^"\\])*"|:\[[^\]]*\]`)
 
 // kindOfWrite names a write by what it changes. It is empty for a read, and for a write that only
 // shows a wait, since timing alone decides whether there is one.
