@@ -58,6 +58,12 @@ func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume, policy 
 	return rules.forVolume(subject)
 }
 
+// Considers reports whether the claim is Unmoor's to touch: the policy covers it and nothing opts it out.
+func Considers(view *cluster.View, claim *corev1.PersistentVolumeClaim, policy Policy) bool {
+	return claim.DeletionTimestamp == nil && policy.covers(view, claim.Namespace) &&
+		!wishesFor(view, claim, view.Volumes[claim.Spec.VolumeName]).ignore
+}
+
 // rules holds one decision's inputs, and indexes that are built on first use.
 type rules struct {
 	view   *cluster.View
