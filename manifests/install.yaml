@@ -623,6 +623,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, patch, delete]
+  # After ReleaseClaim, a StatefulSet makes the new claim only once its waiting pod changes.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   # Affinity is immutable, so RewriteAffinity deletes the PV object and creates it again.
   - apiGroups: [""]
     resources: [persistentvolumes]

@@ -178,12 +178,12 @@ func rights(t *testing.T, values string) []string {
 func TestRightsFollowTheMode(t *testing.T) {
 	const never = `\*| (secrets|configmaps|mutatingwebhookconfigurations|certificates|issuers)$|(create|update|delete) (pods|nodes)$`
 	for values, withheld := range map[string]string{
-		"dryRun=false":                                   "scalingpools|daemonsets|configmaps|patch nodes|eviction|list events|certificates",
+		"dryRun=false":                                   "scalingpools|daemonsets|configmaps|patch nodes|list events|certificates",
 		"webhook.enabled=false":                          "secrets|mutatingwebhook",
 		"certs.mode=cert-manager":                        "patch mutatingwebhook|(create|update|patch) secrets",
 		"certs.mode=cert-manager,certs.issuer=Issuer/ca": "issuers",
 		"certs.mode=files,certs.secretName=mine":         "secrets",
-		scalerOn + "companion":                           "patch nodes|eviction|poddisruptionbudgets",
+		scalerOn + "companion":                           "patch nodes|poddisruptionbudgets",
 		scalerOn + "standalone":                          "list events",
 	} {
 		granted, unwanted := rights(t, values), regexp.MustCompile(never+"|"+withheld)

@@ -43,6 +43,7 @@ type job struct {
 	over bool
 
 	mustReplace  bool
+	evicted      bool
 	changes      int
 	stalledSince time.Time
 	lastFailure  string

@@ -4,14 +4,20 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 )
+
+// promptSetAfter leaves time for the usual course, in which the scheduler's retry changes the pod.
+const promptSetAfter = 3 * time.Second
 
 // release is one step of giving a claim up. Its volume is Retain before the claim is deleted,
 // and stays so.
@@ -58,7 +64,10 @@ func (j *job) awaitSuccessor(ctx context.Context, found sighting) error {
 	case !wanted:
 		return j.finish(ctx, api.RepairSucceeded, released+" Its pod is no longer wanted.")
 	case found.nextClaim == nil:
-		return waitFor(waitNoNewClaim, "The claim is deleted, and no new one has appeared. Deleting pod %s makes its owner create one.", spec.Pod)
+		if err := j.promptStatefulSet(ctx, pod); err != nil {
+			return describe("evict the waiting pod", err)
+		}
+		return waitFor(waitNoNewClaim, "The claim is deleted, and no new one has appeared for pod %s. Check the Events of its owner.", spec.Pod)
 	case spec.StatefulSet != "" && (pod == nil || !cluster.NewPod(pod).Ready):
 		return waitFor(waitReplica, "Pod %s has a new claim and is not Ready yet. No other replica's claim is released until it is.", spec.Pod)
 	}
@@ -68,6 +77,20 @@ func (j *job) awaitSuccessor(ctx context.Context, found sighting) error {
 	j.recorder.Normal(found.nextClaim, pins.ReasonNodeGone, fmt.Sprintf(
 		"This claim is new and empty. The earlier one's volume %s was on lost node %s, and is kept as Retain.", spec.Volume.Name, spec.LostNode))
 	return nil
+}
+
+// promptStatefulSet evicts the waiting pod, once. A StatefulSet does not watch claims: it misses
+// one only when its pod changes, which for an unschedulable pod can take five minutes.
+func (j *job) promptStatefulSet(ctx context.Context, pod *corev1.Pod) error {
+	overdue := !j.stalledSince.IsZero() && time.Since(j.stalledSince) > promptSetAfter
+	waits := pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && cluster.NewPod(pod).OwnedBy("StatefulSet")
+	if !overdue || !waits || j.evicted || j.options.DryRun {
+		return nil
+	}
+	guard := metav1.Preconditions(unchanged(pod))
+	err := j.client.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &guard}})
+	j.evicted = err == nil
+	return err
 }
 
 // podWanted is false once the ephemeral volume's pod is gone, or the StatefulSet has no such replica.

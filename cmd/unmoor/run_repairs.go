@@ -92,6 +92,7 @@ func (r *repairsPart) rights() []right {
 		rights = append(rights,
 			right{resource: "persistentvolumeclaims", verbs: []string{"delete"}},
 			right{resource: "pods", verbs: []string{"get"}},
+			right{resource: "pods/eviction", verbs: []string{"create"}},
 			right{group: "apps", resource: "statefulsets", verbs: []string{"get"}},
 		)
 	}

@@ -62,9 +62,9 @@ func TestRetiredZoneKeyIsRenamedInPlace(t *testing.T) {
 	r := newRig(t)
 	node := r.namespace + "-first"
 	r.must(r.addNode(node))
-	claim := objects.Claim(r.namespace, "data", csi.ClassEBS)
+	claim := objects.Claim(r.namespace, "data", csi.ClassPinnedNFS)
 	shared.Create(t, claim)
-	volume := objects.Volume(r.namespace, csi.EBS, claim,
+	volume := objects.Volume(r.namespace, csi.NFS, claim,
 		objects.Term(objects.In(corev1.LabelFailureDomainBetaZone, zone), objects.In(corev1.LabelHostname, node)))
 	shared.Create(t, volume, r.pod("app", objects.Mounting("data")))
 
