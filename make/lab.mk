@@ -1,7 +1,16 @@
 # K8S_VERSION picks the control plane: 1.30.3, 1.34.3 (the default) or 1.37.2. K8S_BIN names a directory with your own.
 export K8S_VERSION K8S_BIN
 
-.PHONY: lab
+.PHONY: lab demo soak
 
 lab: ## Provide and cache etcd, Kubernetes, helm and kubectl for the tests
 	@go run ./test/lab/binaries/provide
+
+demo: lab ## Show stuck pods being freed, with no cluster or cloud; KEEP=1 leaves the lab up to play with
+	@echo "Building Unmoor and the demo (about 5 minutes the first time)"
+	@go build -o bin/ ./cmd/unmoor ./test/demo
+	@UNMOOR_BIN=bin/unmoor bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+soak: lab ## Run two replicas under churn and faults; DURATION=30m CLOUD=aws|azure SEED=number
+	@go build -o bin/ ./cmd/unmoor ./test/soak
+	@UNMOOR_BIN=bin/unmoor bin/soak $(if $(DURATION),-duration=$(DURATION)) $(if $(CLOUD),-cloud=$(CLOUD)) $(if $(SEED),-seed=$(SEED))

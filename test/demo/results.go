@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // showResults prints what became of each stuck pod, and returns an error unless every story ended well.
@@ -27,9 +25,6 @@ func (d *demo) showResults(ctx context.Context) error {
 		}
 		story := scene.Name
 		for _, pod := range pods {
-			if pod.Status.Phase != corev1.PodRunning {
-				failures = append(failures, fmt.Errorf("pod %s/%s is %s", pod.Namespace, pod.Name, pod.Status.Phase))
-			}
 			rows = append(rows, []string{story, pod.Name, string(pod.Status.Phase), cmp.Or(pod.Spec.NodeName, "-"), how})
 			story, how = "", ""
 		}

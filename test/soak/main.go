@@ -102,7 +102,7 @@ func (s *soak) run(ctx context.Context, cloud string) (err error) {
 var flags = []string{
 	"--scaler=standalone", "--profiling", "--node-gone-grace=3s", "--release-grace=10s",
 	"--scan-interval=2s", "--cloud-read-lag=6s", "--max-node-provision-time=1m",
-	"--scale-down-unneeded-time=15s",
+	"--max-repairs-per-hour=10000", "--scale-down-unneeded-time=15s",
 }
 
 func (s *soak) play(ctx context.Context) error {

@@ -89,20 +89,25 @@ func (s *Scene) Operate(ctx context.Context) (string, error) {
 
 // AwaitRunning returns once every stuck pod runs.
 func (s *Scene) AwaitRunning(ctx context.Context) error {
-	return lab.Await(ctx, lab.Patience, func() error {
-		for _, pod := range s.Stuck {
-			if err := s.Lab.PodRunning(ctx, s.Name, pod.Name); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return lab.Await(ctx, lab.Patience, func() error { return s.running(ctx) })
 }
 
-// Outcome says how the pods came to run, or returns an error if something was lost or wasted on the way.
+func (s *Scene) running(ctx context.Context) error {
+	for _, pod := range s.Stuck {
+		if err := s.Lab.PodRunning(ctx, s.Name, pod.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Outcome says how the pods came to run, or returns an error if one does not, or if something was lost or wasted.
 func (s *Scene) Outcome(ctx context.Context) (string, error) {
 	if destroyed := s.Lab.Storage.Destroyed(); len(destroyed) > 0 {
 		return "", fmt.Errorf("disks were destroyed: %v", destroyed)
+	}
+	if err := s.running(ctx); err != nil {
+		return "", err
 	}
 	return s.outcome(ctx, s)
 }
