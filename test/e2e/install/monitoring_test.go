@@ -23,7 +23,7 @@ import (
 
 func TestMonitoring(t *testing.T) {
 	cloud := fakeaws.Start(shared.Kubelets)
-	installScaler(t, "standalone", cloud, "--scale-down-unneeded-time=1s", "--scan-interval=1s")
+	installScaler(t, "standalone", cloud, "--scale-down-unneeded-time=1s", "--scan-interval=1s", "--cloud-read-lag=1s", "--node-delete-delay-after-taint=1s")
 	namespace := shared.NewNamespace(t)
 	// The smaller pool is tried first, and fails.
 	for name, size := range map[string]fakecloud.Size{"spot": fakecloud.Medium, "on-demand": fakecloud.Large} {

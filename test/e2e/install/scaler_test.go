@@ -8,16 +8,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/fakecloud"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
-// installScaler installs the chart for a cloud, which it closes when the test ends.
+// installScaler installs the chart for a cloud, whose traces it removes when the test ends.
 func installScaler(t *testing.T, mode string, cloud fakecloud.Cloud, extraArgs ...string) {
 	t.Helper()
-	t.Cleanup(cloud.Close)
+	t.Cleanup(func() {
+		cloud.Close()
+		// The next cloud reuses the machines' names.
+		ctx := context.WithoutCancel(t.Context())
+		var nodes corev1.NodeList
+		lab.Must(t, shared.Client.List(ctx, &nodes, client.HasLabels{"job"}))
+		for _, node := range nodes.Items {
+			lab.Must(t, client.IgnoreNotFound(shared.Kubelets.RemoveNode(ctx, node.Name)))
+		}
+		lab.Must(t, shared.Client.DeleteAllOf(ctx, &api.ScalingPool{}))
+	})
 	values := []string{"scaler.mode=" + mode, "scaler.cloudProvider=" + cloud.Name(), "extraArgs={" + strings.Join(extraArgs, ",") + "}"}
 	for _, flag := range cloud.Flags() {
 		if spec, found := strings.CutPrefix(flag, "--node-group-auto-discovery="); found {
