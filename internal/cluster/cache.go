@@ -137,10 +137,13 @@ func (c *Cache) Resync(resources ...Resource) {
 			signal(feed.relist)
 		}
 	}
+	for _, subscriber := range c.subscribers {
+		signal(subscriber.changed)
+	}
 }
 
 // Subscribe returns a channel that is signalled when one of the resources changes, and when the
-// view becomes fresh. Signals coalesce. With no resources it covers all.
+// view becomes fresh or is resynced. Signals coalesce. With no resources it covers all.
 func (c *Cache) Subscribe(resources ...Resource) <-chan struct{} {
 	if len(resources) == 0 {
 		resources = Resources()

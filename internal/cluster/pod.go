@@ -71,6 +71,17 @@ func (p *Pod) OwnedBy(kind string) bool {
 	return p.Owner != nil && p.Owner.Kind == kind
 }
 
+// Static reports whether the kubelet runs the pod from a file.
+func (p *Pod) Static() bool {
+	_, mirrored := p.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirrored
+}
+
+// GoesWithNode reports whether the pod belongs to its node, and so needs no other when that is removed.
+func (p *Pod) GoesWithNode() bool {
+	return p.Static() || p.OwnedBy("DaemonSet") || p.Annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true"
+}
+
 func unfinishedPod(source *corev1.Pod) *Pod {
 	if phase := source.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
 		return nil

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"crypto/sha256"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 	"weak"
 
@@ -44,7 +46,7 @@ func shapeOf(pod *corev1.Pod) *Shape {
 	spec := placementRules(&pod.Spec)
 	shape := &Shape{
 		Labels: pod.Labels,
-		Requests: resource.PodRequests(pod, resource.PodResourcesOptions{
+		Requests: resource.PodRequests(withDefaultRequests(pod), resource.PodResourcesOptions{
 			UseStatusResources: true,
 			InPlacePodLevelResourcesVerticalScalingEnabled: true,
 		}),
@@ -79,6 +81,34 @@ func shapeOf(pod *corev1.Pod) *Shape {
 		return shape
 	}
 	return shapes.share(sha256.Sum256(encoded), shape)
+}
+
+// withDefaultRequests makes a limit stand for a missing request. The API server does so for pods, but not
+// for a DaemonSet's template or a snapshot written by hand.
+func withDefaultRequests(pod *corev1.Pod) *corev1.Pod {
+	if !slices.ContainsFunc(pod.Spec.Containers, lacksRequest) && !slices.ContainsFunc(pod.Spec.InitContainers, lacksRequest) {
+		return pod
+	}
+	pod = pod.DeepCopy()
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			if resources := &containers[i].Resources; len(resources.Limits) > 0 {
+				requests := maps.Clone(resources.Limits)
+				maps.Copy(requests, resources.Requests)
+				resources.Requests = requests
+			}
+		}
+	}
+	return pod
+}
+
+func lacksRequest(container corev1.Container) bool {
+	for name := range container.Resources.Limits {
+		if _, ok := container.Resources.Requests[name]; !ok {
+			return true
+		}
+	}
+	return false
 }
 
 // hostPorts lists the ports held for the pod's whole life, so those of plain init containers are left out.

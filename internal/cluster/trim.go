@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -41,6 +42,17 @@ var keptAnnotations = []string{
 
 // keptParameters are lower-case prefixes of volume attributes and class parameters. Others can hold credentials.
 var keptParameters = []string{"skuname", "storageaccounttype", "localdisk.csi.acstor.io/"}
+
+// NFSServer is the attribute in which the NFS driver names a volume's server.
+const NFSServer = "server"
+
+func keepAttributes(attributes map[string]string) map[string]string {
+	kept := keep(attributes, keptParameters)
+	if server, named := attributes[NFSServer]; named {
+		kept = labels.Merge(kept, labels.Set{NFSServer: server})
+	}
+	return kept
+}
 
 func keep(entries map[string]string, prefixes []string) map[string]string {
 	var kept map[string]string
@@ -123,7 +135,7 @@ func trimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 		trimmed.Spec.CSI = &corev1.CSIPersistentVolumeSource{
 			Driver:           csi.Driver,
 			VolumeHandle:     csi.VolumeHandle,
-			VolumeAttributes: keep(csi.VolumeAttributes, keptParameters),
+			VolumeAttributes: keepAttributes(csi.VolumeAttributes),
 		}
 	}
 	if flex := volume.Spec.FlexVolume; flex != nil {

@@ -52,6 +52,7 @@ func compareStanding(a, b spot) int {
 func (b bid) compare(other bid, g *group) int {
 	return cmp.Or(
 		cmp.Compare(b.excess, other.excess),
+		cmp.Compare(flag(b.isSpokenFor()), flag(other.isSpokenFor())),
 		cmp.Compare(b.waste, other.waste),
 		cmp.Compare(b.cpu, other.cpu),
 		cmp.Compare(b.node.free.bulk(), other.node.free.bulk()),
@@ -62,6 +63,9 @@ func (b bid) compare(other bid, g *group) int {
 
 // isAimed reports whether the cloud would have to be asked for a zone, which not every pool can honour at once.
 func (p spot) isAimed() bool { return p.site.offer != nil && p.site.offer.aim() != "" }
+
+// isSpokenFor reports whether the node was ordered for a zone, and so for a pod that may have no other choice.
+func (p spot) isSpokenFor() bool { return p.site.stage == upcoming && p.isAimed() }
 
 // crowding is how many of the pods that the group is spread among are in the site's domains.
 func (g *group) crowding(at *site) (pods int32) {

@@ -85,11 +85,6 @@ func daemonSetOf(pod *cluster.Pod) (cluster.Key, bool) {
 	return cluster.Key{Namespace: pod.Namespace, Name: pod.Owner.Name}, true
 }
 
-func isStatic(pod *cluster.Pod) bool {
-	_, mirrored := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirrored
-}
-
 func (d *daemon) runsOn(object *corev1.Node, p *pool) bool {
 	if d.seenIn != nil && p != nil && !d.seenIn[p] && slices.ContainsFunc(p.members, hasStarted) {
 		return false
@@ -110,7 +105,7 @@ func (s *simulation) daemonsOfNew(p *pool, sample *corev1.Node) []*footprint {
 	}
 	if len(p.members) > 0 {
 		for _, pod := range p.members[0].pods {
-			if isStatic(pod) {
+			if pod.Static() {
 				daemons = append(daemons, s.footprints[pod.Shape])
 			}
 		}

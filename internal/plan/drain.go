@@ -78,7 +78,7 @@ func (d *Drain) move(pods []*subject) string {
 	var moving []*subject
 	for _, sub := range pods {
 		switch {
-		case goesWithNode(sub.pod) || sub.pod.Deleting || sub.pod.Priority < d.options.ExpendablePriorityCutoff:
+		case sub.pod.GoesWithNode() || sub.pod.Deleting || sub.pod.Priority < d.options.ExpendablePriorityCutoff:
 		case sub.obstacle != nil:
 			return fmt.Sprintf("pod %s cannot be planned for: %s", sub.pod.Key, sub.obstacle.message)
 		default:
@@ -99,5 +99,3 @@ func (d *Drain) move(pods []*subject) string {
 	}
 	return fmt.Sprintf("pod %s has nowhere to go: %s", stuck.pod.Key, s.describeShortage(stuck, s.shortage(stuck), "other"))
 }
-
-func goesWithNode(pod *cluster.Pod) bool { return pod.OwnedBy("DaemonSet") || isStatic(pod) }

@@ -31,7 +31,7 @@ func (s *simulation) try(a attempt, n *node) (*site, refusal) {
 		}
 		if r.refused() {
 			last = r
-		} else if suitable == nil {
+		} else if suitable == nil && !zone.offer.outOfReach {
 			suitable = zone
 		}
 	}
@@ -39,7 +39,7 @@ func (s *simulation) try(a attempt, n *node) (*site, refusal) {
 	case !last.refused() && !a.zoneMatters(n):
 		return n.site, refusal{}
 	case suitable == nil:
-		return nil, last
+		return nil, cmp.Or(last, refusal{cause: zoneUnknown})
 	case n.site.stage == planned:
 		return suitable, refusal{}
 	}

@@ -64,7 +64,7 @@ func (s *simulation) isYoung(object *corev1.Node) bool {
 // settleNodes puts the nodes that exist or are on their way into the cluster, without their pods.
 func (s *simulation) settleNodes() {
 	for _, n := range s.nodes {
-		if n.watched && !n.leaving {
+		if s.isYoung(n.object) && !n.leaving {
 			s.anticipate(n)
 		}
 		n.object = withConditionTaints(n.object)

@@ -21,6 +21,8 @@ type offer struct {
 	id   int
 	pool *pool
 	zone string
+	// outOfReach is set if the pool cannot be asked for this zone. The cloud may still choose it.
+	outOfReach bool
 	// zones is set where the cloud chooses, and has the offers that it chooses among.
 	zones []*offer
 	sites [stages]*site
@@ -48,6 +50,7 @@ func (s *simulation) makeOffers() {
 			labels[corev1.LabelHostname] = newNodeName
 			o := s.addOffer(p, labels)
 			o.zone, o.daemons = zone, s.daemonsOfNew(p, o.sites[planned].sample)
+			o.outOfReach = slices.Contains(s.options.OutOfReach[p.name], zone)
 			for _, daemon := range o.daemons {
 				o.room.add(daemon.requests, -1)
 			}
@@ -134,7 +137,7 @@ func (s *simulation) open(o *offer, stage stage) *node {
 	s.machines = append(s.machines, n)
 	s.enter(n, 1)
 	if stage == planned {
-		o.pool.added++
+		o.pool.headroom--
 	}
 	return n
 }

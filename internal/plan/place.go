@@ -139,6 +139,9 @@ func (s *simulation) ask(a attempt, o *offer) refusal {
 		return r
 	}
 	limit := s.limit(o.pool)
+	if limit == accepted && o.outOfReach {
+		limit = zoneTooFar
+	}
 	if limit == poolSkipped && len(o.pool.status.Template.Allocatable) == 0 {
 		return refusal{cause: limit}
 	}

@@ -21,6 +21,8 @@ type Options struct {
 	StartupTaints []string
 	// SchedulerNames are schedulers, beside the default one, that filter nodes as kube-scheduler does.
 	SchedulerNames []string
+	// OutOfReach lists, by pool, the zones that it would not get to before its maximum.
+	OutOfReach map[string][]string
 	// Withhold returns why no node may be bought for the pod, or "" if one may. It can be nil.
 	Withhold func(*cluster.Pod) string
 }

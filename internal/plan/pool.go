@@ -28,8 +28,9 @@ type pool struct {
 	attachLimits map[string]int32
 	// offers has one for each zone. Where there are several, a last one leaves the choice to the cloud.
 	offers []*offer
-	added  int32
-	hasGPU bool
+	// headroom is how many more nodes the pool may get.
+	headroom int32
+	hasGPU   bool
 }
 
 func (s *simulation) readPools() {
@@ -52,10 +53,12 @@ func (s *simulation) readPools() {
 }
 
 func (s *simulation) readInstances(p *pool, byProviderID *providerIndex) {
-	unlisted := p.status.Desired
+	unlisted, terminating := p.status.Desired, int32(0)
 	for i := range p.status.Instances {
 		instance := &p.status.Instances[i]
-		if instance.State != api.InstanceTerminating {
+		if instance.State == api.InstanceTerminating {
+			terminating++
+		} else {
 			unlisted--
 		}
 		switch n := byProviderID.find(instance.ProviderID); {
@@ -67,6 +70,10 @@ func (s *simulation) readInstances(p *pool, byProviderID *providerIndex) {
 		case s.isBooting(instance):
 			p.expected = append(p.expected, instance.Zone)
 		}
+	}
+	if p.headroom = p.status.Max - p.status.Desired; p.status.Backoff != nil {
+		// The scaler orders again what the pool failed to deliver, without raising its size.
+		p.headroom += max(p.status.Unfilled-terminating, 0)
 	}
 	if len(p.members) > 0 {
 		p.members[0].watched = true
@@ -130,7 +137,7 @@ func (s *simulation) limit(p *pool) cause {
 		return poolSkipped
 	case p.status.Backoff != nil && p.status.Backoff.Until.After(s.now):
 		return poolBackedOff
-	case p.status.Desired+p.added >= p.status.Max:
+	case p.headroom <= 0:
 		return poolFull
 	case s.nodesLeft() <= 0:
 		return clusterFull

@@ -79,6 +79,7 @@ const (
 	poolSkipped
 	poolBackedOff
 	poolFull
+	zoneTooFar
 	clusterFull
 )
 

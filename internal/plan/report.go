@@ -245,5 +245,6 @@ var reasons = map[cause]string{
 	wrongLabels: ReasonNodeSelector, tainted: ReasonTaint, outOfReach: ReasonVolumeTopology, noRoom: ReasonTooLarge,
 	portTaken: ReasonHostPort, diskTaken: ReasonVolumeInUse, tooManyDisks: ReasonAttachLimit, noFreeVolume: ReasonNoFreeVolume,
 	claimElsewhere: ReasonVolumeInUse, skewed: ReasonTopologySpread, noCompanion: ReasonPodAffinity, repelled: ReasonPodAntiAffinity,
-	poolSkipped: ReasonPoolSkipped, poolBackedOff: ReasonPoolBackedOff, poolFull: ReasonPoolAtMaximum, clusterFull: ReasonMaxNodesTotal,
+	poolSkipped: ReasonPoolSkipped, poolBackedOff: ReasonPoolBackedOff, poolFull: ReasonPoolAtMaximum,
+	zoneTooFar: ReasonPoolAtMaximum, clusterFull: ReasonMaxNodesTotal,
 }

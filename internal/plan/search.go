@@ -141,6 +141,10 @@ func (p spot) goesBefore(other spot) bool {
 func (s *simulation) shortage(sub *subject) refusal {
 	nearest := sub.group.fence.nearest
 	for _, at := range sub.group.fence.sites[existing] {
+		if !slices.ContainsFunc(at.nodes, func(n *node) bool { return n != nil }) {
+			// The site's only nodes are the ones being drained.
+			continue
+		}
 		r := refusal{cause: noRoom}
 		if n := at.withRoom(0, sub.group.requests); n != nil {
 			r = s.refuse(attempt{subject: sub}, n, at)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
 )
 
 // storage follows the subjects' claims.
@@ -122,6 +123,11 @@ func (c *claim) block(reason, format string, args ...any) {
 }
 
 func (t *storage) readBound(c *claim, volume *corev1.PersistentVolume) {
+	if volume == nil && slices.Contains(c.object.Finalizers, pins.Finalizer) {
+		c.obstacle = &obstacle{ReasonVolumeMissing, fmt.Sprintf(
+			"The pod waits while a repair replaces the object of volume %s. The disk is not touched.", c.object.Spec.VolumeName), "kubectl get volumerepairs"}
+		return
+	}
 	if volume == nil {
 		c.block(ReasonVolumeMissing, "is bound to volume %s, which does not exist", c.object.Spec.VolumeName)
 		return

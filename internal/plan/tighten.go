@@ -36,7 +36,7 @@ func (s *simulation) tighten() {
 	})
 	for _, n := range slices.Backward(slices.Clone(s.machines)) {
 		if n.site.stage == planned && r.dropIfPossible(n) {
-			n.pool.added--
+			n.pool.headroom++
 			s.machines = adjust(s.machines, n, -1)
 		}
 	}

@@ -112,6 +112,8 @@ func (s *simulation) describeLimit(p *pool, limit cause) string {
 		return "the pool is backed off after a failure (" + cmp.Or(p.status.Backoff.Reason, "no reason given") + ")"
 	case poolFull:
 		return fmt.Sprintf("the pool is limited to a size of %d", p.status.Max)
+	case zoneTooFar:
+		return "the pool balances its zones and would reach its maximum before the pod's; give that zone a pool of its own"
 	default:
 		return fmt.Sprintf("--max-nodes-total limits the cluster to a size of %d", s.options.MaxNodesTotal)
 	}

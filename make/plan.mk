@@ -1,0 +1,10 @@
+CLUSTERS ?= 5000
+SEED ?= 1
+
+.PHONY: oracle bench-plan
+
+oracle: lab ## Check plans against kube-scheduler on CLUSTERS generated clusters, from SEED on
+	go test ./test/oracle -v -count=1 -timeout=0 -clusters=$(CLUSTERS) -seed=$(SEED)
+
+bench-plan: ## Run the planner's benchmarks
+	go test ./internal/plan -run='^$$' -bench=. -benchmem
