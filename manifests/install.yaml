@@ -150,6 +150,11 @@ spec:
                       description: NodeName is the Node that the machine registered.
                         It stays when that Node is deleted.
                       type: string
+                    ordered:
+                      description: |-
+                        Ordered is set if the machine came in answer to an order of Unmoor's. Any other may have had a Node
+                        that Unmoor never saw.
+                      type: boolean
                     providerID:
                       description: ProviderID matches a Node's spec.providerID, ignoring
                         letter case.

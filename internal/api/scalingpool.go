@@ -96,6 +96,9 @@ type Instance struct {
 	State InstanceState `json:"state"`
 	// FirstSeen starts the wait for the machine's Node.
 	FirstSeen metav1.Time `json:"firstSeen,omitzero,omitempty"`
+	// Ordered is set if the machine came in answer to an order of Unmoor's. Any other may have had a Node
+	// that Unmoor never saw.
+	Ordered bool `json:"ordered,omitempty"`
 	// NodeName is the Node that the machine registered. It stays when that Node is deleted.
 	NodeName string `json:"nodeName,omitempty"`
 	// Hostname is that Node's kubernetes.io/hostname label.

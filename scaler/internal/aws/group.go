@@ -36,9 +36,7 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 			pool.Min, pool.Max = max(pool.Min, named.Min), min(pool.Max, named.Max)
 		}
 	}
-	if suspended(group, "Terminate") {
-		pool.Unshrinkable = "the group's Terminate process is suspended"
-	}
+	pool.Rebalances = len(pool.Zones) > 1 && !suspended(group, "AZRebalance")
 	if pool.Skipped != "" {
 		pool.Machines = p.machines(group, nil)
 		return pool, nil
@@ -52,7 +50,7 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 	if err := recipe.describe(&pool, p.region, tagsOf(group)); err != nil {
 		pool.Skipped = err.Error()
 	}
-	pool.AimsAtZones = p.canAim(group)
+	pool.AimsAtZones, pool.Unshrinkable = p.canAim(group), unshrinkable(group, pool)
 	pool.Failures = p.failures.Recent(pool.Name)
 	if pool.Staying() < pool.Desired {
 		pool.Failures = append(pool.Failures, p.failedActivities(ctx, pool.Name)...)
@@ -78,6 +76,17 @@ func skipReason(group *types.AutoScalingGroup) string {
 		return "the group's Launch process is suspended"
 	case group.LaunchConfigurationName == nil && templateOf(group) == nil:
 		return "the group has neither a launch template nor a launch configuration"
+	}
+	return ""
+}
+
+func unshrinkable(group *types.AutoScalingGroup, pool cloud.Pool) string {
+	switch {
+	case suspended(group, "Terminate"):
+		return "the group's Terminate process is suspended"
+	case pool.Staying() > pool.Desired:
+		// If the machine is the one that AWS means to shed, lowering the size makes it pick another.
+		return "the group has more instances than its size"
 	}
 	return ""
 }

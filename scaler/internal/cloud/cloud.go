@@ -43,7 +43,9 @@ type Pool struct {
 	Zones []string
 	// AimsAtZones is set if Grow can put machines in a given zone.
 	AimsAtZones bool
-	Machines    []Machine
+	// Rebalances is set if the cloud evens out uneven zones by terminating machines of its own choice.
+	Rebalances bool
+	Machines   []Machine
 
 	// Template is worked out from the machine type and the pool's tags.
 	Template api.NodeTemplate

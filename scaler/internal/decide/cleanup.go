@@ -21,7 +21,8 @@ func Waste(instance *api.Instance, machine cloud.Machine, node *corev1.Node, tim
 		return ""
 	case node != nil || instance.NodeName != "":
 		// A scale set calls some running machines failed, and a machine outlives its deleted Node.
-		if machine.Dead && (node == nil || !ledger.Ready(node)) {
+		// One that is off but not failed was switched off by someone, or is the cloud's to replace.
+		if machine.Dead && instance.State == api.InstanceFailed && (node == nil || !ledger.Ready(node)) {
 			return ledger.Failed
 		}
 	case instance.State == api.InstanceFailed && age >= timing.ReadLag:

@@ -13,6 +13,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/ledger"
 )
@@ -128,6 +129,7 @@ func TestWaste(t *testing.T) {
 		"only NotReady":           {state: api.InstanceFailed, age: time.Hour, nodeName: "n", node: &corev1.Node{}},
 		"its Node was deleted":    {state: api.InstanceRunning, age: time.Hour, nodeName: "n"},
 		"deallocated":             {state: api.InstanceFailed, nodeName: "n", node: &corev1.Node{}, dead: true, want: ledger.Failed},
+		"switched off by someone": {state: api.InstanceRunning, age: time.Hour, nodeName: "n", node: &corev1.Node{}, dead: true},
 		"called dead while Ready": {state: api.InstanceFailed, nodeName: "n", node: ready, dead: true},
 	} {
 		instance := &api.Instance{State: c.state, FirstSeen: metav1.NewTime(now.Add(-c.age)), NodeName: c.nodeName}
@@ -138,7 +140,7 @@ func TestWaste(t *testing.T) {
 func TestLocalData(t *testing.T) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: map[string]string{corev1.LabelHostname: "host"}}}
 	local := corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{}}
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "hinted", Annotations: map[string]string{selectedNode: "node"}}}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "hinted", Annotations: map[string]string{pins.SelectedNode: "node"}}}
 	for name, c := range map[string]struct {
 		source      corev1.PersistentVolumeSource
 		host, claim string
@@ -163,6 +165,23 @@ func TestLocalData(t *testing.T) {
 		data := FindLocalData(cluster.NewView(volume, claim))
 		says(t, name, data.On(node), c.want)
 		says(t, name+", Node deleted", data.Under("node", "host"), c.want)
+		if c.want != "" {
+			says(t, name+", homeless with its Node", data.Homeless(map[string]*corev1.Node{"node": node}), "")
+			says(t, name+", homeless without it", data.Homeless(nil), c.want)
+		}
+	}
+}
+
+func TestAHostPathVolumeThatNamesNoNodeIsWhereItsPodRuns(t *testing.T) {
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv"}}
+	volume.Spec.HostPath, volume.Spec.ClaimRef = &corev1.HostPathVolumeSource{}, &corev1.ObjectReference{Namespace: "shop", Name: "data"}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"}}
+	claim.Spec.VolumeName = "pv"
+	for owner, want := range map[string]string{"ReplicaSet": "pv", "DaemonSet": ""} {
+		view := cluster.NewView(volume, claim)
+		pod := podOf(owner, func(pod *cluster.Pod) { pod.NodeName, pod.Claims = "node", []cluster.PodClaim{{Name: "data"}} })
+		view.Pods[pod.Key] = pod
+		says(t, owner, FindLocalData(view).On(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}), want)
 	}
 }
 

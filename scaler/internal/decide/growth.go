@@ -38,15 +38,13 @@ func Grow(pool *ledger.Ledger, want Want, room int32) Growth {
 	if len(pool.Zones) < 2 {
 		want = Want{"": want.total()}
 	}
-	var growth Growth
 	expected := balance(pool, want)
 	if pool.Read.AimsAtZones && (expected.total() > want.total() || len(want) == 1 && want[""] == 0) {
-		growth.Orders = want.orders(min(room, pool.Max-pool.Desired))
-		for _, order := range growth.Orders {
-			growth.Calls = append(growth.Calls, cloud.Growth{Add: order.Count, Zone: order.Zone})
+		if aimed := aim(want, min(room, pool.Max-pool.Desired)); len(aimed.Calls) > 0 && !pool.Skews(aimed.byZone()) {
+			return aimed
 		}
-		return growth
 	}
+	var growth Growth
 	// Give up the zone that costs the most until the rest fits.
 	for want = maps.Clone(want); expected.total() > max(room, want.total()); expected = balance(pool, want) {
 		zone := fullest(pool, want)
@@ -71,6 +69,23 @@ func Grow(pool *ledger.Ledger, want Want, room int32) Growth {
 	return growth
 }
 
+// aim makes one call for each zone.
+func aim(want Want, room int32) Growth {
+	growth := Growth{Orders: want.orders(room)}
+	for _, order := range growth.Orders {
+		growth.Calls = append(growth.Calls, cloud.Growth{Add: order.Count, Zone: order.Zone})
+	}
+	return growth
+}
+
+func (g Growth) byZone() Want {
+	added := Want{}
+	for _, call := range g.Calls {
+		added[call.Zone] += call.Add
+	}
+	return added
+}
+
 func (w Want) total() (total int32) {
 	for _, count := range w {
 		total += count
@@ -92,7 +107,7 @@ func (w Want) orders(room int32) []api.Order {
 // balance returns the machines that a cloud must add, each to its emptiest zone, before every zone
 // is sure to have what it wants. Ties are taken to go the wrong way.
 func balance(pool *ledger.Ledger, want Want) Want {
-	sizes := zoneSizes(pool)
+	sizes := pool.ZoneSizes()
 	added := Want{}
 	short := func(zone string) bool { return added[zone] < want[zone] }
 	for slices.ContainsFunc(pool.Zones, short) {
@@ -111,22 +126,9 @@ func balance(pool *ledger.Ledger, want Want) Want {
 	return added
 }
 
-func zoneSizes(pool *ledger.Ledger) Want {
-	sizes := Want{}
-	for i := range pool.Instances {
-		if instance := &pool.Instances[i]; instance.State != api.InstanceTerminating {
-			sizes[instance.Zone]++
-		}
-	}
-	for _, order := range pool.Orders {
-		sizes[order.Zone] += order.Count
-	}
-	return sizes
-}
-
 // fullest returns the wanted zone that would end up with the most machines.
 func fullest(pool *ledger.Ledger, want Want) (fullest string) {
-	sizes := zoneSizes(pool)
+	sizes := pool.ZoneSizes()
 	for _, zone := range pool.Zones {
 		if want[zone] > 0 && (fullest == "" || sizes[zone]+want[zone] > sizes[fullest]+want[fullest]) {
 			fullest = zone

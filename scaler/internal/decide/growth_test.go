@@ -34,6 +34,17 @@ func poolOf(provider, machines string, aims bool, largest, unfilled int32) *ledg
 	return pool
 }
 
+func rebalancing(pool *ledger.Ledger) *ledger.Ledger {
+	pool.Read.Rebalances = true
+	return pool
+}
+
+func TestAFullGroupThatOwesMachinesIsWaitedForEvenByAZonalPod(t *testing.T) {
+	if growth := Grow(poolOf(cloud.AWS, "ab", true, 3, 1), Want{"c": 1}, 100); len(growth.Calls) > 0 || len(growth.Orders) != 1 {
+		t.Errorf("got %+v, want one order and no call", growth)
+	}
+}
+
 func TestGrow(t *testing.T) {
 	for name, c := range map[string]struct {
 		pool       *ledger.Ledger
@@ -49,6 +60,8 @@ func TestGrow(t *testing.T) {
 		"a tie may go wrong":            {poolOf(cloud.Azure, "", false, 10, 0), Want{"c": 1}, []cloud.Growth{{Add: 3}}, nil},
 		"the surplus serves other pods": {poolOf(cloud.Azure, "", false, 10, 0), Want{"c": 1, "": 2}, []cloud.Growth{{Add: 3}}, nil},
 		"out of reach":                  {poolOf(cloud.Azure, "aaa", false, 6, 0), Want{"a": 1}, nil, []string{"a"}},
+		"aimed, and still even":         {rebalancing(poolOf(cloud.AWS, "", true, 10, 0)), Want{"c": 1}, []cloud.Growth{{Add: 1, Zone: "c"}}, nil},
+		"aiming would skew":             {rebalancing(poolOf(cloud.AWS, "c", true, 10, 0)), Want{"c": 1}, []cloud.Growth{{Add: 5}}, nil},
 		"a group still owes it":         {poolOf(cloud.AWS, "", false, 10, 2), Want{"": 2}, nil, nil},
 		"a group owes part of it":       {poolOf(cloud.AWS, "", false, 10, 2), Want{"": 5}, []cloud.Growth{{Add: 3}}, nil},
 		"a scale set needs a write":     {poolOf(cloud.Azure, "", false, 10, 2), Want{"": 2}, []cloud.Growth{{Add: 1}}, nil},

@@ -17,7 +17,6 @@ const (
 	annotationPrefix  = "cluster-autoscaler.kubernetes.io/"
 	safeToEvict       = annotationPrefix + "safe-to-evict"
 	safeLocalVolumes  = annotationPrefix + "safe-to-evict-local-volumes"
-	daemonSetPod      = annotationPrefix + "daemonset-pod"
 	scaleDownDisabled = annotationPrefix + "scale-down-disabled"
 	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
 )
@@ -26,12 +25,6 @@ const (
 type DrainRules struct {
 	SkipLocalStorage bool
 	SkipSystemPods   bool
-}
-
-// Resident reports whether a pod belongs to its node and goes with it.
-func Resident(pod *cluster.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || pod.OwnedBy("DaemonSet") || pod.Annotations[daemonSetPod] == "true"
 }
 
 // Protected says which annotation keeps the node, or returns "".
@@ -56,7 +49,7 @@ func (r DrainRules) Unmovable(pods []*cluster.Pod) string {
 
 func (r DrainRules) unmovable(pod *cluster.Pod) string {
 	switch {
-	case Resident(pod) || pod.Deleting:
+	case pod.GoesWithNode() || pod.Deleting:
 		return ""
 	case pod.Annotations[safeToEvict] == "false":
 		return "is annotated " + safeToEvict + "=false"
@@ -80,7 +73,7 @@ func (r DrainRules) unmovable(pod *cluster.Pod) string {
 // spares a node's other pods from a drain that cannot finish.
 func (r DrainRules) Unbudgeted(pods []*cluster.Pod, budgets []policyv1.PodDisruptionBudget) string {
 	for _, pod := range pods {
-		if Resident(pod) || pod.Deleting {
+		if pod.GoesWithNode() || pod.Deleting {
 			continue
 		}
 		covered := false

@@ -77,7 +77,7 @@ func (s ScaleDown) underUsed(view *cluster.View) []Candidate {
 	for _, candidate := range s.Candidates {
 		node := candidate.Node
 		candidate.utilization = utilization(node, podsOn[node.Name])
-		candidate.Pods = slices.DeleteFunc(podsOn[node.Name], Resident)
+		candidate.Pods = slices.DeleteFunc(podsOn[node.Name], (*cluster.Pod).GoesWithNode)
 		// A pod on a silent node may still be running, and would never confirm its eviction.
 		drainable := len(candidate.Pods) == 0 || candidate.utilization < candidate.Threshold && ledger.Ready(node)
 		if drainable && Protected(node) == "" && s.Rules.Unmovable(candidate.Pods) == "" && local.On(node) == "" {

@@ -1,14 +1,17 @@
 package decide
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 )
-
-const selectedNode = "volume.kubernetes.io/selected-node"
 
 // holderHints name the node of a local volume that has no affinity.
 var holderHints = []string{"localdisk.csi.acstor.io/selected-node", "localdisk.csi.acstor.io/selected-initial-node"}
@@ -19,6 +22,7 @@ type LocalData struct {
 	byValue map[string][]*corev1.PersistentVolume
 	// unlisted holds volumes with a term that lists none.
 	unlisted []*corev1.PersistentVolume
+	// byHolder is for volumes without affinity, by node name.
 	byHolder map[string]string
 }
 
@@ -37,8 +41,24 @@ func FindLocalData(view *cluster.View) *LocalData {
 			data.byHolder[holder(view, volume)] = volume.Name
 		}
 	}
+	data.notePods(view)
 	delete(data.byHolder, "")
 	return data
+}
+
+// notePods finds the data of a hostPath volume that names no node: it is wherever its pods run.
+func (d *LocalData) notePods(view *cluster.View) {
+	for _, pod := range view.Pods {
+		for _, mounted := range pod.Claims {
+			claim := view.Claims[cluster.Key{Namespace: pod.Namespace, Name: mounted.Name}]
+			if claim == nil || pod.GoesWithNode() {
+				continue
+			}
+			if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil && volume.Spec.NodeAffinity == nil && pins.NodeLocal(volume) {
+				d.byHolder[pod.NodeName] = cmp.Or(min(d.byHolder[pod.NodeName], volume.Name), volume.Name)
+			}
+		}
+	}
 }
 
 func (d *LocalData) index(volume *corev1.PersistentVolume, term corev1.NodeSelectorTerm) {
@@ -69,19 +89,27 @@ func holder(view *cluster.View, volume *corev1.PersistentVolume) string {
 		}
 	}
 	if claim := view.Claims[cluster.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}]; claim != nil {
-		return claim.Annotations[selectedNode]
+		return claim.Annotations[pins.SelectedNode]
 	}
 	return ""
 }
 
 // On names a volume that the node holds, or returns "".
 func (d *LocalData) On(node *corev1.Node) string {
-	found := d.byHolder[node.Name]
+	if held := d.allOn(node); len(held) > 0 {
+		return slices.Min(held)
+	}
+	return ""
+}
+
+func (d *LocalData) allOn(node *corev1.Node) (held []string) {
+	if volume := d.byHolder[node.Name]; volume != "" {
+		held = append(held, volume)
+	}
 	check := func(volumes []*corev1.PersistentVolume) {
 		for _, volume := range volumes {
-			matches, err := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required).Match(node)
-			if (matches || err != nil) && (found == "" || volume.Name < found) {
-				found = volume.Name
+			if matches, err := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required).Match(node); matches || err != nil {
+				held = append(held, volume.Name)
 			}
 		}
 	}
@@ -90,7 +118,24 @@ func (d *LocalData) On(node *corev1.Node) string {
 	for _, value := range node.Labels {
 		check(d.byValue[value])
 	}
-	return found
+	return held
+}
+
+// Homeless names a volume that none of the nodes holds, or returns "".
+func (d *LocalData) Homeless(nodes map[string]*corev1.Node) string {
+	homeless := sets.New(slices.Collect(maps.Values(d.byHolder))...)
+	for _, volumes := range d.byValue {
+		for _, volume := range volumes {
+			homeless.Insert(volume.Name)
+		}
+	}
+	for _, node := range nodes {
+		homeless.Delete(d.allOn(node)...)
+	}
+	if len(homeless) == 0 {
+		return ""
+	}
+	return sets.List(homeless)[0]
 }
 
 // Under names a volume that lists one of a deleted Node's names, or returns "". That Node's other
@@ -116,7 +161,7 @@ func Awaited(view *cluster.View, node string) string {
 	}
 	for _, claim := range view.Claims {
 		// The scheduler holds a pod for this node, unbound, while the claim is provisioned.
-		if claim.Spec.VolumeName == "" && claim.Annotations[selectedNode] == node && claim.DeletionTimestamp == nil {
+		if claim.Spec.VolumeName == "" && claim.Annotations[pins.SelectedNode] == node && claim.DeletionTimestamp == nil {
 			return "a volume is being provisioned for it"
 		}
 	}

@@ -27,8 +27,6 @@ type Purchases struct {
 	Time time.Time
 	// Refunded is set once the last launch is known to have brought no machine.
 	Refunded bool
-	// OutOfReach is set if Pool cannot get to the pod's zone.
-	OutOfReach bool
 }
 
 // Buyer says for which pods nothing is bought, however well a new node would suit them.
@@ -57,8 +55,6 @@ func (b *Buyer) Withhold(pod *cluster.Pod, now time.Time) string {
 		return b.TakenOn[pod.UID].Rival + " is adding a node for it"
 	case b.delay(pod) > 0 && now.Sub(pod.Created) < b.delay(pod):
 		return fmt.Sprintf("it is younger than its scale-up delay of %s", b.delay(pod))
-	case bought.OutOfReach && now.Sub(bought.Time) < firstPause:
-		return fmt.Sprintf("pool %s balances its zones and would reach its maximum before this pod's zone; give that zone a pool of its own", bought.Pool)
 	case bought.Launches >= MaxLaunches:
 		if pause := ledger.Doubled(firstPause, bought.Launches-MaxLaunches, longestPause); now.Sub(bought.Time) < pause {
 			return fmt.Sprintf("%d launches, the last in pool %s, did not place it, so buying for it is paused for %s; "+

@@ -123,6 +123,7 @@ func (l *Ledger) listMachines(now time.Time) (arrived []api.Instance, failed int
 	for _, instance := range l.Instances {
 		known[instance.ID] = instance
 	}
+	ordering := slices.ContainsFunc(l.Orders, func(order api.Order) bool { return !order.Foreign })
 	l.machines = make(map[string]cloud.Machine, len(l.Read.Machines))
 	l.Instances = make([]api.Instance, 0, len(l.Read.Machines))
 	for _, machine := range l.Read.Machines {
@@ -132,7 +133,7 @@ func (l *Ledger) listMachines(now time.Time) (arrived []api.Instance, failed int
 		}
 		instance.ID, instance.ProviderID, instance.Zone, instance.State = machine.ID, machine.ProviderID, machine.Zone, machine.State
 		if !seen {
-			instance.FirstSeen = metav1.NewTime(now)
+			instance.FirstSeen, instance.Ordered = metav1.NewTime(now), ordering
 			arrived = append(arrived, instance)
 		}
 		l.machines[machine.ID] = machine

@@ -191,3 +191,34 @@ func TestAStoredRecordOpensWhole(t *testing.T) {
 	}
 	check(t, "resumed", Resume(&record, timing, record.Status.Resize.Time.Time).ScalingPoolStatus, record.Status)
 }
+
+func TestSkews(t *testing.T) {
+	pool := read(4, running("1"), running("2"), machine("3", "b", api.InstanceRunning), machine("4", "c", api.InstanceRunning))
+	pool.Zones, pool.Rebalances = []string{"a", "b", "c"}, true
+	for name, c := range map[string]struct {
+		change map[string]int32
+		want   bool
+	}{
+		"from the fullest zone":   {map[string]int32{"a": -1}, false},
+		"from another":            {map[string]int32{"b": -1}, true},
+		"from both":               {map[string]int32{"a": -1, "b": -1}, false},
+		"twice from the fullest":  {map[string]int32{"a": -2}, false},
+		"into the fullest zone":   {map[string]int32{"a": 1}, true},
+		"into another":            {map[string]int32{"b": 1}, false},
+		"wherever the cloud puts": {map[string]int32{"": 5}, false},
+	} {
+		check(t, name, fresh(pool).Skews(c.change), c.want)
+	}
+	pool.Rebalances = false
+	check(t, "without rebalancing", fresh(pool).Skews(map[string]int32{"b": -1}), false)
+}
+
+func TestAMachineThatOutlivesItsTerminationIsASurvivor(t *testing.T) {
+	pool := read(1, running("1"))
+	l := fresh(pool)
+	l.Intend("1", Unneeded, at(0))
+	l.Conclude("1", api.RemovalAccepted, "", at(0))
+	check(t, "while reads may lag", l.see(100, pool).Survivors(), nil)
+	check(t, "long after", l.see(1000, pool).Survivors(), []string{"1"})
+	check(t, "removable", l.Removable("1", at(1000)), false)
+}

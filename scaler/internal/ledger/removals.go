@@ -60,6 +60,16 @@ func (l *Ledger) Spare() int32 {
 	return spare
 }
 
+// Survivors lists the machines that still hold their place long after the cloud accepted their termination.
+func (l *Ledger) Survivors() (ids []string) {
+	for _, removal := range l.Removals {
+		if removal.Outcome == api.RemovalAccepted && l.listed(removal.ID) && l.ReadAt.Sub(removal.Time.Time) > l.timing.ProvisionTime {
+			ids = append(ids, removal.ID)
+		}
+	}
+	return ids
+}
+
 func (l *Ledger) shrinking() bool {
 	return slices.ContainsFunc(l.Removals, func(removal api.Removal) bool {
 		return removal.Outcome != api.RemovalNoEffect && !l.settled(removal.Time)

@@ -32,6 +32,9 @@ const (
 	// idleReplan catches what only time changes: a delay or a backoff that ends.
 	idleReplan = 2 * time.Second
 
+	// outOfReachFor is how long a zone that a pool cannot get to is left to other pools.
+	outOfReachFor = time.Minute
+
 	// rivalsFreshFor is how old a companion's look at other autoscalers' Events may be when it buys.
 	rivalsFreshFor = 3 * time.Second
 )
@@ -213,6 +216,13 @@ func (l *Loop) planOptions() plan.Options {
 	options, now := l.settings.Plan, l.now()
 	l.demand.buyer.Refused = l.demand.refused
 	options.Withhold = func(pod *cluster.Pod) string { return l.demand.buyer.Withhold(pod, now) }
+	options.OutOfReach = map[string][]string{}
+	for _, p := range l.pools {
+		if now.Sub(p.outOfReachAt) >= outOfReachFor {
+			p.outOfReach = nil
+		}
+		options.OutOfReach[p.Name] = p.outOfReach
+	}
 	return options
 }
 

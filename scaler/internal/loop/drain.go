@@ -150,7 +150,7 @@ func (l *Loop) inspect(ctx context.Context, d *drain) (*corev1.Node, []*cluster.
 	if err != nil {
 		return nil, nil, err
 	}
-	pods = slices.DeleteFunc(pods, decide.Resident)
+	pods = slices.DeleteFunc(pods, (*cluster.Pod).GoesWithNode)
 	for _, pod := range pods {
 		if !slices.ContainsFunc(d.pods, func(chosen *cluster.Pod) bool { return chosen.UID == pod.UID }) {
 			l.resyncIfUnseen(pod)
@@ -213,7 +213,7 @@ func (l *Loop) evictAll(ctx context.Context, pods []*cluster.Pod) (refusal error
 func (l *Loop) terminate(d *drain) {
 	p := d.pool
 	obstacle := decide.Awaited(l.view, d.node.Name)
-	if obstacle == "" && !(l.mayRemove(p, d.instance.ID) && l.due(p.removeAfter)) {
+	if obstacle == "" && !(l.mayRemove(p, d.instance) && l.due(p.removeAfter)) {
 		obstacle = "the pool cannot spare it now"
 	}
 	switch {
@@ -241,7 +241,7 @@ func (l *Loop) terminate(d *drain) {
 func (l *Loop) confirmEmpty(d *drain) func(context.Context, cloud.Machine) error {
 	view := l.view
 	return func(ctx context.Context, _ cloud.Machine) error {
-		local, err := l.readLocalData(ctx, view.Claims)
+		local, err := l.readLocalData(ctx, view)
 		if err != nil {
 			return err
 		}

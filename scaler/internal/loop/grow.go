@@ -59,6 +59,9 @@ func (l *Loop) grow(p *pool) (surplus int32) {
 		}
 	}
 	growth := decide.Grow(p.Ledger, want, wanted+l.headroom())
+	for _, zone := range growth.OutOfReach {
+		p.outOfReach, p.outOfReachAt, l.demand.changed = append(p.outOfReach, zone), l.now(), true
+	}
 	pods := l.podsServedBy(p, growth)
 	switch {
 	case len(growth.Orders) == 0:
@@ -74,15 +77,10 @@ func (l *Loop) grow(p *pool) (surplus int32) {
 	return max(0, growth.Add()-wanted)
 }
 
-// podsServedBy returns the pods that the growth is for, and gives up on those that it cannot reach.
 func (l *Loop) podsServedBy(p *pool, growth decide.Growth) (pods []*plan.PodPlan) {
 	for i := range l.demand.plan.Pods {
-		switch pod := &l.demand.plan.Pods[i]; {
-		case pod.Verdict != plan.NeedsScaleUp || pod.Pool != p.Name || pod.AwaitsRepair:
-		case slices.Contains(growth.OutOfReach, pod.Zone):
-			l.demand.buyer.Purchases[pod.Pod.UID] = decide.Purchases{Pool: p.Name, Time: l.now(), OutOfReach: true}
-			l.demand.changed = true
-		default:
+		pod := &l.demand.plan.Pods[i]
+		if pod.Verdict == plan.NeedsScaleUp && pod.Pool == p.Name && !pod.AwaitsRepair && !slices.Contains(growth.OutOfReach, pod.Zone) {
 			pods = append(pods, pod)
 		}
 	}
@@ -175,7 +173,7 @@ func (l *Loop) bookGrowth(p *pool, growth decide.Growth, pods []*plan.PodPlan, o
 	p.strikes = 0
 	machinesAdded.WithLabelValues(p.Name).Add(float64(growth.Add()))
 	l.world.Log.Info("Grew a pool", "pool", p.Name, "from", from, "to", p.Desired, "pods", len(pods))
-	l.world.Events.Normal(p.reference(), "ScaledUpGroup", fmt.Sprintf("Grew from %d to %d (max %d) for %d pods", from, p.Desired, p.Max, len(pods)))
+	l.world.Events.Normal(p.reference(), "ScaledUpGroup", fmt.Sprintf("Grew from %d to %d (max %d); pods waiting: %d", from, p.Desired, p.Max, len(pods)))
 	for _, pod := range pods {
 		launches := l.demand.buyer.Purchases[pod.Pod.UID].Launches + 1
 		l.demand.buyer.Purchases[pod.Pod.UID] = decide.Purchases{Launches: launches, Pool: p.Name, Time: l.now()}

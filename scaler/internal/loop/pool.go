@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,6 +40,9 @@ type pool struct {
 	growAfter time.Time
 	// strikes counts growths in a row that failed without a clear cause.
 	strikes int
+	// outOfReach lists the zones that balancing was last found not to get to, at outOfReachAt.
+	outOfReach   []string
+	outOfReachAt time.Time
 	// wanted is set while the plan has pods waiting for this pool to grow.
 	wanted bool
 	// removing is the machine whose removal is under way.
@@ -85,7 +89,7 @@ func (l *Loop) noteBackoff(p *pool) {
 	l.demand.failed(p.Name, p.Backoff.Reason)
 	l.world.Log.Info("Backing a pool off", "pool", p.Name, "reason", p.Backoff.Reason, "cause", p.Backoff.Message, "until", p.Backoff.Until)
 	l.world.Events.Warning(p.reference(), "FailedToScaleUpGroup",
-		fmt.Sprintf("%s: %s. The pool is backed off until %s", p.Backoff.Reason, p.Backoff.Message, p.Backoff.Until.UTC().Format(time.RFC3339)))
+		fmt.Sprintf("%s: %s. The pool is backed off until %s", p.Backoff.Reason, strings.TrimSuffix(p.Backoff.Message, "."), p.Backoff.Until.UTC().Format(time.RFC3339)))
 }
 
 // save stores a ledger that has changed, one write at a time.

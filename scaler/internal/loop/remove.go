@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/decide"
-	"unmoor.io/unmoor/scaler/internal/ledger"
 )
+
+var errSkews = errors.New("the pool's zones would be uneven, and AWS would terminate instances to rebalance them; suspend the group's AZRebalance process")
 
 // removal is one machine to terminate.
 type removal struct {
@@ -27,8 +26,9 @@ type removal struct {
 
 // mayRemove gives way to growth: no removal starts while one is wanted, under way or not yet certain
 // to show in reads.
-func (l *Loop) mayRemove(p *pool, id string) bool {
-	return p.Usable() && p.removing == "" && !p.wanted && !p.growing && p.Resize == nil && p.Removable(id, l.now()) && p.Spare() > 0
+func (l *Loop) mayRemove(p *pool, instance api.Instance) bool {
+	return p.Usable() && p.removing == "" && !p.wanted && !p.growing && p.Resize == nil &&
+		p.Removable(instance.ID, l.now()) && p.Spare() > 0 && !p.Skews(map[string]int32{instance.Zone: -1})
 }
 
 // remove is the only way to a termination: record the intent, read the pool, confirm, then call.
@@ -92,109 +92,12 @@ func (l *Loop) bookRemoval(p *pool, r removal, sent bool, err error) {
 	p.removeAfter = l.now().Add(pauseAfter(err, 0))
 }
 
-// cleanUp removes machines that never registered or have failed.
-func (l *Loop) cleanUp() {
-	for _, p := range l.pools {
-		if !p.Usable() || !p.suspect {
-			continue
-		}
-		for i := range p.Instances {
-			instance := &p.Instances[i]
-			reason := decide.Waste(instance, p.Machine(instance.ID), l.nodes.Of(instance), l.settings.timing(), l.now())
-			if reason != "" && !p.Doomed(instance.ID) && l.shrinker.drains[instance.NodeName] == nil {
-				l.removeWaste(p, *instance, reason)
-			}
-		}
-	}
-}
-
-func (l *Loop) removeWaste(p *pool, instance api.Instance, reason string) {
-	report := func(err error) {
-		if err != nil {
-			l.world.Events.Warning(p.reference(), "DeleteUnregisteredFailed", fmt.Sprintf("Machine %s (%s) is not removed: %v", instance.ID, reason, err))
-		} else {
-			l.world.Events.Normal(p.reference(), "DeleteUnregistered", fmt.Sprintf("Removed machine %s (%s)", instance.ID, reason))
-		}
-	}
-	switch {
-	case l.settings.DryRun:
-		l.world.Events.Normal(p.reference(), "DeleteUnregistered", fmt.Sprintf("Dry run: would remove machine %s (%s)", instance.ID, reason))
-	case p.Read.Unshrinkable != "":
-		report(errors.New(p.Read.Unshrinkable))
-	case p.Desired <= p.Min:
-		report(errors.New("the pool is at its minimum"))
-	case l.mayRemove(p, instance.ID) && l.due(p.removeAfter):
-		confirm := l.confirmUnregistered(instance, reason)
-		if instance.NodeName != "" {
-			confirm = l.confirmDead(instance)
-		}
-		l.remove(p, removal{instance: instance, reason: reason, confirm: confirm, done: report})
-	}
-}
-
-func (l *Loop) confirmUnregistered(instance api.Instance, reason string) func(context.Context, cloud.Machine) error {
-	known := l.view.Nodes
-	return func(ctx context.Context, machine cloud.Machine) error {
-		if reason == ledger.Failed && machine.State != api.InstanceFailed {
-			return errors.New("the machine has recovered")
-		}
-		live, err := l.world.API.Read(ctx, cluster.Nodes)
-		if err != nil {
-			return err
-		}
-		var doubts []string
-		for _, node := range live.Nodes {
-			if why := decide.CouldBe(node, &instance); why != "" {
-				doubts = append(doubts, why)
-				if seen := known[node.Name]; seen == nil || seen.Spec.ProviderID != node.Spec.ProviderID {
-					l.world.Cache.Resync(cluster.Nodes)
-				}
-			}
-		}
-		if len(doubts) > 0 {
-			return errors.New(slices.Min(doubts))
-		}
-		return nil
-	}
-}
-
-// confirmDead is for a machine that had a Node. Nothing runs on it, but its disks may hold data.
-func (l *Loop) confirmDead(instance api.Instance) func(context.Context, cloud.Machine) error {
-	claims := l.view.Claims
-	return func(ctx context.Context, machine cloud.Machine) error {
-		if !machine.Dead {
-			return errors.New("the machine is running again")
-		}
-		local, err := l.readLocalData(ctx, claims)
-		if err != nil {
-			return err
-		}
-		live, err := l.world.API.Read(ctx, cluster.Nodes)
-		if err != nil {
-			return err
-		}
-		volume := local.Under(instance.NodeName, instance.Hostname)
-		if node := ledger.IndexNodes(live.Nodes).Of(&instance); node != nil {
-			if ledger.Ready(node) {
-				return fmt.Errorf("node %s is Ready", node.Name)
-			}
-			if why := decide.Protected(node); why != "" {
-				return errors.New(why)
-			}
-			volume = local.On(node)
-		}
-		if volume != "" {
-			return fmt.Errorf("it holds the node-local volume %s", volume)
-		}
-		return nil
-	}
-}
-
-func (l *Loop) readLocalData(ctx context.Context, claims map[cluster.Key]*corev1.PersistentVolumeClaim) (*decide.LocalData, error) {
+// readLocalData reads the volumes uncached, and takes their claims and pods from the view.
+func (l *Loop) readLocalData(ctx context.Context, view *cluster.View) (*decide.LocalData, error) {
 	live, err := l.world.API.Read(ctx, cluster.Volumes)
 	if err != nil {
 		return nil, err
 	}
-	live.Claims = claims
+	live.Claims, live.Pods = view.Claims, view.Pods
 	return decide.FindLocalData(live), nil
 }

@@ -97,16 +97,13 @@ func (l *Loop) spareNodes(p *pool) int32 {
 	if !p.Usable() || p.Read.Unshrinkable != "" {
 		return 0
 	}
-	var registered, draining int32
+	var registered int32
 	for i := range p.Instances {
 		if instance := &p.Instances[i]; instance.State == api.InstanceRunning && instance.NodeName != "" && !p.Doomed(instance.ID) {
 			registered++
-			if l.shrinker.drains[instance.NodeName] != nil {
-				draining++
-			}
 		}
 	}
-	return min(p.Spare(), registered-p.Min) - draining
+	return min(p.Spare(), registered-p.Min) - int32(len(l.drainsIn(p)))
 }
 
 func (l *Loop) candidates(p *pool, needed map[string]bool) (candidates []decide.Candidate) {
@@ -156,6 +153,10 @@ func (l *Loop) startDrains(unneeded []decide.Candidate) {
 			l.world.Events.Normal(candidate.Node, "ScaleDown", fmt.Sprintf("Dry run: would evict %d pods and remove this node", len(candidate.Pods)))
 		case len(s.drains) >= l.settings.MaxRemovals || !empty && (placing || evicting >= l.settings.MaxDrains):
 		case l.awaited(p) || p.Resize != nil || !p.Removable(candidate.Instance.ID, l.now()) || l.tainter.busy[candidate.Node.Name]:
+		case p.Skews(l.zonesLeft(p, candidate.Instance)):
+			if l.drainsIn(p) == nil {
+				l.world.Events.Warning(candidate.Node, "ScaleDownFailed", "The node is not removed: "+errSkews.Error())
+			}
 		default:
 			s.drains[candidate.Node.Name] = newDrain(p, candidate, l.now())
 			delete(l.tainter.leftover, candidate.Node.Name)
@@ -164,6 +165,24 @@ func (l *Loop) startDrains(unneeded []decide.Candidate) {
 			}
 		}
 	}
+}
+
+func (l *Loop) drainsIn(p *pool) (instances []api.Instance) {
+	for _, d := range l.shrinker.drains {
+		if d.pool == p && !p.Doomed(d.instance.ID) {
+			instances = append(instances, d.instance)
+		}
+	}
+	return instances
+}
+
+// zonesLeft is the change in each zone once this machine has gone, and those being drained.
+func (l *Loop) zonesLeft(p *pool, next api.Instance) map[string]int32 {
+	change := map[string]int32{}
+	for _, instance := range append(l.drainsIn(p), next) {
+		change[instance.Zone]--
+	}
+	return change
 }
 
 // awaited reports whether pods wait for the pool's new nodes, which look unneeded until they are ready.

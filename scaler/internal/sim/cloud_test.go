@@ -24,6 +24,7 @@ type group struct {
 	min, max, desired int32
 	zones             []string
 	aims, spot        bool
+	rebalances        bool
 
 	machines []*machine
 	failures []cloud.Failure
@@ -165,7 +166,7 @@ func (w *world) reclaim(g *group, m *machine) {
 func (w *world) remember(g *group) {
 	pool := cloud.Pool{
 		Provider: w.provider, Name: g.name, Min: g.min, Max: g.max, Desired: g.desired, Zones: g.zones, AimsAtZones: g.aims,
-		Template: api.NodeTemplate{Allocatable: allocatable}, Revision: "1", Failures: g.failures,
+		Rebalances: g.rebalances, Template: api.NodeTemplate{Allocatable: allocatable}, Revision: "1", Failures: g.failures,
 	}
 	for _, m := range g.machines {
 		listed := cloud.Machine{ID: m.id, ProviderID: m.providerID, Zone: m.zone, State: m.state, Dead: m.dead}

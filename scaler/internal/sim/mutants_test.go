@@ -61,7 +61,7 @@ var mutants = []mutant{
 	{"taint stays on a doomed node", []edit{{"loop/drain.go", "if !d.pool.Doomed(d.instance.ID) {", "if true {"}}},
 	{"taint lifted after a crash", []edit{{"loop/taints.go", "!known && l.settings.Standalone", "false && known"}}},
 	{"unmovable pods", []edit{{"decide/pods.go", `if why := r.unmovable(pod); why != "" {`, "if why := r.unmovable(pod); false {"}}},
-	{"local volumes", []edit{{"decide/volumes.go", "if (matches || err != nil) && ", "if false && (matches || err != nil) && "}}},
+	{"local volumes", []edit{{"decide/volumes.go", "matches || err != nil {", "matches && err != nil {"}}},
 	{"disks detach first", []edit{
 		{"decide/volumes.go", "attachment.Spec.NodeName == node", `attachment.Spec.NodeName == ""`},
 		{"loop/drain.go", "case len(node.Status.VolumesAttached) > 0:", "case false:"},

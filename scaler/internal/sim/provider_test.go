@@ -124,7 +124,7 @@ func (p provider) checkGrowth(g *group, size int32, growth cloud.Growth) {
 		}
 	}
 	// Zone balancing may need machines in other zones first.
-	balancing := zonal > 0 && len(g.zones) > 1 && !g.aims
+	balancing := zonal > 0 && len(g.zones) > 1 && (!g.aims || g.rebalances)
 	if coming := p.coming(); growth.Add > max(0, anywhere-coming)+zonal && !balancing {
 		p.violate("bought %d nodes without a pod: %d pods wait, and %d nodes are on their way", growth.Add, anywhere+zonal, coming)
 	}

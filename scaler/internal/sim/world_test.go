@@ -64,7 +64,7 @@ func newWorld(seed uint64) *world {
 	}
 	zones := []string{"a", "b", "c"}
 	w.groups = []*group{
-		{name: "on-demand", min: 1, max: 30, desired: 1, zones: zones, aims: w.provider == cloud.AWS},
+		{name: "on-demand", min: 1, max: 30, desired: 1, zones: zones, aims: w.provider == cloud.AWS, rebalances: seed%4 == 1},
 		{name: "a-spot", max: 12, zones: zones[:1+2*(seed/2%2)], spot: true},
 	}
 	return w

@@ -46,6 +46,11 @@ type bed struct {
 	namespace string
 }
 
+func newBed(t *testing.T, cloud fakecloud.Cloud) *bed {
+	t.Cleanup(cloud.Close)
+	return &bed{T: t, cloud: cloud, namespace: shared.NewNamespace(t)}
+}
+
 func onBothClouds(t *testing.T, test func(*bed)) {
 	t.Helper()
 	for name, start := range map[string]func() fakecloud.Cloud{
@@ -54,9 +59,7 @@ func onBothClouds(t *testing.T, test func(*bed)) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b := &bed{T: t, cloud: start(), namespace: shared.NewNamespace(t)}
-			t.Cleanup(b.cloud.Close)
-			test(b)
+			test(newBed(t, start()))
 		})
 	}
 }

@@ -2,6 +2,7 @@ package scaler_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/fakeaws"
 	"unmoor.io/unmoor/test/lab/fakecloud"
 	"unmoor.io/unmoor/test/lab/objects"
 )
@@ -83,6 +85,57 @@ func TestScaleDownTakesOnlyWhatMayGo(t *testing.T) {
 		b.awaitApp("guarded", guarded.NodeName)
 		b.awaitMetric(unmoor, 3, "unmoor_machines_removed_total", "reason=Unneeded")
 	})
+}
+
+func TestNoMoreNodesAreTakenAtATimeThanTheBudgetAllows(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		pool := b.addPool("idle", fakecloud.Pool{Desired: 3})
+		machines := b.awaitNodes(pool)
+		b.run("--scale-down-unneeded-time=1s", "--max-scale-down-parallelism=2", "--node-delete-delay-after-taint=1h")
+		twoAreTainted := func() error {
+			untainted := slices.DeleteFunc(slices.Clone(machines), func(m fakecloud.Machine) bool { return b.tainted(m.NodeName, removalTaint, true)() == nil })
+			return expect("nodes without a taint", len(untainted), 1)
+		}
+		lab.Eventually(b, "two nodes are tainted", twoAreTainted)
+		lab.Consistently(b, 3*time.Second, "the third waits", twoAreTainted)
+	})
+}
+
+func TestScaleDownGivesAWSNoCauseToRebalance(t *testing.T) {
+	b := newBed(t, fakeaws.Start(shared.Kubelets))
+	pool := b.addPool("even", fakecloud.Pool{Desired: 4, Zones: []string{b.cloud.Zone(1), b.cloud.Zone(2)}})
+	for _, machine := range b.awaitNodes(pool) {
+		if machine.Zone == b.cloud.Zone(1) {
+			shared.Create(t, b.pod("even", "on-"+machine.ID, objects.OnNode(machine.NodeName)))
+		}
+	}
+	b.run("--scale-down-unneeded-time=1s")
+
+	b.awaitSize(pool, 3)
+	for _, machine := range b.cloud.Machines(pool) {
+		if machine.Zone == b.cloud.Zone(2) && machine.Phase == fakecloud.Running {
+			b.awaitEvent(named(machine.NodeName), "ScaleDownFailed", "AZRebalance")
+		}
+	}
+	b.check(expect("size while the group rebalances", b.cloud.Desired(pool), 3))
+	b.cloud.EditPool(pool, func(pool *fakecloud.Pool) { pool.AWS.Suspended = []string{"AZRebalance"} })
+	b.awaitSize(pool, 2)
+}
+
+func TestAMachineWhoseNodeWasDeletedBeforeUnmoorCameKeepsItsData(t *testing.T) {
+	b := newBed(t, fakeaws.Start(shared.Kubelets))
+	pool := b.addPool("local", fakecloud.Pool{Desired: 1})
+	node := b.awaitNodes(pool)[0].NodeName
+	shared.Create(t, objects.ClaimOn(b.namespace, "data", csi.ClassLocal, node))
+	lab.Eventually(t, "the local volume is bound", func() error {
+		_, err := shared.BoundVolume(t.Context(), b.namespace, "data")
+		return err
+	})
+	lab.Must(t, shared.Kubelets.RemoveNode(t.Context(), node))
+	b.run("--max-node-provision-time=2s")
+
+	b.awaitEvent(record(pool), "DeleteUnregisteredFailed", "node-local volume")
+	b.check(b.noCalls(fakecloud.Remove)())
 }
 
 // podWithDisk runs a pod whose disk is attached to the pool's only node.

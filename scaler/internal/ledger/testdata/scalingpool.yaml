@@ -14,6 +14,7 @@ status:
       zone: eu-west-1a
       state: Running
       firstSeen: "2026-01-01T10:00:00Z"
+      ordered: true
       nodeName: ip-10-0-0-1.eu-west-1.compute.internal
       hostname: ip-10-0-0-1
   template:
