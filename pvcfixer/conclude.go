@@ -2,6 +2,7 @@ package pvcfixer
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,7 +31,13 @@ func (j *job) cancel(ctx context.Context, found sighting, why string) error {
 // conclude gives the volume its policy back, lets the claim go and finishes the record, in that order.
 func (j *job) conclude(ctx context.Context, found sighting, state api.RepairState, message string) error {
 	if marked(found.volume, j.record) {
-		if err := patch(ctx, j.client, found.volume, func(volume *corev1.PersistentVolume) { unretain(volume, j.record) }); err != nil {
+		restore := func(volume *corev1.PersistentVolume) { unretain(volume, j.record) }
+		if found.claimedAnew() {
+			j.recorder.Warning(found.nextClaim, eventKeptRetain, fmt.Sprintf(
+				"Volume %s is left as Retain, since it still names the earlier claim and would be reclaimed. Remove its spec.claimRef.uid to bind it to this one.", found.volume.Name))
+			restore = func(volume *corev1.PersistentVolume) { delete(volume.Annotations, retainedBy) }
+		}
+		if err := patch(ctx, j.client, found.volume, restore); err != nil {
 			return describe("restore the reclaim policy", err)
 		}
 	}

@@ -126,6 +126,19 @@ func (l *ledger) room(record types.UID, now time.Time) error {
 	return l.limitOn(record, now)
 }
 
+// replicaBegun reports whether a release has begun for the pod that this one is for.
+func (l *ledger) replicaBegun(record types.UID) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	own := l.open[record]
+	for _, other := range l.open {
+		if other.begun && other.set == own.set && other.pod == own.pod {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *ledger) limitOn(record types.UID, now time.Time) error {
 	l.forgetOldStarts(now)
 	if len(l.starts) >= l.maxPerHour {

@@ -16,6 +16,7 @@ const (
 	eventDryRun           = "DryRun"
 	eventReleaseScheduled = "ReleaseScheduled"
 	eventReplacing        = "ReplacingVolume"
+	eventKeptRetain       = "VolumeKept"
 	eventFailed           = "RepairFailed"
 	eventCancelled        = "RepairCancelled"
 	eventAbandoned        = "RepairAbandoned"

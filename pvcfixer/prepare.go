@@ -29,7 +29,7 @@ func (j *job) obstacleInView() error {
 	case j.releases() && len(o.waitingPods()[repair.Claim]) == 0:
 		return waitFor(waitNoPod, "Pod %s is not waiting for a node yet.", j.record.Spec.Pod)
 	case j.releases():
-		if earlier := o.earlierReplica(repair); earlier != "" {
+		if earlier := o.earlierReplica(repair); earlier != "" && !j.ledger.replicaBegun(j.record.UID) {
 			return waitFor(waitReplica, "Pod %s of the same StatefulSet goes first.", earlier)
 		}
 	case !j.mustReplace:
@@ -94,6 +94,9 @@ func (j *job) rewriteInPlace(ctx context.Context, volume *corev1.PersistentVolum
 // checkReady runs before a repair begins, and again just before its delete.
 func (j *job) checkReady(ctx context.Context, found sighting) error {
 	if j.releases() {
+		if err := j.checkTurn(ctx); err != nil {
+			return err
+		}
 		return j.checkUnused(ctx, found.claim)
 	}
 	if err := checkFinalizers(found.volume); err != nil {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -40,6 +41,31 @@ func (j *job) release(ctx context.Context, found sighting) error {
 		return err
 	}
 	return describe("delete the claim", j.client.Delete(ctx, found.claim, unchanged(found.claim)))
+}
+
+// checkTurn waits while an ordered StatefulSet would make no new claim, since an earlier replica is down.
+// Were that one's claim to need releasing too, each release would wait for the other.
+func (j *job) checkTurn(ctx context.Context) error {
+	spec := j.record.Spec
+	if spec.StatefulSet == "" {
+		return nil
+	}
+	set, err := read[appsv1.StatefulSet](ctx, j.client, spec.Claim.Namespace, spec.StatefulSet)
+	if err != nil || set == nil || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		return describe("read the StatefulSet", err)
+	}
+	own, _ := pins.Replica(set, strings.TrimPrefix(spec.Pod, set.Name+"-"))
+	for ordinal := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start; ordinal < own; ordinal++ {
+		name := fmt.Sprint(set.Name, "-", ordinal)
+		pod, err := read[corev1.Pod](ctx, j.client, set.Namespace, name)
+		if err != nil {
+			return describe("read an earlier replica", err)
+		}
+		if pod == nil || !cluster.NewPod(pod).Ready {
+			return waitFor(waitReplica, "Pod %s is not Ready, so the StatefulSet would make no new claim for a later replica.", name)
+		}
+	}
+	return nil
 }
 
 // awaitSuccessor keeps the repair open until there is a new claim and, for a StatefulSet, its pod

@@ -33,6 +33,11 @@ func (s sighting) claimLives() bool {
 	return s.claim != nil && s.claim.DeletionTimestamp == nil
 }
 
+// claimedAnew reports whether someone has made the claim again, and still wants the volume's data.
+func (s sighting) claimedAnew() bool {
+	return s.nextClaim != nil && s.volume != nil && s.nextClaim.Spec.VolumeName == s.volume.Name
+}
+
 func (s sighting) hasOriginal(record *api.VolumeRepair) bool {
 	return s.volume != nil && s.volume.UID == record.Spec.Volume.UID
 }

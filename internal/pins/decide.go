@@ -121,15 +121,18 @@ func (r *rules) forSelectedNode(s subject) (_ Repair, needed bool) {
 	name, selected := s.claim.Annotations[SelectedNode]
 	bound := s.claim.Spec.VolumeName != ""
 	// Drivers of node-local storage find a lost node's bound claims by the annotation.
-	if !selected || r.nodes.has(NodeRef{Value: name}) || bound && !s.reachable() || !r.policy.allows(StripSelectedNode) {
+	if !selected || r.nodes.has(NodeRef{Value: name}) || bound && (!s.reachable() || s.wishes.invalid != "") || !r.policy.allows(StripSelectedNode) {
 		return Repair{}, false
 	}
-	effect := "No other node can take its pod until the selected-node annotation is removed."
-	if bound {
+	action, reason, effect := StripSelectedNode, ReasonNodeGone, "No other node can take its pod until the selected-node annotation is removed."
+	switch {
+	case s.wishes.invalid != "":
+		action, reason, effect = Report, ReasonInvalidAnnotation, s.wishes.complaint()
+	case bound:
 		effect = "Removing the selected-node annotation only tidies up: the scheduler ignores it on a bound claim."
 	}
 	return Repair{
-		Action: StripSelectedNode, Reason: ReasonNodeGone, Claim: s.key(), Volume: s.claim.Spec.VolumeName,
+		Action: action, Reason: reason, Claim: s.key(), Volume: s.claim.Spec.VolumeName,
 		Lost: []NodeRef{{Value: name}}, Tidying: bound,
 		Message: fmt.Sprintf("Claim %s names node %s, which is gone. %s", s.key(), name, effect),
 	}, true
@@ -160,7 +163,7 @@ func (r *rules) forVolume(s subject) (_ Repair, needed bool) {
 	return repair, true
 }
 
-// forStranded prefers a repair that loses nothing, even one that a person has to make.
+// forStranded prefers a repair that loses nothing, even one that has to be made in Git.
 func (r *rules) forStranded(found finding) Repair {
 	var report Repair
 	switch affinity, keepsZone := withoutPins(found.volume, found.driver); {

@@ -116,6 +116,9 @@ func TestWhereDataLives(t *testing.T) {
 		{"nfs from localhost", newWorld("", source(from{NFS: &corev1.NFSVolumeSource{Server: "localhost"}})), pins.ReasonLocalData},
 		{"iscsi", newWorld("", source(from{ISCSI: &corev1.ISCSIPersistentVolumeSource{TargetPortal: "san:3260"}})), rewrite},
 		{"iscsi from loopback", newWorld("", source(from{ISCSI: &corev1.ISCSIPersistentVolumeSource{TargetPortal: "127.0.0.1:3260"}})), pins.ReasonLocalData},
+		{"the NFS driver from loopback", newWorld("", source(from{CSI: &corev1.CSIPersistentVolumeSource{
+			Driver: nfs, VolumeAttributes: map[string]string{"server": "localhost"},
+		}})), pins.ReasonLocalData},
 		{"cephfs", newWorld("", source(from{CephFS: &corev1.CephFSPersistentVolumeSource{}})), rewrite},
 		{"rbd", newWorld("", source(from{RBD: &corev1.RBDPersistentVolumeSource{}})), rewrite},
 		{"azureFile", newWorld("", source(from{AzureFile: &corev1.AzureFilePersistentVolumeSource{}})), rewrite},
@@ -162,6 +165,8 @@ func TestAnnotationsAndOwners(t *testing.T) {
 		{"even one that is switched off", newWorld(nfs, onClass("release"), disabled(pins.RewriteAffinity)), pins.ReasonActionDisabled},
 		{"even one to make in Git", newWorld(nfs, onClass("release"), helm), pins.ReasonManagedElsewhere},
 		{"a misspelt wish", newWorld(topolvm, onClass("release"), onClaim("Ignore")), pins.ReasonInvalidAnnotation},
+		{"a misspelt wish stops the tidying", newWorld(nfs, selected("gone"), onClaim("Ignore")), pins.ReasonInvalidAnnotation},
+		{"a misspelt wish on an unbound claim", newWorld(nfs, unbound, selected("gone"), onClaim("Ignore")), pins.ReasonInvalidAnnotation},
 		{"Argo CD", newWorld(nfs, volumeNote("argocd.argoproj.io/tracking-id", "shop:/PersistentVolume:pv")), pins.ReasonManagedElsewhere},
 		{"Flux", newWorld(ebs, volumeLabel(zone, "a"), volumeLabel("kustomize.toolkit.fluxcd.io/name", "shop")), pins.ReasonManagedElsewhere},
 		{"Helm, and the claim is still tidied", newWorld(nfs, helm, selected("gone")), pins.ReasonManagedElsewhere + " " + strip},

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // place is where a volume's data lives.
@@ -193,6 +195,8 @@ func servedByLoopback(volume *corev1.PersistentVolume) bool {
 		server = volume.Spec.NFS.Server
 	case volume.Spec.ISCSI != nil:
 		server = volume.Spec.ISCSI.TargetPortal
+	case volume.Spec.CSI != nil:
+		server = volume.Spec.CSI.VolumeAttributes[cluster.NFSServer]
 	default:
 		return false
 	}

@@ -96,8 +96,8 @@ func (f finding) pinReturned(marked string) Repair {
 
 func (f finding) notRecreated() Repair {
 	return f.report(ReasonNotRecreated, fmt.Sprintf(
-		"Its data may be given up, but no StatefulSet or waiting pod's ephemeral volume would make a new claim. Delete claim %s and create it again yourself.", f.key()),
-		fmt.Sprintf("kubectl delete pvc %s -n %s", f.claim.Name, f.claim.Namespace))
+		"Its data may be given up, but no StatefulSet or waiting pod's ephemeral volume would make a new claim. Set the volume to Retain, then delete claim %s and create it again yourself.", f.key()),
+		fmt.Sprintf(`kubectl patch pv %s -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}' && kubectl delete pvc %s -n %s`, f.volume.Name, f.claim.Name, f.claim.Namespace))
 }
 
 func (f finding) machineRunning(machine string) Repair {
@@ -110,8 +110,7 @@ func (f finding) disabled(action Action) Repair {
 }
 
 func (f finding) invalidAnnotation() Repair {
-	return f.report(ReasonInvalidAnnotation, fmt.Sprintf(
-		"Nothing is done while %s is %.40q on it, its claim or its class: want ignore, unpin or release.", OnNodeLoss, f.wishes.invalid), "")
+	return f.report(ReasonInvalidAnnotation, f.wishes.complaint(), "")
 }
 
 func (f finding) beingDeleted() Repair {

@@ -93,7 +93,7 @@ type Repair struct {
 
 // Object is "pv/NAME" or "pvc/NAMESPACE/NAME".
 func (r Repair) Object() string {
-	if r.Action == StripSelectedNode || r.Action == ReleaseClaim {
+	if r.Action == StripSelectedNode || r.Action == ReleaseClaim || r.Volume == "" {
 		return "pvc/" + r.Claim.String()
 	}
 	return "pv/" + r.Volume

@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"fmt"
 	corev1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
@@ -62,4 +63,8 @@ func deployTool(volume *corev1.PersistentVolume) string {
 		return "Helm"
 	}
 	return ""
+}
+
+func (w wishes) complaint() string {
+	return fmt.Sprintf("Nothing is done while %s is %.40q on the volume, its claim or its class: want ignore, unpin or release.", OnNodeLoss, w.invalid)
 }

@@ -1,6 +1,7 @@
 package repair_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
@@ -72,7 +74,7 @@ func TestOneReplicaIsReleasedAtATime(t *testing.T) {
 			r.eventually("both replicas run", bothRun)
 			// With no node left, the first replica cannot become Ready.
 			r.must(errors.Join(shared.Kubelets.RemoveNode(r.ctx, r.survivor), shared.Kubelets.RemoveNode(r.ctx, node)))
-			r.eventually("the first replica waits", (&workload{rig: r, name: "db"}).waiting)
+			r.eventually("the first replica waits", func() error { return r.waiting("db-0") })
 
 			process := r.run()
 			onlyTheFirst := func() error {
@@ -90,6 +92,71 @@ func TestOneReplicaIsReleasedAtATime(t *testing.T) {
 			r.eventually("both replicas run again", bothRun)
 		})
 	}
+}
+
+func TestAnOrderedSetsReplicaWaitsForTheEarlierOnes(t *testing.T) {
+	r := newRig(t)
+	silent, doomed := r.namespace+"-silent", r.namespace+"-doomed"
+	r.must(errors.Join(r.addNode(silent), r.addNode(doomed)))
+	set := objects.StatefulSet(r.pod("db"), 2, r.releasable)
+	set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
+	claims := []*corev1.PersistentVolumeClaim{
+		objects.ClaimOn(r.namespace, "data-db-0", r.releasable, silent), objects.ClaimOn(r.namespace, "data-db-1", r.releasable, doomed),
+	}
+	shared.Create(t, claims[0], claims[1], set)
+	bothRun := func() error {
+		return errors.Join(shared.PodRunning(r.ctx, r.namespace, "db-0"), shared.PodRunning(r.ctx, r.namespace, "db-1"))
+	}
+	r.eventually("both replicas run", bothRun)
+	r.must(shared.Kubelets.RemoveNode(r.ctx, doomed))
+	r.eventually("the second replica waits", func() error { return r.waiting("db-1") })
+	r.must(errors.Join(shared.Kubelets.HaltNode(r.ctx, silent),
+		shared.Client.Status().Patch(r.ctx, r.pod("db-0"), merge(`{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`))))
+
+	r.run("--repair-timeout=1s")
+	r.awaitEvent(claims[1], "ReplicaNotReady")
+	if released := r.released(claims); len(released) > 0 {
+		t.Fatalf("released: %v", released)
+	}
+	r.must(shared.Kubelets.RemoveNode(r.ctx, silent))
+	r.eventually("both are released, in order", func() error {
+		if released := r.released(claims); len(released) < 2 {
+			return fmt.Errorf("released: %v", released)
+		}
+		return bothRun()
+	})
+}
+
+func TestNoReleaseWhileThePoolShowsTheMachineRunning(t *testing.T) {
+	r := newRig(t)
+	w := r.strand(r.releasable)[0]
+	pool := &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: r.namespace}}
+	shared.Create(t, pool)
+	t.Cleanup(func() { r.must(shared.Client.Delete(context.WithoutCancel(r.ctx), pool)) })
+	show := func(state api.InstanceState) {
+		pool.Status = api.ScalingPoolStatus{Provider: "aws", Instances: []api.Instance{{ProviderID: "aws:///i-1", NodeName: w.node, State: state}}}
+		r.must(shared.Client.Status().Update(r.ctx, pool))
+	}
+	show(api.InstanceRunning)
+	r.run()
+	r.awaitEvent(w.oldClaim, pins.ReasonMachineRunning)
+	r.must(w.untouched())
+
+	show(api.InstanceTerminating)
+	r.eventually("the claim is released", w.repaired)
+}
+
+func TestDryRunUndoesAReleaseThatHadBegun(t *testing.T) {
+	r := newRig(t)
+	w := r.strand(r.releasable)[0]
+	trap := w.freeze(moment{write: write{"delete persistentvolumeclaims", 1}})
+	process := r.run()
+	r.awaitTrap(trap)
+	process.Kill()
+	trap.lift()
+
+	r.run("--dry-run")
+	r.eventually("all is as it was", func() error { return errors.Join(w.inState(api.RepairCancelled, ""), w.settled(), w.untouched()) })
 }
 
 func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {

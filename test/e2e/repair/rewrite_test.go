@@ -163,6 +163,35 @@ func TestEditsDuringAReplacementSurvive(t *testing.T) {
 	})
 }
 
+func TestAVolumeStaysRetainIfItsClaimIsMadeAgainInTheGap(t *testing.T) {
+	r := newRig(t)
+	r.forceReplacement()
+	w := r.strand(csi.ClassPinnedEBS)[0]
+	trap := w.freeze(inTheGap)
+	process := r.run()
+	r.awaitTrap(trap)
+	process.Kill()
+	trap.lift()
+
+	r.must(errors.Join(shared.Client.Delete(r.ctx, w.set), shared.Client.Delete(r.ctx, w.oldClaim),
+		shared.Client.Patch(r.ctx, w.oldClaim.DeepCopy(), merge(`{"metadata":{"finalizers":null}}`))))
+	again := objects.Claim(r.namespace, w.oldClaim.Name, csi.ClassPinnedEBS)
+	again.Spec.VolumeName = w.original.Name
+	shared.Create(t, again)
+	r.run()
+
+	r.awaitEvent(again, "VolumeKept")
+	r.eventually("the repair is over", w.settled)
+	r.shell(`kubectl patch pv "$PV" -p '{"spec":{"claimRef":{"uid":null}}}'`, "PV="+w.original.Name)
+	r.eventually("the new claim has the old disk", func() error {
+		_, err := shared.BoundVolume(r.ctx, r.namespace, again.Name)
+		return err
+	})
+	if shared.Storage.WasDestroyed(w.original) {
+		t.Error("the disk was destroyed")
+	}
+}
+
 func TestShutdownFinishesAReplacementThatHasDeletedItsVolume(t *testing.T) {
 	r := newRig(t)
 	r.forceReplacement()
@@ -215,6 +244,8 @@ func TestReplacementCanBeFinishedByHand(t *testing.T) {
 		r.awaitTrap(trap)
 	}
 	process.Kill()
+	// An edit that the VolumeRepair has not seen.
+	r.must(shared.Client.Patch(r.ctx, workloads[0].original, merge(`{"metadata":{"labels":{"team":"billing"}}}`)))
 	for i, w := range workloads {
 		r.runDocumented("Finish a replacement", "REPAIR="+w.recordName(1))
 		r.eventually("the volume is whole, stopped "+moments[i].String(), func() error { return errors.Join(w.unpinned(), w.settled()) })

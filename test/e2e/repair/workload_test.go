@@ -114,9 +114,11 @@ func (w *workload) loseNode() error {
 
 func (w *workload) running() error { return shared.PodRunning(w.ctx, w.namespace, w.name+"-0") }
 
-func (w *workload) waiting() error {
-	pod := w.pod(w.name + "-0")
-	if err := shared.Refresh(w.ctx, pod); err != nil {
+func (w *workload) waiting() error { return w.rig.waiting(w.name + "-0") }
+
+func (r *rig) waiting(name string) error {
+	pod := r.pod(name)
+	if err := shared.Refresh(r.ctx, pod); err != nil {
 		return err
 	}
 	if lab.Unschedulable(pod) == "" {
