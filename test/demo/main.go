@@ -126,7 +126,7 @@ func (d *demo) showUnmoorAtWork(ctx context.Context) error {
 	defer followers.Wait()
 	defer stop()
 	followers.Go(func() { teller.follow(following, d.clusters) })
-	return stories.Each(d.scenes, func(scene *stories.Scene) error {
+	err = stories.Each(d.scenes, func(scene *stories.Scene) error {
 		command, err := scene.Operate(ctx)
 		if err != nil {
 			return err
@@ -139,6 +139,13 @@ func (d *demo) showUnmoorAtWork(ctx context.Context) error {
 		}
 		teller.tell(ctx, d.clusters, scene, "Running: "+describePods(scene.Stuck))
 		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// A release is over, and counted, only once Unmoor has seen its pod Ready.
+	return stories.Each(d.clusters, func(c *cluster) error {
+		return lab.Await(ctx, lab.Patience, func() error { return c.Lab.RepairsFinished(ctx) })
 	})
 }
 

@@ -2,12 +2,17 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/api"
 )
+
+const repairFinalizer = "unmoor.io/repair"
 
 // CreateAll creates the objects in order.
 func (l *Lab) CreateAll(ctx context.Context, all ...client.Object) error {
@@ -69,4 +74,22 @@ func (l *Lab) Events(ctx context.Context, about client.Object, reason string) ([
 	err = l.Client.List(ctx, &list, client.InNamespace(about.GetNamespace()),
 		client.MatchingFields{"involvedObject.kind": kind.Kind, "involvedObject.name": about.GetName()})
 	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool { return reason != "" && event.Reason != reason }), err
+}
+
+// RepairsFinished returns an error while a VolumeRepair is open, or a claim is held or Lost.
+func (l *Lab) RepairsFinished(ctx context.Context) error {
+	var repairs api.VolumeRepairList
+	var claims corev1.PersistentVolumeClaimList
+	open := []error{l.Client.List(ctx, &repairs), l.Client.List(ctx, &claims)}
+	for _, repair := range repairs.Items {
+		if slices.Contains(repair.Finalizers, repairFinalizer) {
+			open = append(open, fmt.Errorf("VolumeRepair %s is open: %+v", repair.Name, repair.Status))
+		}
+	}
+	for _, claim := range claims.Items {
+		if slices.Contains(claim.Finalizers, repairFinalizer) || claim.Status.Phase == corev1.ClaimLost {
+			open = append(open, fmt.Errorf("claim %s is %s with finalizers %v", claim.Name, claim.Status.Phase, claim.Finalizers))
+		}
+	}
+	return errors.Join(open...)
 }

@@ -30,7 +30,7 @@ func (s *soak) judge(ctx context.Context) error {
 	stopped := time.Now()
 	stuck := lab.Await(ctx, settleTime, func() error { return s.allRunning(ctx) })
 	settledIn := time.Since(stopped).Round(time.Second)
-	unfinished := lab.Await(ctx, lab.Patience, func() error { return s.repairsFinished(ctx) })
+	unfinished := lab.Await(ctx, lab.Patience, func() error { return s.lab.RepairsFinished(ctx) })
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -119,23 +119,6 @@ func (s *soak) allRunning(ctx context.Context) error {
 		}
 	}
 	return errors.Join(waiting...)
-}
-
-func (s *soak) repairsFinished(ctx context.Context) error {
-	var repairs api.VolumeRepairList
-	var claims corev1.PersistentVolumeClaimList
-	open := []error{s.lab.Client.List(ctx, &repairs), s.lab.Client.List(ctx, &claims)}
-	for _, repair := range repairs.Items {
-		if slices.Contains(repair.Finalizers, pins.Finalizer) {
-			open = append(open, fmt.Errorf("VolumeRepair %s is open: %+v", repair.Name, repair.Status))
-		}
-	}
-	for _, claim := range claims.Items {
-		if slices.Contains(claim.Finalizers, pins.Finalizer) || claim.Status.Phase == corev1.ClaimLost {
-			open = append(open, fmt.Errorf("claim %s is %s with finalizers %v", claim.Name, claim.Status.Phase, claim.Finalizers))
-		}
-	}
-	return errors.Join(open...)
 }
 
 // currentDisks finds the disk of each Bound claim whose data may not be given up.

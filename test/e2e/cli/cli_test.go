@@ -124,7 +124,7 @@ func TestCommands(t *testing.T) {
 		cloud := fakeaws.Start(nil)
 		defer cloud.Close()
 		replica := cluster.Launch(t, lab.UnmoorOptions{Flags: append(cloud.Flags(), "--scaler=standalone"), Env: cloud.Env()})
-		wantAll(t, fmt.Sprint(replica.Wait(t.Context()), replica.Log()), "exit status 1", "missing rights:", "list,watch daemonsets.apps", "create pods/eviction")
+		wantAll(t, fmt.Sprint(replica.Wait(t.Context()), replica.Log()), "exit status 1", "missing rights:", "list,watch daemonsets.apps", "patch nodes")
 	})
 
 	t.Run("SIGTERM gives up the lease", func(t *testing.T) {
