@@ -76,12 +76,15 @@ func (j *job) awaitSuccessor(ctx context.Context, found sighting) error {
 	if j.record.DeletionTimestamp != nil {
 		return j.finish(ctx, api.RepairAbandoned, released+" The VolumeRepair was deleted before its pod was back.")
 	}
-	if found.claim != nil {
-		return waitFor(waitFinalizer, "The deleted claim waits for its finalizers: %s.", strings.Join(found.claim.Finalizers, ", "))
-	}
 	pod, err := read[corev1.Pod](ctx, j.client, spec.Claim.Namespace, spec.Pod)
-	if err != nil {
+	switch {
+	case err != nil:
 		return describe("read the pod", err)
+	case found.claim != nil && pod != nil && mountsOnNode(pod, spec.Claim.Name):
+		return waitFor(waitInUse, "Node %s came back just as the claim was deleted, and pod %s runs on the old data. "+
+			"Its next start gets an empty claim: copy out what you need, then delete the pod.", pod.Spec.NodeName, pod.Name)
+	case found.claim != nil:
+		return waitFor(waitFinalizer, "The deleted claim waits for its finalizers: %s.", strings.Join(found.claim.Finalizers, ", "))
 	}
 	wanted, err := j.podWanted(ctx, pod)
 	switch {

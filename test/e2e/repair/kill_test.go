@@ -50,6 +50,10 @@ var (
 	nodeReturns = upset{
 		happen: func(w *workload) error { return w.addNode(w.node) },
 		check: func(w *workload, at point) error {
+			// The pod beat the claim's delete to the node, and is left to run on its old data.
+			if record, _ := w.record(); at.release && at.irreversible && record.Status.Reason == "VolumeInUse" {
+				return errors.Join(w.running(), w.keepsClaim())
+			}
 			if at.irreversible {
 				return w.repaired()
 			}

@@ -1,7 +1,6 @@
 package repair_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -9,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
@@ -127,23 +125,22 @@ func TestAnOrderedSetsReplicaWaitsForTheEarlierOnes(t *testing.T) {
 	})
 }
 
-func TestNoReleaseWhileThePoolShowsTheMachineRunning(t *testing.T) {
+// A release's delete cannot be made to depend on a node, so the node can return just before it lands.
+func TestAPodThatGotItsNodeBackTooLateKeepsRunningAndIsReported(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]
-	pool := &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: r.namespace}}
-	shared.Create(t, pool)
-	t.Cleanup(func() { r.must(shared.Client.Delete(context.WithoutCancel(r.ctx), pool)) })
-	show := func(state api.InstanceState) {
-		pool.Status = api.ScalingPoolStatus{Provider: "aws", Instances: []api.Instance{{ProviderID: "aws:///i-1", NodeName: w.node, State: state}}}
-		r.must(shared.Client.Status().Update(r.ctx, pool))
-	}
-	show(api.InstanceRunning)
-	r.run()
-	r.awaitEvent(w.oldClaim, pins.ReasonMachineRunning)
-	r.must(w.untouched())
+	w.interrupt(moment{write: write{"delete persistentvolumeclaims", 1}}, func() apiproxy.Fault {
+		if err := errors.Join(r.addNode(w.node), w.await(w.running)); err != nil {
+			t.Error(err)
+		}
+		return apiproxy.Fault{}
+	})
+	r.run("--repair-timeout=1s")
 
-	show(api.InstanceTerminating)
-	r.eventually("the claim is released", w.repaired)
+	r.awaitEvent(w.oldClaim, "VolumeInUse")
+	r.must(errors.Join(w.running(), w.keepsClaim()))
+	r.must(shared.Client.Delete(r.ctx, r.pod(w.name+"-0")))
+	r.eventually("the release ends", w.repaired)
 }
 
 func TestDryRunUndoesAReleaseThatHadBegun(t *testing.T) {

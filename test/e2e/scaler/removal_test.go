@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/fakeaws"
@@ -120,6 +121,35 @@ func TestScaleDownGivesAWSNoCauseToRebalance(t *testing.T) {
 	b.check(expect("size while the group rebalances", b.cloud.Desired(pool), 3))
 	b.cloud.EditPool(pool, func(pool *fakecloud.Pool) { pool.AWS.Suspended = []string{"AZRebalance"} })
 	b.awaitSize(pool, 2)
+}
+
+func TestNoClaimIsReleasedWhileItsMachineRuns(t *testing.T) {
+	onBothClouds(t, func(b *bed) {
+		pool := b.addPool("local", fakecloud.Pool{Desired: 1, Spot: true})
+		machine := b.awaitNodes(pool)[0]
+		class := csi.Class(b.namespace, csi.ClassLocal)
+		class.Annotations = map[string]string{pins.OnNodeLoss: "release"}
+		claim := objects.ClaimOn(b.namespace, "data-db-0", class.Name, machine.NodeName)
+		shared.Create(b, class, claim, objects.StatefulSet(b.pod("local", "db"), 1, class.Name))
+		b.awaitRunning(b.pod("local", "db-0"))
+		b.run("--node-gone-grace=1s", "--release-grace=1s", "--repair-namespace-selector="+corev1.LabelMetadataName+"="+b.namespace)
+		lab.Eventually(b, "the scaler knows the machine's node", func() error {
+			status, err := b.status(pool)
+			return errors.Join(err, expect("known", len(status.Instances) == 1 && status.Instances[0].NodeName != "", true))
+		})
+		isReleased := func(want bool) func() error {
+			return func() error {
+				now := claim.DeepCopy()
+				return errors.Join(shared.Refresh(b.Context(), now), expect("the claim is new", now.UID != claim.UID, want))
+			}
+		}
+
+		lab.Must(b, shared.Kubelets.RemoveNode(b.Context(), machine.NodeName))
+		b.awaitEvent(claim, pins.ReasonMachineRunning, machine.NodeName)
+		lab.Consistently(b, 3*time.Second, "the claim stays", isReleased(false))
+		b.cloud.Reclaim(machine.ProviderID)
+		lab.Eventually(b, "the claim is released", isReleased(true))
+	})
 }
 
 func TestAMachineWhoseNodeWasDeletedBeforeUnmoorCameKeepsItsData(t *testing.T) {
