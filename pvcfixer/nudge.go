@@ -34,7 +34,7 @@ type nudgeSchedule struct {
 func (f *fixer) nudge(ctx context.Context, o *outlook, later *agenda, now time.Time) {
 	schedules := map[nudgeKey]nudgeSchedule{}
 	for name, claim := range o.view.Claims {
-		if !recentlyRepaired(claim, now) || !pins.Considers(o.view, claim, f.policy) {
+		if !recentlyRepaired(claim, now) || !pins.Considers(o.view, claim, f.options.Policy) {
 			continue
 		}
 		key := nudgeKey{claim: claim.UID, repairedAt: claim.Annotations[pins.RepairedAt]}

@@ -46,7 +46,7 @@ func (f *fixer) pass(ctx context.Context, now time.Time) agenda {
 		f.outlook.Store(nil)
 		return later
 	}
-	o := newOutlook(view, pins.Decide(view, f.policy), f.outlook.Load(), now)
+	o := newOutlook(view, pins.Decide(view, f.options.Policy), f.outlook.Load(), now)
 	f.outlook.Store(o)
 
 	var reports, changes []pins.Repair

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -22,10 +21,8 @@ import (
 type Options struct {
 	// DryRun reports repairs and starts none. A replacement that has begun is still finished.
 	DryRun bool
-	// Disabled lists the actions that are switched off.
-	Disabled []pins.Action
-	// Namespaces selects the namespaces whose claims are repaired. Nil selects all.
-	Namespaces labels.Selector
+	// Policy says which actions are taken, and in which namespaces.
+	Policy pins.Policy
 
 	// NodeGoneGrace is how long a node must be missing before anything is done about it.
 	NodeGoneGrace time.Duration
@@ -49,7 +46,6 @@ func Setup(mgr manager.Manager, cache *cluster.Cache, recorder *events.Recorder,
 		recorder:    recorder,
 		log:         mgr.GetLogger().WithName("pvcfixer"),
 		options:     options,
-		policy:      pins.Policy{Disabled: options.Disabled, Namespaces: options.Namespaces},
 		ledger:      newLedger(options.MaxConcurrent, options.MaxPerHour),
 		attempts:    newAttempts(),
 		writers:     make(chan struct{}, concurrentWriters),
@@ -83,7 +79,6 @@ type fixer struct {
 	recorder *events.Recorder
 	log      logr.Logger
 	options  Options
-	policy   pins.Policy
 
 	// outlook is the latest pass's. It is nil while the view is not fresh.
 	outlook  atomic.Pointer[outlook]

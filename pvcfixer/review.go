@@ -94,7 +94,7 @@ func (f *fixer) review(ctx context.Context, record *api.VolumeRepair, found sigh
 	if err != nil {
 		return "", err
 	}
-	repair, objection := matchingRepair(record, pins.Decide(view, f.policy))
+	repair, objection := matchingRepair(record, pins.Decide(view, f.options.Policy))
 	if objection != "" {
 		return objection, nil
 	}

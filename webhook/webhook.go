@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -21,10 +20,8 @@ import (
 type Options struct {
 	// DryRun reports repairs and patches nothing.
 	DryRun bool
-	// Disabled lists the actions that are switched off.
-	Disabled []pins.Action
-	// Namespaces selects the namespaces whose claims and volumes are repaired. Nil selects all.
-	Namespaces labels.Selector
+	// Policy says which actions are taken, and in which namespaces.
+	Policy pins.Policy
 	// NodeGoneGrace is how long a node that this process saw leave still counts as present.
 	NodeGoneGrace time.Duration
 }
@@ -60,6 +57,6 @@ func newHandler(cache viewSource, uncached client.Reader, recorder *events.Recor
 	return &handler{
 		cache: cache, uncached: uncached, recorder: recorder, log: log, dryRun: options.DryRun,
 		departures: &departures{cache: cache, grace: options.NodeGoneGrace},
-		policy:     pins.Policy{Disabled: options.Disabled, Namespaces: options.Namespaces},
+		policy:     options.Policy,
 	}
 }

@@ -50,16 +50,15 @@ func (r *repairsPart) validate(flags *runFlags) error {
 		return fmt.Errorf("--repair-retention=%s: want 1h or more, since the hourly limit counts the VolumeRepairs", options.Retention)
 	}
 	var err error
-	if options.Namespaces, err = labels.Parse(r.namespaceSelector); err != nil {
+	if options.Policy.Namespaces, err = labels.Parse(r.namespaceSelector); err != nil {
 		return fmt.Errorf("--repair-namespace-selector=%s: want a label selector: %w", r.namespaceSelector, err)
 	}
 	for action, enabled := range map[pins.Action]bool{pins.StripSelectedNode: r.strip, pins.RewriteAffinity: r.rewrite, pins.ReleaseClaim: r.release} {
 		if !enabled {
-			options.Disabled = append(options.Disabled, action)
+			options.Policy.Disabled = append(options.Policy.Disabled, action)
 		}
 	}
-	options.DryRun = flags.dryRun
-	flags.policy = pins.Policy{Disabled: options.Disabled, Namespaces: options.Namespaces}
+	options.DryRun, flags.policy = flags.dryRun, options.Policy
 	return nil
 }
 
@@ -69,7 +68,7 @@ func (r *repairsPart) setup(p *process) error {
 		return err
 	}
 	return webhook.Setup(p.manager, p.cache, p.recorder, webhook.Options{
-		DryRun: r.options.DryRun, Disabled: r.options.Disabled, Namespaces: r.options.Namespaces, NodeGoneGrace: r.options.NodeGoneGrace,
+		DryRun: r.options.DryRun, Policy: r.options.Policy, NodeGoneGrace: r.options.NodeGoneGrace,
 	})
 }
 
