@@ -143,6 +143,18 @@ func TestAPodThatGotItsNodeBackTooLateKeepsRunningAndIsReported(t *testing.T) {
 	r.eventually("the release ends", w.repaired)
 }
 
+func TestAReleaseThatAFinalizerHoldsIsReportedAndGoesOn(t *testing.T) {
+	r := newRig(t)
+	w := r.strand(r.releasable)[0]
+	r.must(shared.Client.Patch(r.ctx, w.oldClaim, merge(`{"metadata":{"finalizers":["example.com/backup"]}}`)))
+	process := r.run("--repair-timeout=1s")
+
+	r.eventually("the repair is stuck", func() error { return w.inState(api.RepairStuck, "FinalizerHeld") })
+	r.awaitMetric(process, 1, "unmoor_stuck_repairs", "reason=FinalizerHeld")
+	r.must(shared.Client.Patch(r.ctx, w.oldClaim, merge(`{"metadata":{"finalizers":null}}`)))
+	r.eventually("the release ends", w.repaired)
+}
+
 func TestDryRunUndoesAReleaseThatHadBegun(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]

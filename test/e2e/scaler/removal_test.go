@@ -102,6 +102,20 @@ func TestNoMoreNodesAreTakenAtATimeThanTheBudgetAllows(t *testing.T) {
 	})
 }
 
+func TestAPoolsOptionTagWinsOverTheFlag(t *testing.T) {
+	b := newBed(t, fakeaws.Start(shared.Kubelets))
+	hasty := b.addPool("hasty", fakecloud.Pool{Desired: 1, Tags: map[string]string{
+		"k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime": "1s",
+	}})
+	patient := b.addPool("patient", fakecloud.Pool{Desired: 1})
+	b.awaitNodes(hasty)
+	b.awaitNodes(patient)
+	b.run("--scale-down-unneeded-time=40s")
+
+	b.awaitSize(hasty, 0)
+	b.check(expect("size of the pool without the tag", b.cloud.Desired(patient), 1))
+}
+
 func TestScaleDownGivesAWSNoCauseToRebalance(t *testing.T) {
 	b := newBed(t, fakeaws.Start(shared.Kubelets))
 	pool := b.addPool("even", fakecloud.Pool{Desired: 4, Zones: []string{b.cloud.Zone(1), b.cloud.Zone(2)}})
