@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -165,11 +167,15 @@ func (r *replay) place(ctx context.Context, pod plan.PodPlan) error {
 	}
 	r.counts[pod.Reason]++
 	r.placed[node] = append(r.placed[node], manifest)
-	if len(pod.Pod.Claims) > 0 {
-		// Nothing binds claims here, so the scheduler would wait on this pod for good.
-		r.leftovers = slices.Insert(r.leftovers, 0, client.Object(manifest))
+	if len(pod.Pod.Claims) == 0 {
+		return nil
 	}
-	return nil
+	// No volume is made here, so the scheduler would wait on this pod for good. It would also forget the
+	// pod if its write to a shared claim or volume met a conflict, unless the pod has its node by then.
+	r.leftovers = slices.Insert(r.leftovers, 0, client.Object(manifest))
+	return r.Client.SubResource("binding").Create(ctx, manifest.DeepCopy(), &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: manifest.Name}, Target: corev1.ObjectReference{Name: node},
+	})
 }
 
 func (r *replay) evictExpendable(ctx context.Context, node string) error {
@@ -287,9 +293,37 @@ func (r *replay) confirmRefused(ctx context.Context, pod plan.PodPlan) error {
 	refused := func(a answer) bool {
 		return !slices.ContainsFunc(a.accepting, func(node string) bool { return !slices.Contains(excused, node) })
 	}
-	a, err := r.insist(ctx, r.manifest(pod), "", refused)
-	if err == nil && !refused(a) {
+	var bindErr error
+	a, err := r.insist(ctx, r.manifest(pod), "", func(a answer) bool {
+		if !refused(a) {
+			bindErr = r.bindClaims(ctx)
+		}
+		return refused(a)
+	})
+	if err = errors.Join(err, bindErr); err == nil && !refused(a) {
 		return fmt.Errorf("%w: pod %s on %v, against %q", errBlockedAccepted, pod.Pod.Name, a.accepting, pod.Message)
 	}
 	return err
+}
+
+// bindClaims plays the volume controller for the free volumes that the scheduler has picked. Until a claim
+// is bound, the scheduler would offer to provision it again for another pod that mounts it.
+func (r *replay) bindClaims(ctx context.Context) error {
+	for _, object := range r.scenario.Storage {
+		volume, isVolume := object.DeepCopyObject().(*corev1.PersistentVolume)
+		if !isVolume || volume.Status.Phase != corev1.VolumeAvailable {
+			continue
+		}
+		if err := r.Refresh(ctx, volume); err != nil {
+			return err
+		}
+		if ref := volume.Spec.ClaimRef; ref != nil {
+			claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
+			bound := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"yes"}},"spec":{"volumeName":%q}}`, volumehelpers.AnnBindCompleted, volume.Name)
+			if err := r.Client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, bound)); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
