@@ -75,14 +75,14 @@ func TestOnlyFailuresBackOff(t *testing.T) {
 		at, _ := a.retryAt(key, version)
 		return max(at.Sub(now), 0)
 	}
-	for _, want := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
+	for _, want := range []float64{2, 4, 8, 16, 32, 60, 60} {
 		a.begin(key, "1")
 		if _, idle := a.retryAt(key, "2"); idle {
 			t.Fatal("a running attempt counts as idle")
 		}
 		a.end(key, true, now)
-		if got := pause("2"); got != want*time.Second {
-			t.Errorf("the pause is %s, want %ds", got, want)
+		if got := pause("2"); got.Seconds() != want {
+			t.Errorf("the pause is %s, want %gs", got, want)
 		}
 	}
 	a.begin(key, "1")

@@ -181,12 +181,12 @@ func (c *converter) merge(sources []*yaml.Node, written map[string]bool, depth i
 }
 
 func (c *converter) scalar(node *yaml.Node) {
-	switch tag := node.ShortTag(); {
-	case tag == "!!null":
+	switch node.ShortTag() {
+	case "!!null":
 		c.out.WriteString("null")
-	case tag == "!!bool":
+	case "!!bool":
 		c.out.WriteString(strconv.FormatBool(strings.EqualFold(node.Value, "true")))
-	case tag == "!!int" || tag == "!!float":
+	case "!!int", "!!float":
 		if integer, err := strconv.ParseInt(node.Value, 0, 64); err == nil {
 			c.out.WriteString(strconv.FormatInt(integer, 10))
 		} else if json.Valid([]byte(node.Value)) {

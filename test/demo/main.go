@@ -36,7 +36,7 @@ type demo struct {
 func main() {
 	keep := flag.Bool("keep", false, "Keep the clusters and Unmoor running afterwards, until Ctrl-C")
 	flag.Parse()
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	if err := run(ctx, *keep); err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted; everything it started has been stopped")

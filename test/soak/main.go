@@ -53,7 +53,7 @@ func main() {
 	flag.Uint64Var(&s.seed, "seed", rand.Uint64N(1_000_000), "Seed for the choice and timing of faults")
 	cloud := flag.String("cloud", "aws", "aws or azure")
 	flag.Parse()
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	if err := s.run(ctx, *cloud); err != nil {
 		fmt.Fprintln(os.Stderr, "soak:", err)
 		os.Exit(1)

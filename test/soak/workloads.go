@@ -26,6 +26,8 @@ const (
 	tooLarge = "too-large"
 	// jobLanes is how many claims have one job after another.
 	jobLanes = 4
+	// capacityLabel keeps the StatefulSets on spot machines, so that reclaims never run out of victims.
+	capacityLabel = "example.com/capacity"
 )
 
 var (
@@ -37,7 +39,10 @@ func (s *soak) addPools() {
 	var zones []string
 	for i, name := range spotPools {
 		zones = append(zones, s.cloud.Zone(i+1))
-		s.cloud.AddPool(fakecloud.Pool{Name: name, Max: 20, Desired: 1, Spot: true, Zones: []string{s.cloud.Zone(i + 1)}})
+		s.cloud.AddPool(fakecloud.Pool{
+			Name: name, Max: 20, Desired: 1, Spot: true, Zones: []string{s.cloud.Zone(i + 1)},
+			Labels: map[string]string{capacityLabel: "spot"},
+		})
 	}
 	s.cloud.AddPool(fakecloud.Pool{Name: pools[0], Max: 20, Size: fakecloud.Large, Zones: zones})
 }
@@ -56,7 +61,7 @@ func (s *soak) createWorkloads(ctx context.Context) error {
 		objects.Deployment(objects.Pod(namespace, "web", size), 0),
 	}
 	for _, class := range []string{zonal, special, csi.ClassPinnedNFS, releasable} {
-		all = append(all, objects.StatefulSet(objects.Pod(namespace, class, size), 4, class))
+		all = append(all, objects.StatefulSet(objects.Pod(namespace, class, size, objects.Selecting(capacityLabel, "spot")), 4, class))
 	}
 	for lane := range jobLanes {
 		all = append(all, objects.Claim(namespace, laneName(lane), []string{zonal, special, csi.ClassPinnedNFS}[lane%3]))

@@ -102,10 +102,10 @@ func TestAPlaceHeldByATerminatingMachineIsSoonNotCapacity(t *testing.T) {
 
 func TestBackoffDoublesUpToItsLimitAndIsForgotten(t *testing.T) {
 	l, now := fresh(read(0)), start
-	for _, minutes := range []time.Duration{5, 10, 20, 30, 30} {
+	for _, minutes := range []float64{5, 10, 20, 30, 30} {
 		l.Fail(Quota, "", now)
 		l.Fail(Quota, "", now.Add(time.Second))
-		check(t, "pause", l.Backoff.Until.Sub(now), minutes*time.Minute)
+		check(t, "minutes of pause", l.Backoff.Until.Sub(now).Minutes(), minutes)
 		now = l.Backoff.Until.Time
 	}
 	check(t, "backoff", l.see(6*3600, read(0)).Backoff, nil)
@@ -163,7 +163,7 @@ func TestAnotherWritersCallsWaitForReadsToSettleAgain(t *testing.T) {
 
 func TestTheSameReadChangesNothing(t *testing.T) {
 	l := fresh(read(2, running("1"), running("2")))
-	stored := *l.ScalingPoolStatus.DeepCopy()
+	stored := *l.DeepCopy()
 	check(t, "equal after a reordered read", l.see(10, read(2, running("2"), running("1"))).Equal(stored), true)
 	check(t, "equal after a change", l.see(20, read(1, running("2"))).Equal(stored), false)
 }

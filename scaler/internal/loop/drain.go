@@ -213,7 +213,7 @@ func (l *Loop) evictAll(ctx context.Context, pods []*cluster.Pod) (refusal error
 func (l *Loop) terminate(d *drain) {
 	p := d.pool
 	obstacle := decide.Awaited(l.view, d.node.Name)
-	if obstacle == "" && !(l.mayRemove(p, d.instance) && l.due(p.removeAfter)) {
+	if obstacle == "" && (!l.mayRemove(p, d.instance) || !l.due(p.removeAfter)) {
 		obstacle = "the pool cannot spare it now"
 	}
 	switch {

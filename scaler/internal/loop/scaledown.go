@@ -53,7 +53,8 @@ func (l *Loop) scaleDown() {
 		interval = time.Second
 	}
 	// Pods that have just been refused may be about to fill the nodes that look empty.
-	if !(l.demand.refused.Any() && l.demand.urgent) && l.due(s.lookedAt.Add(interval)) {
+	planFirst := l.demand.refused.Any() && l.demand.urgent
+	if !planFirst && l.due(s.lookedAt.Add(interval)) {
 		s.lookedAt, s.lookSoon = l.now(), false
 		l.due(s.lookedAt.Add(interval))
 		l.startDrains(l.findUnneeded())

@@ -129,7 +129,7 @@ func (p *process) travel(crashChance float64) error {
 	}
 	if !p.crashed && p.chance(crashChance) {
 		p.note("crash", "")
-		p.crashed, p.world.process, p.restartAt = true, nil, p.now().Add(p.within(6*time.Second))
+		p.crashed, p.process, p.restartAt = true, nil, p.now().Add(p.within(6*time.Second))
 	}
 	if p.crashed {
 		return errCrashed

@@ -202,7 +202,7 @@ func (p provider) checkRemoval(m *machine) {
 	// A pod that ignores taints can land between the last check and the call. Nothing can stop that.
 	unstoppable := func(born int) bool { return p.task.listedPodsAt > 0 && born > p.task.listedPodsAt }
 	for _, pod := range p.podsOn(m.node) {
-		if !m.dead && !(pod.intruder && unstoppable(pod.serial)) {
+		if !m.dead && (!pod.intruder || !unstoppable(pod.serial)) {
 			p.violate("removed the busy node %s, which runs %s", m.node, pod.Name)
 		}
 	}

@@ -15,12 +15,13 @@ import (
 	"unmoor.io/unmoor/internal/api"
 )
 
+const gpu corev1.ResourceName = "example.com/gpu"
+
 const (
-	gpu      corev1.ResourceName = "example.com/gpu"
-	tierKey                      = "tier"
-	levelKey                     = "level"
-	rackKey                      = "rack"
-	taintKey                     = "dedicated"
+	tierKey  = "tier"
+	levelKey = "level"
+	rackKey  = "rack"
+	taintKey = "dedicated"
 )
 
 // Machine is a node that has started, with what comes along with it.
