@@ -55,7 +55,7 @@ func (k *kubectlFlags) capture(ctx context.Context) (*snapshot.Snapshot, error) 
 	}
 	// The lists are few, and made one after another.
 	config.QPS = -1
-	reader, err := client.New(config, client.Options{Scheme: api.NewScheme()})
+	reader, err := client.New(config, client.Options{Scheme: api.Scheme()})
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}

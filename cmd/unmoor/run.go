@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +15,9 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 )
+
+// gcPercent trades CPU, of which the process needs little, for a lower peak in memory.
+const gcPercent = 50
 
 // part is a piece of `unmoor run` with flags of its own.
 type part interface {
@@ -69,6 +74,9 @@ func newRunCommand() *cobra.Command {
 
 func run(ctx context.Context, flags *runFlags, parts []part) error {
 	flags.startLogging()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	p, err := newProcess(ctx, flags)
 	if err != nil {
 		return err

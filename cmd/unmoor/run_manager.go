@@ -38,7 +38,7 @@ func newProcess(ctx context.Context, flags *runFlags) (*process, error) {
 	p := &process{ctx: ctx, flags: flags}
 	var uncached client.WithWatch
 	p.manager, err = manager.New(config, manager.Options{
-		Scheme: api.NewScheme(),
+		Scheme: api.Scheme(),
 		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
 			options.Cache = nil
 			uncached, err = client.NewWithWatch(config, options)

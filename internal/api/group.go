@@ -6,6 +6,8 @@
 package api
 
 import (
+	"sync"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,11 +18,11 @@ import (
 // GroupVersion is where the API server serves both resources.
 var GroupVersion = schema.GroupVersion{Group: "unmoor.io", Version: "v1alpha1"}
 
-// NewScheme returns a scheme with Kubernetes' built-in kinds and Unmoor's own.
-func NewScheme() *runtime.Scheme {
+// Scheme returns the one scheme with Kubernetes' built-in kinds and Unmoor's own. Add nothing to it.
+var Scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
 	scheme.AddKnownTypes(GroupVersion, &ScalingPool{}, &ScalingPoolList{}, &VolumeRepair{}, &VolumeRepairList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return scheme
-}
+})

@@ -40,7 +40,7 @@ var quickTiming = timing{watchLength: time.Second, staleAfter: 5 * time.Second}
 func startCache(t *testing.T, cluster *lab.Lab, proxy *apiproxy.Proxy, scope Scope, timing timing) *Cache {
 	config := rest.CopyConfig(cluster.Config)
 	config.Host = proxy.URL()
-	uncached, err := client.NewWithWatch(config, client.Options{Scheme: api.NewScheme()})
+	uncached, err := client.NewWithWatch(config, client.Options{Scheme: api.Scheme()})
 	lab.Must(t, err)
 	cache := NewCache(uncached, scope)
 	for _, feed := range cache.feeds {

@@ -12,7 +12,7 @@ import (
 
 const (
 	// pageSize bounds how many untrimmed objects are in memory at once.
-	pageSize    = 500
+	pageSize    = 200
 	pageTimeout = time.Minute
 )
 

@@ -43,12 +43,12 @@ func Start(ctx context.Context, config *rest.Config) (*Recorder, error) {
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
-	return New(broadcaster.NewRecorder(api.NewScheme(), corev1.EventSource{Component: Component})), nil
+	return New(broadcaster.NewRecorder(api.Scheme(), corev1.EventSource{Component: Component})), nil
 }
 
 // New returns a recorder that passes all but repeats to sink.
 func New(sink record.EventRecorder) *Recorder {
-	return &Recorder{scheme: api.NewScheme(), sink: sink, recent: cache.NewLRUExpireCache(remembered)}
+	return &Recorder{scheme: api.Scheme(), sink: sink, recent: cache.NewLRUExpireCache(remembered)}
 }
 
 // Normal records an Event about an object or an object reference.

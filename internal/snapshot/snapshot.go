@@ -16,7 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-var scheme = api.NewScheme()
+var scheme = api.Scheme()
 
 // Snapshot is a cluster at one moment, trimmed to what decisions read.
 type Snapshot struct {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
+	"net/netip"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/test/lab"
@@ -63,11 +66,14 @@ func (b *bench) admission(ctx context.Context) error {
 		for _, series := range []string{live, gone, without} {
 			medians.add(series, median(took[series]), "ms")
 		}
-		count, err := callsForPlainClaims(ctx, cluster, replica)
+		count, _, err := webhookWork(ctx, cluster, replica, "")
 		if err != nil {
 			return err
 		}
 		calls.add(unmoor.name, count, "calls for claims without a pin")
+	}
+	if err := logTimeInHandler(ctx, cluster, replica); err != nil {
+		return err
 	}
 	b.wantWithin("Creating a claim that names a live node", "ms", medians, live, without, 1.25)
 	b.wantWithin("Creating a claim that the webhook repairs", "ms", medians, gone, without, 1.25)
@@ -79,19 +85,28 @@ func startWebhook(ctx context.Context, cluster *lab.Lab) (*lab.Unmoor, error) {
 	if err := cluster.CreateAll(ctx, objects.Namespace(unhooked), readyNode(lab.Machine("live", "zone"))); err != nil {
 		return nil, err
 	}
-	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "unmoor"}}
-	if err := cluster.Refresh(ctx, configuration); err != nil {
-		return nil, err
-	}
-	for i := range configuration.Webhooks {
-		selector := configuration.Webhooks[i].NamespaceSelector
-		selector.MatchExpressions = append(selector.MatchExpressions,
-			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{unhooked}})
-	}
-	if err := cluster.Client.Update(ctx, configuration); err != nil {
-		return nil, err
-	}
 	replica, err := cluster.StartUnmoor(ctx, lab.UnmoorOptions{Flags: []string{"--node-gone-grace=" + grace.String(), "--kube-client-qps=5000"}})
+	if err != nil {
+		return nil, err
+	}
+	address, err := netip.ParseAddrPort(replica.WebhookAddress)
+	if err != nil {
+		return nil, err
+	}
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "unmoor"}}
+		if err := cluster.Refresh(ctx, configuration); err != nil {
+			return err
+		}
+		for i := range configuration.Webhooks {
+			hook := &configuration.Webhooks[i]
+			// The lab's Service copies bytes in user space, which a real one leaves to the kernel.
+			hook.ClientConfig.Service.Port = new(int32(address.Port()))
+			hook.NamespaceSelector.MatchExpressions = append(hook.NamespaceSelector.MatchExpressions,
+				metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{unhooked}})
+		}
+		return cluster.Client.Update(ctx, configuration)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -113,14 +128,30 @@ func createClaim(ctx context.Context, cluster *lab.Lab, namespace, node string, 
 	return nil
 }
 
-func callsForPlainClaims(ctx context.Context, cluster *lab.Lab, replica *lab.Unmoor) (float64, error) {
+// webhookWork creates claims, and returns the calls that the webhook got for them and its seconds spent on those.
+func webhookWork(ctx context.Context, cluster *lab.Lab, replica *lab.Unmoor, node string) (calls, seconds float64, _ error) {
 	before, err := replica.Metrics(ctx)
 	for range claimsPerRun {
-		err = errors.Join(err, createClaim(ctx, cluster, namespace, "", false))
+		err = errors.Join(err, createClaim(ctx, cluster, namespace, node, node == "gone"))
 	}
 	after, errAfter := replica.Metrics(ctx)
-	const count = "unmoor_webhook_duration_seconds_count"
-	return after.Sum(count) - before.Sum(count), errors.Join(err, errAfter)
+	rise := func(series string) float64 {
+		const name, label = "unmoor_webhook_duration_seconds", "resource=persistentvolumeclaims"
+		return after.Sum(name+series, label) - before.Sum(name+series, label)
+	}
+	return rise("_count"), rise("_sum"), errors.Join(err, errAfter)
+}
+
+// logTimeInHandler tells Unmoor's share of the delay from the API server's.
+func logTimeInHandler(ctx context.Context, cluster *lab.Lab, replica *lab.Unmoor) error {
+	for _, node := range []string{"live", "gone"} {
+		calls, seconds, err := webhookWork(ctx, cluster, replica, node)
+		if err != nil {
+			return err
+		}
+		log.Printf("  inside the webhook, for a %s node: %s ms", node, figure(1000*seconds/calls))
+	}
+	return nil
 }
 
 func (b *bench) massRepair(ctx context.Context) error {

@@ -137,7 +137,7 @@ func (l *Lab) connect(server string) (err error) {
 	if l.Clientset, err = kubernetes.NewForConfig(protobuf); err != nil {
 		return err
 	}
-	l.Client, err = client.NewWithWatch(l.Config, client.Options{Scheme: api.NewScheme()})
+	l.Client, err = client.NewWithWatch(l.Config, client.Options{Scheme: api.Scheme()})
 	return err
 }
 

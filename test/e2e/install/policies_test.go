@@ -23,7 +23,7 @@ func clientFor(t *testing.T, user string) client.Client {
 	t.Helper()
 	config := rest.CopyConfig(shared.Config)
 	config.Impersonate.UserName = user
-	impersonating, err := client.New(config, client.Options{Scheme: api.NewScheme(), Mapper: shared.Client.RESTMapper()})
+	impersonating, err := client.New(config, client.Options{Scheme: api.Scheme(), Mapper: shared.Client.RESTMapper()})
 	lab.Must(t, err)
 	return impersonating
 }
