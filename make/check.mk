@@ -7,6 +7,7 @@ PACKAGES ?= ./...
 # The go command cannot see the binaries that tests start, so results are never cached. Most
 # end-to-end tests wait more than they compute, so many run at once.
 test: lab ## Run the unit and end-to-end tests with the race detector
+	@test/install-tools.sh
 	CGO_ENABLED=1 go test -race -count=1 -p 2 -parallel 16 -timeout 30m $(PACKAGES)
 
 lint: ## Run go vet and golangci-lint
