@@ -40,10 +40,15 @@ type replay struct {
 	undecided bool
 	placed    map[string][]*corev1.Pod
 	leftovers []client.Object
+	// unbound are the placed pods that wait for their volumes, with their nodes.
+	unbound map[*corev1.Pod]string
 }
 
 func (s *scheduler) check(ctx context.Context, sc *scenario.Scenario, made plan.Plan) (counts map[string]int, err error) {
-	r := &replay{scheduler: s, scenario: sc, counts: map[string]int{}, machines: map[int]string{}, placed: map[string][]*corev1.Pod{}}
+	r := &replay{
+		scheduler: s, scenario: sc, counts: map[string]int{}, machines: map[int]string{},
+		placed: map[string][]*corev1.Pod{}, unbound: map[*corev1.Pod]string{},
+	}
 	defer func() { err = errors.Join(err, s.remove(ctx, r.leftovers...)) }()
 	if err := r.setUp(ctx); err != nil {
 		return nil, err
@@ -167,15 +172,12 @@ func (r *replay) place(ctx context.Context, pod plan.PodPlan) error {
 	}
 	r.counts[pod.Reason]++
 	r.placed[node] = append(r.placed[node], manifest)
-	if len(pod.Pod.Claims) == 0 {
-		return nil
+	if len(pod.Pod.Claims) > 0 {
+		// No volume is made here, so the scheduler would wait on this pod for good.
+		r.leftovers = slices.Insert(r.leftovers, 0, client.Object(manifest))
+		r.unbound[manifest] = node
 	}
-	// No volume is made here, so the scheduler would wait on this pod for good. It would also forget the
-	// pod if its write to a shared claim or volume met a conflict, unless the pod has its node by then.
-	r.leftovers = slices.Insert(r.leftovers, 0, client.Object(manifest))
-	return r.Client.SubResource("binding").Create(ctx, manifest.DeepCopy(), &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Name: manifest.Name}, Target: corev1.ObjectReference{Name: node},
-	})
+	return nil
 }
 
 func (r *replay) evictExpendable(ctx context.Context, node string) error {
@@ -296,7 +298,7 @@ func (r *replay) confirmRefused(ctx context.Context, pod plan.PodPlan) error {
 	var bindErr error
 	a, err := r.insist(ctx, r.manifest(pod), "", func(a answer) bool {
 		if !refused(a) {
-			bindErr = r.bindClaims(ctx)
+			bindErr = errors.Join(bindErr, r.bindPods(ctx), r.bindClaims(ctx))
 		}
 		return refused(a)
 	})
@@ -304,6 +306,18 @@ func (r *replay) confirmRefused(ctx context.Context, pod plan.PodPlan) error {
 		return fmt.Errorf("%w: pod %s on %v, against %q", errBlockedAccepted, pod.Pod.Name, a.accepting, pod.Message)
 	}
 	return err
+}
+
+// bindPods keeps the scheduler from forgetting a pod whose write to a shared claim met a conflict.
+func (r *replay) bindPods(ctx context.Context) error {
+	for pod, node := range r.unbound {
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: node}}
+		if err := r.Client.SubResource("binding").Create(ctx, pod.DeepCopy(), binding); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	clear(r.unbound)
+	return nil
 }
 
 // bindClaims plays the volume controller for the free volumes that the scheduler has picked. Until a claim
