@@ -153,11 +153,11 @@ func (l *Loop) growPools() {
 	if !slices.ContainsFunc(l.pools, func(p *pool) bool { return p.wanted }) || !l.rivalsChecked() {
 		return
 	}
-	// Machines that zone balancing adds on the way can take other pods, so those pools go first and
-	// the rest is planned again.
-	for _, balancing := range []bool{true, false} {
+	// Machines that zone balancing adds on the way can take other pods, so pools of several zones go
+	// first and the rest is planned again.
+	for _, multiZone := range []bool{true, false} {
 		for _, pool := range l.pools {
-			if pool.wanted && balancing == (len(pool.Zones) > 1 && !pool.Read.AimsAtZones) && l.grow(pool) > 0 {
+			if pool.wanted && multiZone == (len(pool.Zones) > 1) && l.grow(pool) > 0 {
 				d.urgent = true
 				l.due(l.now().Add(busyPause))
 				return

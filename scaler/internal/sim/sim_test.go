@@ -49,6 +49,14 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// Seed 245 has a pool that could aim at a zone, must balance instead, and so brings machines for other pods.
+func TestSpareMachinesFromBalancingAreUsedFirst(t *testing.T) {
+	w := newWorld(245)
+	if w.play(faultySteps); w.violation != "" {
+		t.Error(w.violation)
+	}
+}
+
 func TestSameSeedSameRun(t *testing.T) {
 	first, second := newWorld(*firstSeed), newWorld(*firstSeed)
 	first.play(faultySteps / 3)
