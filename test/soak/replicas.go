@@ -68,7 +68,7 @@ func (r *replicas) measure(ctx context.Context, replica *replica) {
 	if err != nil {
 		return
 	}
-	taken := sample{at: time.Now(), heap: metrics.Sum("go_gc_heap_live_bytes"), goroutines: metrics.Sum("go_goroutines")}
+	taken := sample{at: time.Now(), heap: metrics.Sum("go_memstats_heap_alloc_bytes"), goroutines: metrics.Sum("go_goroutines")}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	replica.repairs = metrics.Select("unmoor_repairs_total")
