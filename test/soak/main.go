@@ -26,8 +26,10 @@ import (
 const (
 	// shortest leaves time for each fault and for a trend in memory.
 	shortest = 2 * time.Minute
-	// settleTime is how long the pods get to run once the faults stop.
-	settleTime = 6 * time.Minute
+	// startTime is how long the pods get to run before any fault.
+	startTime = 6 * time.Minute
+	// settleTime is how long they get once the faults stop. It outlasts a pool's longest backoff.
+	settleTime = 32 * time.Minute
 )
 
 type soak struct {
@@ -109,7 +111,7 @@ func (s *soak) play(ctx context.Context) error {
 	if err := s.createWorkloads(ctx); err != nil {
 		return err
 	}
-	if err := lab.Await(ctx, settleTime, func() error { return s.allRunning(ctx) }); err != nil {
+	if err := lab.Await(ctx, startTime, func() error { return s.allRunning(ctx) }); err != nil {
 		return fmt.Errorf("before any fault: %w", err)
 	}
 	var err error
