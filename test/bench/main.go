@@ -28,10 +28,10 @@ var workloads = []struct {
 	{"empty", (*bench).emptyCluster},
 	{"anti-affine", (*bench).antiAffine},
 	{"plain", (*bench).plain},
-	{"spread", (*bench).spread},
 	{"large", (*bench).largeCluster},
 	{"admission", (*bench).admission},
 	{"repair", (*bench).massRepair},
+	{"spread", (*bench).spread},
 }
 
 func main() {

@@ -11,6 +11,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/child"
@@ -49,6 +53,11 @@ type running struct {
 func (b *bench) start(ctx context.Context, cluster *lab.Lab, cloud *fakeaws.Cloud, p program) (*running, error) {
 	// No run may profit from what an earlier one learned.
 	if err := cluster.Client.DeleteAllOf(ctx, &api.ScalingPool{}); err != nil {
+		return nil, err
+	}
+	// While the peer's status is recent, Unmoor would leave the pools to it.
+	peerStatus := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}}
+	if err := cluster.Client.Delete(ctx, peerStatus); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
 	flags := append([]string{"--leader-elect=false"}, p.flags...)
