@@ -118,18 +118,25 @@ func newSimulation(view *cluster.View, options Options, now time.Time, isSubject
 }
 
 func (s *simulation) readPods(isSubject func(*cluster.Pod) bool) []resident {
-	residents := make([]resident, 0, len(s.view.Pods))
-	var pods []*cluster.Pod
+	all := make([]resident, 0, len(s.view.Pods))
 	for _, pod := range s.view.Pods {
-		node := s.byName[pod.NodeName]
-		if node != nil && node.watched {
-			node.pods = append(node.pods, pod)
-		}
-		switch {
-		case isSubject(pod):
-			pods = append(pods, pod)
-		case node != nil:
-			residents = append(residents, resident{pod, s.footprintOf(pod), node, len(pod.Claims) > 0, pod.Deleting})
+		all = append(all, resident{pod: pod})
+	}
+	residents := all[:0]
+	var pods []*cluster.Pod
+	for batch := range slices.Chunk(all, podsPerBatch) {
+		s.locate(batch)
+		for _, r := range batch {
+			if r.node != nil && r.node.watched {
+				r.node.pods = append(r.node.pods, r.pod)
+			}
+			switch {
+			case isSubject(r.pod):
+				pods = append(pods, r.pod)
+			case r.node != nil:
+				r.footprint = s.footprintOf(r.pod)
+				residents = append(residents, r)
+			}
 		}
 	}
 	slices.SortFunc(pods, comparePods)
@@ -140,6 +147,21 @@ func (s *simulation) readPods(isSubject func(*cluster.Pod) bool) []resident {
 		s.subjects[i] = &subjects[i]
 	}
 	return residents
+}
+
+// podsPerBatch is as many pods as stay in the processor's cache from one loop to the next.
+const podsPerBatch = 128
+
+// locate has loops of its own because a large cluster's pods lie all over memory. In a short loop the
+// processor waits for many of them at once.
+func (s *simulation) locate(batch []resident) {
+	for i := range batch {
+		r := &batch[i]
+		r.mounts, r.deleting = len(r.pod.Claims) > 0, r.pod.Deleting
+	}
+	for i := range batch {
+		batch[i].node = s.byName[batch[i].pod.NodeName]
+	}
 }
 
 func comparePods(a, b *cluster.Pod) int {
