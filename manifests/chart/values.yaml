@@ -113,6 +113,7 @@ replicas: 2
 podDisruptionBudget:
   enabled: true
 priorityClassName: system-cluster-critical
+# Enough for the scaler with 2,000 nodes and 25,000 pods; repairs alone need half. See docs/performance.md.
 resources:
   requests:
     cpu: 50m
