@@ -50,14 +50,17 @@ var (
 	nodeReturns = upset{
 		happen: func(w *workload) error { return w.addNode(w.node) },
 		check: func(w *workload, at point) error {
-			// The pod beat the claim's delete to the node, and is left to run on its old data.
-			if record, _ := w.record(); at.release && at.irreversible && record.Status.Reason == "VolumeInUse" {
+			switch record, _ := w.record(); {
+			case !at.irreversible:
+				return errors.Join(w.running(), w.settled(), w.untouched())
+			case at.release && record.Status.Reason == "VolumeInUse":
+				// The pod beat the claim's delete to the node, and is left to run on its old data.
 				return errors.Join(w.running(), w.keepsClaim())
+			case !at.release && record.Status.Reason == "FinalizerHeld":
+				// The pod's new attachment can hold the deleted volume. That is a documented limit, and loses nothing.
+				return w.heldSafely()
 			}
-			if at.irreversible {
-				return w.repaired()
-			}
-			return errors.Join(w.running(), w.settled(), w.untouched())
+			return w.repaired()
 		},
 	}
 )

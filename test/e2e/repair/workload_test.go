@@ -225,6 +225,20 @@ func (w *workload) retained() error {
 	}))
 }
 
+// heldSafely checks a replacement whose pod went to the returned node before the old volume was gone.
+func (w *workload) heldSafely() error {
+	pod := w.pod(w.name + "-0")
+	volume, err := w.volume()
+	if err := errors.Join(err, shared.Refresh(w.ctx, pod), w.keepsClaim()); err != nil {
+		return err
+	}
+	policy := volume.Spec.PersistentVolumeReclaimPolicy
+	if shared.Storage.WasDestroyed(w.original) || policy != corev1.PersistentVolumeReclaimRetain || pod.Spec.NodeName != w.node {
+		return fmt.Errorf("the held volume is %s or destroyed, with its pod on node %q", policy, pod.Spec.NodeName)
+	}
+	return nil
+}
+
 func (w *workload) releases() bool { return w.original.Spec.HostPath != nil }
 
 // repaired is the end of a repair that nothing disturbed.

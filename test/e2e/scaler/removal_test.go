@@ -1,6 +1,7 @@
 package scaler_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -146,6 +147,10 @@ func TestNoClaimIsReleasedWhileItsMachineRuns(t *testing.T) {
 		claim := objects.ClaimOn(b.namespace, "data-db-0", class.Name, machine.NodeName)
 		shared.Create(b, class, claim, objects.StatefulSet(b.pod("local", "db"), 1, class.Name))
 		b.awaitRunning(b.pod("local", "db-0"))
+		volume, err := shared.BoundVolume(b.Context(), b.namespace, claim.Name)
+		lab.Must(b, err)
+		// The retained volume would keep a later test's node of the same name.
+		b.Cleanup(func() { lab.Must(b, shared.Client.Delete(context.Background(), volume)) })
 		b.run("--node-gone-grace=1s", "--release-grace=1s", "--repair-namespace-selector="+corev1.LabelMetadataName+"="+b.namespace)
 		lab.Eventually(b, "the scaler knows the machine's node", func() error {
 			status, err := b.status(pool)
