@@ -2,6 +2,7 @@ package pins
 
 import (
 	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 

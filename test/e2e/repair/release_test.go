@@ -16,6 +16,8 @@ import (
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
+var claimsDelete = moment{write: write{"delete persistentvolumeclaims", 1}}
+
 func TestReleaseWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
 	const grace = 4 * time.Second
 	r := newRig(t)
@@ -23,7 +25,7 @@ func TestReleaseWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
 	r.must(shared.Refresh(r.ctx, w.original))
 	r.run("--release-grace=" + grace.String())
 	deleted := make(chan time.Time, 1)
-	w.interrupt(moment{write: write{"delete persistentvolumeclaims", 1}}, func() apiproxy.Fault {
+	w.interrupt(claimsDelete, func() apiproxy.Fault {
 		deleted <- time.Now()
 		return apiproxy.Fault{}
 	})
@@ -129,7 +131,7 @@ func TestAnOrderedSetsReplicaWaitsForTheEarlierOnes(t *testing.T) {
 func TestAPodThatGotItsNodeBackTooLateKeepsRunningAndIsReported(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]
-	w.interrupt(moment{write: write{"delete persistentvolumeclaims", 1}}, func() apiproxy.Fault {
+	w.interrupt(claimsDelete, func() apiproxy.Fault {
 		if err := errors.Join(r.addNode(w.node), w.await(w.running)); err != nil {
 			t.Error(err)
 		}
@@ -158,11 +160,7 @@ func TestAReleaseThatAFinalizerHoldsIsReportedAndGoesOn(t *testing.T) {
 func TestDryRunUndoesAReleaseThatHadBegun(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]
-	trap := w.freeze(moment{write: write{"delete persistentvolumeclaims", 1}})
-	process := r.run()
-	r.awaitTrap(trap)
-	process.Kill()
-	trap.lift()
+	w.runAndKillAt(claimsDelete).lift()
 
 	r.run("--dry-run")
 	r.eventually("all is as it was", func() error { return errors.Join(w.inState(api.RepairCancelled, ""), w.settled(), w.untouched()) })
@@ -207,10 +205,7 @@ func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {
 func TestReleaseCanBeEndedByHand(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]
-	trap := w.freeze(moment{write: write{"delete persistentvolumeclaims", 1}})
-	process := r.run()
-	r.awaitTrap(trap)
-	process.Kill()
+	w.runAndKillAt(claimsDelete)
 	r.must(w.inState(api.RepairRunning, ""))
 
 	r.runDocumented("End a release", "REPAIR="+w.recordName(1))

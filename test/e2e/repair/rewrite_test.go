@@ -167,11 +167,7 @@ func TestAVolumeStaysRetainIfItsClaimIsMadeAgainInTheGap(t *testing.T) {
 	r := newRig(t)
 	r.forceReplacement()
 	w := r.strand(csi.ClassPinnedEBS)[0]
-	trap := w.freeze(inTheGap)
-	process := r.run()
-	r.awaitTrap(trap)
-	process.Kill()
-	trap.lift()
+	w.runAndKillAt(inTheGap).lift()
 
 	r.must(errors.Join(shared.Client.Delete(r.ctx, w.set), shared.Client.Delete(r.ctx, w.oldClaim),
 		shared.Client.Patch(r.ctx, w.oldClaim.DeepCopy(), merge(`{"metadata":{"finalizers":null}}`))))

@@ -188,3 +188,13 @@ var (
 	beforeDelete    = moment{write: write{"delete persistentvolumes", 1}}
 	inTheGap        = moment{write: write{"create persistentvolumes", 1}}
 )
+
+// runAndKillAt starts Unmoor and kills it at that moment. The trap is still set.
+func (w *workload) runAndKillAt(at moment) *trap {
+	w.Helper()
+	trap := w.freeze(at)
+	process := w.run()
+	w.awaitTrap(trap)
+	process.Kill()
+	return trap
+}
