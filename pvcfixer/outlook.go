@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -21,7 +22,7 @@ type outlook struct {
 
 	// The indexes are built on first use.
 	waitingPods func() map[cluster.Key][]*cluster.Pod
-	attachedTo  func() map[string]string
+	attachments func() map[string]*storagev1.VolumeAttachment
 	changes     func() map[types.UID]pins.Repair
 }
 
@@ -37,7 +38,7 @@ func newOutlook(view *cluster.View, repairs []pins.Repair, previous *outlook, no
 		}
 	}
 	o.waitingPods = sync.OnceValue(o.indexWaitingPods)
-	o.attachedTo = sync.OnceValue(o.indexAttachments)
+	o.attachments = sync.OnceValue(o.indexAttachments)
 	o.changes = sync.OnceValue(o.indexChanges)
 	return o
 }
@@ -67,15 +68,16 @@ func (o *outlook) indexWaitingPods() map[cluster.Key][]*cluster.Pod {
 	return waiting
 }
 
-// indexAttachments maps volumes to the node that they are attached to.
-func (o *outlook) indexAttachments() map[string]string {
-	nodes := map[string]string{}
+// indexAttachments maps volumes to one of their attachments, the same each time.
+func (o *outlook) indexAttachments() map[string]*storagev1.VolumeAttachment {
+	byVolume := map[string]*storagev1.VolumeAttachment{}
 	for _, attachment := range o.view.Attachments {
-		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
-			nodes[*volume] = max(nodes[*volume], attachment.Spec.NodeName)
+		volume := attachment.Spec.Source.PersistentVolumeName
+		if volume != nil && (byVolume[*volume] == nil || attachment.Name < byVolume[*volume].Name) {
+			byVolume[*volume] = attachment
 		}
 	}
-	return nodes
+	return byVolume
 }
 
 // indexChanges maps claims to the repair that needs a VolumeRepair.

@@ -34,8 +34,8 @@ func (j *job) obstacleInView() error {
 		}
 	case !j.mustReplace:
 		return nil
-	case o.attachedTo()[repair.Volume] != "":
-		return stillAttached(o.attachedTo()[repair.Volume])
+	case o.attachments()[repair.Volume] != nil:
+		return stillAttached(o.attachments()[repair.Volume].Spec.NodeName)
 	}
 	return j.ledger.room(j.record.UID, time.Now())
 }

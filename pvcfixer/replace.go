@@ -70,19 +70,26 @@ func (j *job) deleteOriginal(ctx context.Context, found sighting) error {
 	return describe("delete the old volume", j.client.Delete(ctx, found.volume, unchanged(found.volume)))
 }
 
-// seeOriginalOut lets the sidecars drop their finalizers, and removes only the one that stays
+// seeOriginalOut lets the sidecars drop their finalizers, and then removes the one that stays
 // for as long as the claim exists.
 func (j *job) seeOriginalOut(ctx context.Context, volume *corev1.PersistentVolume) error {
 	if !j.secured(volume) {
 		return j.secure(ctx, volume)
 	}
-	others := slices.DeleteFunc(slices.Clone(volume.Finalizers), func(finalizer string) bool { return finalizer == protectionFinalizer })
-	if len(others) > 0 || len(volume.Finalizers) == 0 {
-		return waitFor(waitFinalizer, "The old volume waits for its finalizers: %s. Check the storage driver's controller.", strings.Join(others, ", "))
+	if late := j.attachmentInView(volume.Name); late != nil && slices.ContainsFunc(volume.Finalizers, isAttacherFinalizer) {
+		return j.passLateAttachment(ctx, volume, late)
+	}
+	if !slices.Equal(volume.Finalizers, []string{protectionFinalizer}) {
+		return heldBy(volume)
 	}
 	return describe("remove the old volume's protection", patch(ctx, j.client, volume, func(volume *corev1.PersistentVolume) {
 		volume.Finalizers = nil
 	}))
+}
+
+func heldBy(volume *corev1.PersistentVolume) error {
+	others := slices.DeleteFunc(slices.Clone(volume.Finalizers), func(finalizer string) bool { return finalizer == protectionFinalizer })
+	return waitFor(waitFinalizer, "The old volume waits for its finalizers: %s. Check the storage driver's controller.", strings.Join(others, ", "))
 }
 
 // rebind ends the repair once the claim and the new volume have found each other. A claim that

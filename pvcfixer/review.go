@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -180,29 +179,10 @@ func mountsOnNode(pod *corev1.Pod, claim string) bool {
 	return slices.ContainsFunc(cluster.NewPod(pod).Claims, func(mounted cluster.PodClaim) bool { return mounted.Name == claim })
 }
 
-// checkDetached waits while a VolumeAttachment names the volume: detaching needs the object.
-func (f *fixer) checkDetached(ctx context.Context, volume string) error {
-	var attached error
-	err := cluster.List(ctx, f.client, cluster.Attachments, func(object client.Object) {
-		spec := object.(*storagev1.VolumeAttachment).Spec
-		if name := spec.Source.PersistentVolumeName; name != nil && *name == volume {
-			attached = stillAttached(spec.NodeName)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return attached
-}
-
-func stillAttached(node string) error {
-	return waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone; Unmoor never forces that.", node)
-}
-
 // checkFinalizers refuses a volume whose deletion might never end.
 func checkFinalizers(volume *corev1.PersistentVolume) error {
 	for _, finalizer := range volume.Finalizers {
-		if finalizer != protectionFinalizer && !isReclaimFinalizer(finalizer) && !strings.HasPrefix(finalizer, attacherFinalizerPrefix) {
+		if finalizer != protectionFinalizer && !isReclaimFinalizer(finalizer) && !isAttacherFinalizer(finalizer) {
 			return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could hold its replacement forever. Have its owner remove it.", finalizer)
 		}
 	}

@@ -16,8 +16,7 @@ const (
 	// somebody's own choice and stays.
 	retainedBy = "unmoor.io/retained-by"
 
-	protectionFinalizer     = "kubernetes.io/pv-protection"
-	attacherFinalizerPrefix = "external-attacher/"
+	protectionFinalizer = "kubernetes.io/pv-protection"
 )
 
 // isReclaimFinalizer reports whether a provisioner keeps this finalizer only while the policy is Delete.

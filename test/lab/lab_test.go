@@ -49,7 +49,7 @@ func TestDeletingAClaimDestroysItsDiskAndTheAttacherHoldsTheVolume(t *testing.T)
 	if shared.Storage.WasDestroyed(volume) {
 		t.Fatal("a disk in use counts as destroyed")
 	}
-	release := shared.Storage.HoldDetach(volume.Name)
+	release := shared.Storage.HangDriver(volume.Name)
 	lab.Must(t, errors.Join(shared.Client.Delete(ctx, pod), shared.Client.Delete(ctx, claim)))
 	onlyAttacher := func() error {
 		if err := shared.Refresh(ctx, volume); err != nil {

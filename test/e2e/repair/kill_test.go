@@ -53,12 +53,9 @@ var (
 			switch record, _ := w.record(); {
 			case !at.irreversible:
 				return errors.Join(w.running(), w.settled(), w.untouched())
-			case at.release && record.Status.Reason == "VolumeInUse":
-				// The pod beat the claim's delete to the node, and is left to run on its old data.
-				return errors.Join(w.running(), w.keepsClaim())
-			case !at.release && record.Status.Reason == "FinalizerHeld":
-				// The pod's new attachment can hold the deleted volume. That is a documented limit, and loses nothing.
-				return w.heldSafely()
+			case record.Status.Reason == "VolumeInUse":
+				// The pod beat the delete to the node, and is left to run on its data.
+				return errors.Join(w.running(), w.keepsClaim(), w.guarded())
 			}
 			return w.repaired()
 		},

@@ -147,7 +147,7 @@ func TestStuckRepairsShowAndDelayNoOther(t *testing.T) {
 	r.forceReplacement()
 	workloads := r.prepare(append([]string{csi.ClassPinnedEBS}, slices.Repeat([]string{csi.ClassPinnedNFS}, 5)...)...)
 	attached, foreign, refused, failing, inUse, healthy := workloads[0], workloads[1], workloads[2], workloads[3], workloads[4], workloads[5]
-	detach := shared.Storage.HoldDetach(attached.original.Name)
+	detach := shared.Storage.HangDriver(attached.original.Name)
 	r.each(workloads[:5], (*workload).loseNode)
 	finalizers := func(list ...string) {
 		r.must(shared.Client.Patch(r.ctx, foreign.original, merge(`{"metadata":{"finalizers":["%s"]}}`, strings.Join(list, `","`))))

@@ -127,24 +127,6 @@ func TestAnOrderedSetsReplicaWaitsForTheEarlierOnes(t *testing.T) {
 	})
 }
 
-// A release's delete cannot be made to depend on a node, so the node can return just before it lands.
-func TestAPodThatGotItsNodeBackTooLateKeepsRunningAndIsReported(t *testing.T) {
-	r := newRig(t)
-	w := r.strand(r.releasable)[0]
-	w.interrupt(claimsDelete, func() apiproxy.Fault {
-		if err := errors.Join(r.addNode(w.node), w.await(w.running)); err != nil {
-			t.Error(err)
-		}
-		return apiproxy.Fault{}
-	})
-	r.run("--repair-timeout=1s")
-
-	r.awaitEvent(w.oldClaim, "VolumeInUse")
-	r.must(errors.Join(w.running(), w.keepsClaim()))
-	r.must(shared.Client.Delete(r.ctx, r.pod(w.name+"-0")))
-	r.eventually("the release ends", w.repaired)
-}
-
 func TestAReleaseThatAFinalizerHoldsIsReportedAndGoesOn(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(r.releasable)[0]

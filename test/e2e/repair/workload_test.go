@@ -225,18 +225,13 @@ func (w *workload) retained() error {
 	}))
 }
 
-// heldSafely checks a replacement whose pod went to the returned node before the old volume was gone.
-func (w *workload) heldSafely() error {
-	pod := w.pod(w.name + "-0")
+// guarded checks a repair that waits half-way: the disk exists, and nothing can reclaim it.
+func (w *workload) guarded() error {
 	volume, err := w.volume()
-	if err := errors.Join(err, shared.Refresh(w.ctx, pod), w.keepsClaim()); err != nil {
-		return err
+	if policy := volume.Spec.PersistentVolumeReclaimPolicy; err == nil && (policy != corev1.PersistentVolumeReclaimRetain || shared.Storage.WasDestroyed(w.original)) {
+		err = fmt.Errorf("the disk was destroyed, or its policy is %s", policy)
 	}
-	policy := volume.Spec.PersistentVolumeReclaimPolicy
-	if shared.Storage.WasDestroyed(w.original) || policy != corev1.PersistentVolumeReclaimRetain || pod.Spec.NodeName != w.node {
-		return fmt.Errorf("the held volume is %s or destroyed, with its pod on node %q", policy, pod.Spec.NodeName)
-	}
-	return nil
+	return err
 }
 
 func (w *workload) releases() bool { return w.original.Spec.HostPath != nil }

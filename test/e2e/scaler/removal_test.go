@@ -203,7 +203,7 @@ func TestScaleDownWaitsForDisksAndNoEndOfTheProcessLeavesATaint(t *testing.T) {
 	onBothClouds(t, func(b *bed) {
 		pool := b.addPool("disk", fakecloud.Pool{Desired: 1, Zones: []string{b.cloud.Zone(1)}})
 		pod, volume := b.podWithDisk("disk")
-		detach := shared.Storage.HoldDetach(volume.Name)
+		detach := shared.Storage.HangDriver(volume.Name)
 		lab.Must(b, shared.Client.Delete(b.Context(), pod))
 		tainted, clean := b.tainted(pod.Spec.NodeName, removalTaint, true), b.tainted(pod.Spec.NodeName, removalTaint, false)
 

@@ -27,7 +27,8 @@ func AttacherFinalizer(driver string) string {
 }
 
 // attacher keeps external-attacher's rules, for every driver:
-//   - It attaches no PV that is being deleted, and puts its finalizer on the PV and the VolumeAttachment first.
+//   - It attaches no PV that is being deleted, and says so in the VolumeAttachment's status.
+//   - Before it attaches, it puts its finalizer on the PV and the VolumeAttachment.
 //   - It cannot detach without the PV object.
 //   - It takes its finalizer off a PV only once that is being deleted and no VolumeAttachment names it.
 type attacher struct {
@@ -55,6 +56,9 @@ func (a attacher) syncAttachment(ctx context.Context, name string) error {
 	if err != nil || attachment.Spec.Source.PersistentVolumeName == nil {
 		return client.IgnoreNotFound(err)
 	}
+	if a.troubleOf(*attachment.Spec.Source.PersistentVolumeName) == attacherDown {
+		return errors.New("the attacher is down")
+	}
 	if attachment.DeletionTimestamp != nil {
 		return a.detach(ctx, attachment.DeepCopy())
 	}
@@ -70,7 +74,7 @@ func (a attacher) attach(ctx context.Context, attachment *storagev1.VolumeAttach
 		return err
 	}
 	if volume.DeletionTimestamp != nil {
-		return fmt.Errorf("volume %s is being deleted", volume.Name)
+		return a.fail(ctx, attachment, fmt.Errorf("volume %s is being deleted", volume.Name))
 	}
 	finalizer := AttacherFinalizer(attachment.Spec.Attacher)
 	if volume = volume.DeepCopy(); controllerutil.AddFinalizer(volume, finalizer) {
@@ -83,9 +87,22 @@ func (a attacher) attach(ctx context.Context, attachment *storagev1.VolumeAttach
 			return err
 		}
 	}
-	attachment.Status.Attached = true
+	if a.troubleOf(volume.Name) == driverHangs {
+		return a.fail(ctx, attachment, fmt.Errorf("the driver timed out attaching volume %s", volume.Name))
+	}
+	attachment.Status = storagev1.VolumeAttachmentStatus{Attached: true}
 	_, err = a.client.StorageV1().VolumeAttachments().UpdateStatus(ctx, attachment, metav1.UpdateOptions{})
 	return err
+}
+
+// fail notes the cause on the attachment and returns it, so that the attach is tried again.
+func (a attacher) fail(ctx context.Context, attachment *storagev1.VolumeAttachment, cause error) error {
+	if noted := attachment.Status.AttachError; noted != nil && noted.Message == cause.Error() {
+		return cause
+	}
+	attachment.Status.AttachError = &storagev1.VolumeError{Time: metav1.Now(), Message: cause.Error()}
+	_, err := a.client.StorageV1().VolumeAttachments().UpdateStatus(ctx, attachment, metav1.UpdateOptions{})
+	return errors.Join(cause, err)
 }
 
 func (a attacher) detach(ctx context.Context, attachment *storagev1.VolumeAttachment) error {
@@ -96,7 +113,7 @@ func (a attacher) detach(ctx context.Context, attachment *storagev1.VolumeAttach
 	if err != nil {
 		return err
 	}
-	if a.isHeld(volume.Name) {
+	if a.troubleOf(volume.Name) == driverHangs {
 		return fmt.Errorf("volume %s does not detach", volume.Name)
 	}
 	_, err = a.client.StorageV1().VolumeAttachments().Update(ctx, attachment, metav1.UpdateOptions{})

@@ -77,8 +77,7 @@ type Drivers struct {
 
 	mutex     sync.Mutex
 	destroyed []string
-	// held are the volumes that do not detach.
-	held map[string]bool
+	troubles  map[string]trouble
 }
 
 // Start creates the StorageClasses and runs the drivers for as long as the context lasts.
@@ -94,7 +93,7 @@ func Start(ctx context.Context, client kubernetes.Interface) (*Drivers, error) {
 			return nil, fmt.Errorf("create CSIDriver %s: %w", name, err)
 		}
 	}
-	d := &Drivers{client: client, held: map[string]bool{}}
+	d := &Drivers{client: client, troubles: map[string]trouble{}}
 	// The library writes to client-go's global scheme as it starts.
 	starting.Lock()
 	provisioning := controller.NewProvisionController(ctx, client, EBS, provisioner{d},
@@ -132,19 +131,33 @@ func Disk(volume *corev1.PersistentVolume) string {
 	}
 }
 
-// HoldDetach keeps a volume's VolumeAttachments from going away until release is called.
-func (d *Drivers) HoldDetach(volume string) (release func()) {
-	set := func(held bool) {
-		d.mutex.Lock()
-		defer d.mutex.Unlock()
-		d.held[volume] = held
-	}
-	set(true)
-	return func() { set(false) }
-}
+// trouble is what a test has done to one volume.
+type trouble int
 
-func (d *Drivers) isHeld(volume string) bool {
+const (
+	driverHangs trouble = iota + 1
+	attacherDown
+)
+
+// HangDriver makes the driver's attaches and detaches of a volume fail until release is called.
+func (d *Drivers) HangDriver(volume string) (release func()) { return d.cause(driverHangs, volume) }
+
+// StopAttacher keeps the attacher from looking at a volume's VolumeAttachments until release is called.
+func (d *Drivers) StopAttacher(volume string) (release func()) { return d.cause(attacherDown, volume) }
+
+func (d *Drivers) cause(what trouble, volume string) (release func()) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	return d.held[volume]
+	d.troubles[volume] = what
+	return func() {
+		d.mutex.Lock()
+		defer d.mutex.Unlock()
+		delete(d.troubles, volume)
+	}
+}
+
+func (d *Drivers) troubleOf(volume string) trouble {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.troubles[volume]
 }
