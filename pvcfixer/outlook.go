@@ -56,8 +56,8 @@ func (o *outlook) lostAt(repair pins.Repair) time.Time {
 
 func (o *outlook) indexWaitingPods() map[cluster.Key][]*cluster.Pod {
 	waiting := map[cluster.Key][]*cluster.Pod{}
-	for _, pod := range o.view.Pods {
-		if pod.NodeName != "" || pod.Deleting {
+	for pod := range o.view.Pods.Pending() {
+		if pod.Deleting {
 			continue
 		}
 		for _, claim := range pod.Claims {

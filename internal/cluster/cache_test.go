@@ -55,7 +55,7 @@ func startCache(t *testing.T, cluster *lab.Lab, proxy *apiproxy.Proxy, scope Sco
 func shows(cache *Cache, pod *corev1.Pod, want bool) func() error {
 	return func() error {
 		view, fresh := cache.View()
-		if shown := view.Pods[client.ObjectKeyFromObject(pod)] != nil; !fresh || shown != want {
+		if shown := view.Pods.Get(client.ObjectKeyFromObject(pod)) != nil; !fresh || shown != want {
 			return fmt.Errorf("fresh: %t; shows %s: %t", fresh, pod.Name, shown)
 		}
 		return nil
@@ -84,7 +84,7 @@ func followsChanges(t *testing.T, cluster *lab.Lab) {
 	if len(changed) == 0 {
 		t.Error("the subscriber was not signalled")
 	}
-	if before.Pods[client.ObjectKeyFromObject(pod)] != nil {
+	if before.Pods.Get(client.ObjectKeyFromObject(pod)) != nil {
 		t.Error("an earlier view changed")
 	}
 	pod.Status.Phase = corev1.PodSucceeded

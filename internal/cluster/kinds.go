@@ -1,9 +1,6 @@
 package cluster
 
 import (
-	"maps"
-	"reflect"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -55,10 +52,7 @@ var kinds = []*kind{
 		table: tableOf(func(v *View) *map[string]*corev1.Namespace { return &v.Namespaces }, byName, trimNamespace)},
 	{Source: Source{Resource: Pods}, list: &corev1.PodList{},
 		selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"),
-		table: typedTable[Key, *corev1.Pod, Pod]{
-			field: func(v *View) *map[Key]*Pod { return &v.Pods },
-			key:   client.ObjectKeyFromObject, trimmed: trimPod, stored: unfinishedPod,
-		}},
+		table:    podTable{}},
 	{Source: Source{Group: appsv1.GroupName, Resource: DaemonSets}, list: &appsv1.DaemonSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.DaemonSet { return &v.DaemonSets }, client.ObjectKeyFromObject, trimDaemonSet)},
 	{Source: Source{Group: appsv1.GroupName, Resource: StatefulSets}, list: &appsv1.StatefulSetList{},
@@ -96,64 +90,3 @@ func kindOf(object client.Object) *kind {
 }
 
 func byName(object client.Object) string { return object.GetName() }
-
-// table is one of a View's maps, whatever its types.
-type table interface {
-	holds(object client.Object) bool
-	namespaced() bool
-	trim(object client.Object) client.Object
-	put(view *View, object client.Object)
-	remove(view *View, object client.Object)
-	reset(view *View)
-	// unshare gives the view a map of its own.
-	unshare(view *View)
-	move(from, to *View)
-}
-
-type typedTable[K comparable, O client.Object, V any] struct {
-	field   func(*View) *map[K]*V
-	key     func(client.Object) K
-	trimmed func(O) O
-	// stored returns nil for an object that the view leaves out.
-	stored func(O) *V
-}
-
-// tableOf makes the table of a kind that is stored as its trimmed self.
-func tableOf[K comparable, V any, O interface {
-	*V
-	client.Object
-}](field func(*View) *map[K]*V, key func(client.Object) K, trim func(O) O) table {
-	return typedTable[K, O, V]{field: field, key: key, trimmed: trim, stored: func(object O) *V { return trim(object) }}
-}
-
-func (t typedTable[K, O, V]) holds(object client.Object) bool {
-	_, ok := object.(O)
-	return ok
-}
-
-func (t typedTable[K, O, V]) namespaced() bool {
-	return reflect.TypeFor[K]() == reflect.TypeFor[Key]()
-}
-
-func (t typedTable[K, O, V]) trim(object client.Object) client.Object {
-	if t.stored(object.(O)) == nil {
-		return nil
-	}
-	return t.trimmed(object.(O))
-}
-
-func (t typedTable[K, O, V]) put(view *View, object client.Object) {
-	if value := t.stored(object.(O)); value != nil {
-		(*t.field(view))[t.key(object)] = value
-	} else {
-		t.remove(view, object)
-	}
-}
-
-func (t typedTable[K, O, V]) remove(view *View, object client.Object) {
-	delete(*t.field(view), t.key(object))
-}
-
-func (t typedTable[K, O, V]) reset(view *View)    { *t.field(view) = map[K]*V{} }
-func (t typedTable[K, O, V]) unshare(view *View)  { *t.field(view) = maps.Clone(*t.field(view)) }
-func (t typedTable[K, O, V]) move(from, to *View) { *t.field(to) = *t.field(from) }

@@ -82,11 +82,8 @@ func (p *Pod) GoesWithNode() bool {
 	return p.Static() || p.OwnedBy("DaemonSet") || p.Annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true"
 }
 
-func unfinishedPod(source *corev1.Pod) *Pod {
-	if phase := source.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
-		return nil
-	}
-	return NewPod(source)
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func claimsOf(pod *corev1.Pod) []PodClaim {

@@ -26,7 +26,7 @@ type View struct {
 	Nodes      map[string]*corev1.Node
 	Namespaces map[string]*corev1.Namespace
 	// Pods leaves out pods that have finished.
-	Pods         map[Key]*Pod
+	Pods         *PodSet
 	DaemonSets   map[Key]*appsv1.DaemonSet
 	StatefulSets map[Key]*appsv1.StatefulSet
 

@@ -76,7 +76,7 @@ func FindPod(view *cluster.View, namespace, argument string) (*cluster.Pod, erro
 	}
 	var found *cluster.Pod
 	var namespaces []string
-	for _, pod := range view.Pods {
+	for pod := range view.Pods.All() {
 		if pod.Name == name && (namespace == "" || pod.Namespace == namespace) {
 			found, namespaces = pod, append(namespaces, pod.Namespace)
 		}

@@ -42,7 +42,7 @@ func (r *rules) ephemeralSuccessor(claim *corev1.PersistentVolumeClaim) *Success
 	if owner == nil || owner.Kind != "Pod" {
 		return nil
 	}
-	pod := r.view.Pods[cluster.Key{Namespace: claim.Namespace, Name: owner.Name}]
+	pod := r.view.Pods.Get(cluster.Key{Namespace: claim.Namespace, Name: owner.Name})
 	if pod == nil || pod.UID != owner.UID || pod.NodeName != "" || pod.Deleting {
 		return nil
 	}

@@ -87,7 +87,7 @@ func BenchmarkScaling(b *testing.B) {
 		for _, workload := range workloads {
 			b.Run(fmt.Sprintf("%s/nodes=%d", workload.name, nodes), func(b *testing.B) {
 				view := *busy
-				view.Pods, view.Claims, view.Volumes = maps.Clone(busy.Pods), maps.Clone(busy.Claims), maps.Clone(busy.Volumes)
+				view.Pods, view.Claims, view.Volumes = busy.Pods.Clone(), maps.Clone(busy.Claims), maps.Clone(busy.Volumes)
 				add(&view, workload.make(2*nodes))
 				benchmarkMake(b, &view)
 			})

@@ -29,9 +29,9 @@ var daemonTolerations = []corev1.Toleration{
 	{Key: corev1.TaintNodePIDPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 }
 
-func (s *simulation) readDaemons(residents []resident) {
+func (s *simulation) readDaemons() {
 	if len(s.view.DaemonSets) == 0 {
-		s.inferDaemons(residents)
+		s.inferDaemons()
 	}
 	for key, set := range s.view.DaemonSets {
 		if set.DeletionTimestamp == nil {
@@ -53,21 +53,21 @@ func daemonPod(set *appsv1.DaemonSet) *cluster.Pod {
 }
 
 // inferDaemons stands in for a snapshot's missing DaemonSets, with the newest pod of each.
-func (s *simulation) inferDaemons(residents []resident) {
+func (s *simulation) inferDaemons() {
 	newest, seenIn := map[cluster.Key]*cluster.Pod{}, map[cluster.Key]map[*pool]bool{}
-	for _, r := range residents {
-		set, ok := daemonSetOf(r.pod)
-		if !ok || r.deleting {
+	for pod := range s.view.Pods.All() {
+		set, ok := daemonSetOf(pod)
+		if !ok || pod.Deleting || s.byName[pod.NodeName] == nil {
 			continue
 		}
 		known := newest[set]
 		if known == nil {
 			seenIn[set] = map[*pool]bool{}
 		}
-		if known == nil || r.pod.Created.After(known.Created) || r.pod.Created.Equal(known.Created) && r.pod.Name < known.Name {
-			newest[set] = r.pod
+		if known == nil || pod.Created.After(known.Created) || pod.Created.Equal(known.Created) && pod.Name < known.Name {
+			newest[set] = pod
 		}
-		seenIn[set][r.node.pool] = true
+		seenIn[set][s.byName[pod.NodeName].pool] = true
 	}
 	for set, pod := range newest {
 		// The controller has replaced the set's node affinity by the name of the pod's node.
@@ -104,9 +104,9 @@ func (s *simulation) daemonsOfNew(p *pool, sample *corev1.Node) []*footprint {
 		}
 	}
 	if len(p.members) > 0 {
-		for _, pod := range p.members[0].pods {
-			if pod.Static() {
-				daemons = append(daemons, s.footprints[pod.Shape])
+		for _, r := range p.members[0].residents {
+			if r.Pod.Static() {
+				daemons = append(daemons, s.footprints[r.Shape])
 			}
 		}
 	}
@@ -115,25 +115,34 @@ func (s *simulation) daemonsOfNew(p *pool, sample *corev1.Node) []*footprint {
 
 // reserveForDaemons gives each starting node the daemons that have no pod for it yet.
 func (s *simulation) reserveForDaemons() {
-	for _, sub := range s.subjects {
-		if sub.pod.OwnedBy("DaemonSet") && sub.demand != nil {
-			sites, _ := s.sites.mayMatch(sub.demand.rules[affinityRule])
-			if len(sites) == 1 && len(sites[0].nodes) == 1 {
-				sites[0].nodes[0].pods = append(sites[0].nodes[0].pods, sub.pod)
-			}
-		}
-	}
+	daemonPods := s.pendingDaemonPods()
 	for _, n := range s.nodes {
 		if !n.starting {
 			continue
 		}
+		pods := daemonPods[n]
+		for _, r := range n.residents {
+			pods = append(pods, r.Pod)
+		}
 		for i := range s.daemons {
-			d := &s.daemons[i]
-			if d.runsOn(n.object, n.pool) && !slices.ContainsFunc(n.pods, d.made) {
+			if d := &s.daemons[i]; d.runsOn(n.object, n.pool) && !slices.ContainsFunc(pods, d.made) {
 				n.daemons = append(n.daemons, d.footprint)
 			}
 		}
 	}
+}
+
+// pendingDaemonPods files the DaemonSets' subjects under the one node that each is meant for.
+func (s *simulation) pendingDaemonPods() map[*node][]*cluster.Pod {
+	byNode := map[*node][]*cluster.Pod{}
+	for _, sub := range s.subjects {
+		if sub.pod.OwnedBy("DaemonSet") && sub.demand != nil {
+			if sites, _ := s.sites.mayMatch(sub.demand.rules[affinityRule]); len(sites) == 1 && len(sites[0].nodes) == 1 {
+				byNode[sites[0].nodes[0]] = append(byNode[sites[0].nodes[0]], sub.pod)
+			}
+		}
+	}
+	return byNode
 }
 
 func (d *daemon) made(pod *cluster.Pod) bool {

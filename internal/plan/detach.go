@@ -25,8 +25,8 @@ func detachWaits(view *cluster.View) []DetachWait {
 		return nil
 	}
 	var waits []DetachWait
-	for _, pod := range view.Pods {
-		if pod.Running || pod.Deleting || isPending(pod) {
+	for pod := range view.Pods.All() {
+		if pod.Running || pod.Deleting || pod.NodeName == "" {
 			continue
 		}
 		for _, claim := range pod.Claims {

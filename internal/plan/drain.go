@@ -56,8 +56,7 @@ func (d *Drain) Remove(name string) (ok bool, why string) {
 
 func (d *Drain) start() *simulation {
 	if d.simulation == nil {
-		// Every pod is a subject, even one that will not move, so that it can be taken off its node.
-		s := newSimulation(d.view, d.options, d.now, func(pod *cluster.Pod) bool { return isPending(pod) || d.view.Nodes[pod.NodeName] != nil })
+		s := newSimulation(d.view, d.options, d.now, everyPod)
 		s.formGroups()
 		s.placeNominated()
 		s.placeGroups(s.placeInFreeRoom)

@@ -17,9 +17,9 @@ type node struct {
 	site           *site
 	slot           int
 	id             int32
-	// watched nodes have their pods listed.
-	watched bool
-	pods    []*cluster.Pod
+	// residents are the node's pods in the view, and fixed their footprints unless they are subjects.
+	residents []cluster.Resident
+	fixed     []*footprint
 
 	// object is nil for a node that does not exist yet. That of a starting node shows it as it will be.
 	object            *corev1.Node
@@ -52,7 +52,7 @@ func (s *simulation) readNodes() {
 	s.nodes, s.byName = make([]*node, len(objects)), make(map[string]*node, len(objects))
 	for i, object := range objects {
 		s.lastNodeID++
-		nodes[i] = node{id: s.lastNodeID, object: object, leaving: object.DeletionTimestamp != nil, watched: s.isYoung(object)}
+		nodes[i] = node{id: s.lastNodeID, object: object, leaving: object.DeletionTimestamp != nil, residents: s.view.Pods.On(object.Name)}
 		s.nodes[i], s.byName[object.Name] = &nodes[i], &nodes[i]
 	}
 }

@@ -103,24 +103,13 @@ type PoolAnswer struct {
 // The same input gives the same plan.
 func Make(view *cluster.View, repairs []pins.Repair, options Options, now time.Time) Plan {
 	plan := Plan{Detaching: detachWaits(view)}
-	if !anyPending(view) {
+	if !view.Pods.AnyPending() {
 		return plan
 	}
-	s := newSimulation(pins.Apply(view, repairs), options, now, isPending)
+	s := newSimulation(pins.Apply(view, repairs), options, now, pendingPods)
 	s.noteRepairs(repairs)
 	s.formGroups()
 	s.placeAll()
 	plan.ScaleUps, plan.Pods, plan.Warnings = s.scaleUps(), s.podPlans(), s.sortedWarnings()
 	return plan
-}
-
-func isPending(pod *cluster.Pod) bool { return pod.NodeName == "" }
-
-func anyPending(view *cluster.View) bool {
-	for _, pod := range view.Pods {
-		if isPending(pod) {
-			return true
-		}
-	}
-	return false
 }

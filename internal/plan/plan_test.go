@@ -237,6 +237,10 @@ func TestVolumes(t *testing.T) {
 		given("a claim that is being deleted", "ClaimUnusable=1", pool, db, aClaim("data", func(c *corev1.PersistentVolumeClaim) { c.DeletionTimestamp = new(ago(0)) })),
 		given("a disk that has not detached counts", "p+1 NeedsNode=1", pool, db, aDisk("data"), aNode("n", "a"), aCSINode("n", 1), aDisk("old"), anAttachment("pv-old", "n")),
 		given("a disk in use counts once", "RoomOnNode=1", pool, db, aDisk("data"), aNode("n", "a"), aCSINode("n", 1), pods("reader", 1, "1", on("n"), mounting("data"))),
+		given("a claimed disk counts against an inline one", "p+1 NeedsNode=1", pool, aDisk("data"), aNode("n", "a"), aCSINode("n", 1),
+			pods("reader", 1, "1", on("n"), mounting("data")), pods("old", 1, "1", func(p *corev1.Pod) {
+				p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1"}}}}
+			})),
 		given("new nodes have a member's attach limit", "p+2 NeedsNode=2", aPool("p", "4", member("n")), fullNode("n", "a"), aCSINode("n", 1),
 			pods("db", 2, "1", mounting("")), aDisk("db-0"), aDisk("db-1")),
 		given("replicas share a new ReadWriteMany volume", "p+2 NeedsNode=2", pool, pods("web", 2, "3", mounting("data")), aClass("efs", "efs.csi.aws.com"),

@@ -75,9 +75,6 @@ func (s *simulation) readInstances(p *pool, byProviderID *providerIndex) {
 		// The scaler orders again what the pool failed to deliver, without raising its size.
 		p.headroom += max(p.status.Unfilled-terminating, 0)
 	}
-	if len(p.members) > 0 {
-		p.members[0].watched = true
-	}
 	p.expected = append(p.expected, s.orderedZones(p.status, unlisted)...)
 	if p.unusable() != "" {
 		p.expected = nil

@@ -82,17 +82,17 @@ type occupant struct {
 	claims []*claim
 }
 
-// resident is a pod on the node that the view has it on.
-type resident struct {
-	pod       *cluster.Pod
-	footprint *footprint
-	node      *node
-	mounts    bool
-	deleting  bool
-}
+// reach says which pods are subjects.
+type reach bool
+
+const (
+	pendingPods reach = false
+	// everyPod includes pods that will not move, so that they can be taken off their node.
+	everyPod reach = true
+)
 
 // newSimulation sets up the view's cluster. Subjects that have a node start on it.
-func newSimulation(view *cluster.View, options Options, now time.Time, isSubject func(*cluster.Pod) bool) *simulation {
+func newSimulation(view *cluster.View, options Options, now time.Time, reach reach) *simulation {
 	s := &simulation{
 		view: view, options: options, now: now,
 		footprints: map[*cluster.Shape]*footprint{},
@@ -105,37 +105,27 @@ func newSimulation(view *cluster.View, options Options, now time.Time, isSubject
 	s.storage = newStorage(view, &s.rules)
 	s.readNodes()
 	s.readPools()
-	residents := s.readPods(isSubject)
-	s.readDaemons(residents)
+	s.readSubjects(reach)
+	if reach == pendingPods {
+		s.readResidents()
+	}
+	s.readDaemons()
 	for _, subject := range s.subjects {
 		s.learn(subject)
 	}
 	s.measureFootprints()
 	s.makeOffers()
 	s.settleNodes()
-	s.moveIn(residents)
+	s.moveIn()
 	return s
 }
 
-func (s *simulation) readPods(isSubject func(*cluster.Pod) bool) []resident {
-	all := make([]resident, 0, len(s.view.Pods))
-	for _, pod := range s.view.Pods {
-		all = append(all, resident{pod: pod})
-	}
-	residents := all[:0]
-	var pods []*cluster.Pod
-	for batch := range slices.Chunk(all, podsPerBatch) {
-		s.locate(batch)
-		for _, r := range batch {
-			if r.node != nil && r.node.watched {
-				r.node.pods = append(r.node.pods, r.pod)
-			}
-			switch {
-			case isSubject(r.pod):
-				pods = append(pods, r.pod)
-			case r.node != nil:
-				r.footprint = s.footprintOf(r.pod)
-				residents = append(residents, r)
+func (s *simulation) readSubjects(reach reach) {
+	pods := slices.Collect(s.view.Pods.Pending())
+	if reach == everyPod {
+		for _, n := range s.nodes {
+			for _, r := range n.residents {
+				pods = append(pods, r.Pod)
 			}
 		}
 	}
@@ -146,22 +136,6 @@ func (s *simulation) readPods(isSubject func(*cluster.Pod) bool) []resident {
 		subjects[i].occupant = occupant{pod: pod, footprint: s.footprintOf(pod)}
 		s.subjects[i] = &subjects[i]
 	}
-	return residents
-}
-
-// podsPerBatch is as many pods as stay in the processor's cache from one loop to the next.
-const podsPerBatch = 128
-
-// locate has loops of its own because a large cluster's pods lie all over memory. In a short loop the
-// processor waits for many of them at once.
-func (s *simulation) locate(batch []resident) {
-	for i := range batch {
-		r := &batch[i]
-		r.mounts, r.deleting = len(r.pod.Claims) > 0, r.pod.Deleting
-	}
-	for i := range batch {
-		batch[i].node = s.byName[batch[i].pod.NodeName]
-	}
 }
 
 func comparePods(a, b *cluster.Pod) int {
@@ -171,12 +145,25 @@ func comparePods(a, b *cluster.Pod) int {
 	return strings.Compare(a.Name, b.Name)
 }
 
-func (s *simulation) moveIn(residents []resident) {
-	for _, r := range residents {
-		if r.deleting || r.mounts && len(s.storage.claims) > 0 {
-			s.occupy(r.node, occupant{r.pod, r.footprint, s.storage.share(r.pod)}, 1)
-		} else {
-			s.weigh(r.node, r.footprint, false, 1)
+func (s *simulation) readResidents() {
+	for _, n := range s.nodes {
+		n.fixed = make([]*footprint, len(n.residents))
+		for i, r := range n.residents {
+			if n.fixed[i] = s.footprints[r.Shape]; n.fixed[i] == nil {
+				n.fixed[i] = s.footprintOf(r.Pod)
+			}
+		}
+	}
+}
+
+func (s *simulation) moveIn() {
+	for _, n := range s.nodes {
+		for i, f := range n.fixed {
+			if r := n.residents[i]; r.Mounts {
+				s.occupy(n, occupant{r.Pod, f, s.storage.share(r.Pod)}, 1)
+			} else {
+				s.weigh(n, f, r.Deleting, 1)
+			}
 		}
 	}
 	for _, subject := range s.subjects {

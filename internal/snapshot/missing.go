@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,19 +22,19 @@ func missingKinds(view *cluster.View) []string {
 		}
 	}
 	check(cluster.Claims, len(view.Claims),
-		some(view.Pods, func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 }) ||
-			some(view.Volumes, func(pv *corev1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil }))
+		some(view.Pods.All(), func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 }) ||
+			some(maps.Values(view.Volumes), func(pv *corev1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil }))
 	check(cluster.Volumes, len(view.Volumes),
 		len(view.Attachments) > 0 ||
-			some(view.Claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Spec.VolumeName != "" }))
+			some(maps.Values(view.Claims), func(claim *corev1.PersistentVolumeClaim) bool { return claim.Spec.VolumeName != "" }))
 	check(cluster.Classes, len(view.Classes),
-		some(view.Claims, func(claim *corev1.PersistentVolumeClaim) bool {
+		some(maps.Values(view.Claims), func(claim *corev1.PersistentVolumeClaim) bool {
 			return volume.GetPersistentVolumeClaimClass(claim) != ""
 		}) ||
-			some(view.Volumes, func(pv *corev1.PersistentVolume) bool { return volume.GetPersistentVolumeClass(pv) != "" }))
-	check(cluster.StatefulSets, len(view.StatefulSets), some(view.Pods, func(pod *cluster.Pod) bool { return pod.OwnedBy("StatefulSet") }))
-	check(cluster.DaemonSets, len(view.DaemonSets), some(view.Pods, func(pod *cluster.Pod) bool { return pod.OwnedBy("DaemonSet") }))
-	check(cluster.Namespaces, len(view.Namespaces), some(view.Pods, selectsNamespaces))
+			some(maps.Values(view.Volumes), func(pv *corev1.PersistentVolume) bool { return volume.GetPersistentVolumeClass(pv) != "" }))
+	check(cluster.StatefulSets, len(view.StatefulSets), some(view.Pods.All(), func(pod *cluster.Pod) bool { return pod.OwnedBy("StatefulSet") }))
+	check(cluster.DaemonSets, len(view.DaemonSets), some(view.Pods.All(), func(pod *cluster.Pod) bool { return pod.OwnedBy("DaemonSet") }))
+	check(cluster.Namespaces, len(view.Namespaces), some(view.Pods.All(), selectsNamespaces))
 	return warnings
 }
 
@@ -50,8 +52,8 @@ func selectsNamespaces(pod *cluster.Pod) bool {
 	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return term.NamespaceSelector.Size() > 0 })
 }
 
-func some[K comparable, V any](objects map[K]V, matches func(V) bool) bool {
-	for _, object := range objects {
+func some[V any](objects iter.Seq[V], matches func(V) bool) bool {
+	for object := range objects {
 		if matches(object) {
 			return true
 		}

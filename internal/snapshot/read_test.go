@@ -15,7 +15,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
+
+var podsByKey = cmp.Transformer("podsByKey", func(set *cluster.PodSet) map[cluster.Key]*cluster.Pod {
+	pods := map[cluster.Key]*cluster.Pod{}
+	for pod := range set.All() {
+		pods[pod.Key] = pod
+	}
+	return pods
+})
 
 const node = "apiVersion: v1\nkind: Node\nmetadata:\n  name: n1\n"
 
@@ -99,7 +109,7 @@ func TestEveryFormGivesTheSameSnapshot(t *testing.T) {
 
 func assertSame(t *testing.T, want, got *Snapshot) {
 	t.Helper()
-	if diff := cmp.Diff(want.View(), got.View()); diff != "" || !got.Time.Equal(want.Time) {
+	if diff := cmp.Diff(want.View(), got.View(), podsByKey); diff != "" || !got.Time.Equal(want.Time) {
 		t.Errorf("time %s, want %s; view:\n%s", got.Time, want.Time, diff)
 	}
 }

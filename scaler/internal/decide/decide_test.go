@@ -180,7 +180,7 @@ func TestAHostPathVolumeThatNamesNoNodeIsWhereItsPodRuns(t *testing.T) {
 	for owner, want := range map[string]string{"ReplicaSet": "pv", "DaemonSet": ""} {
 		view := cluster.NewView(volume, claim)
 		pod := podOf(owner, func(pod *cluster.Pod) { pod.NodeName, pod.Claims = "node", []cluster.PodClaim{{Name: "data"}} })
-		view.Pods[pod.Key] = pod
+		view.Pods = cluster.NewPodSet(pod)
 		says(t, owner, FindLocalData(view).On(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}), want)
 	}
 }

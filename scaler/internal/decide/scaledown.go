@@ -67,7 +67,7 @@ func (s ScaleDown) underUsed(view *cluster.View) []Candidate {
 		return nil
 	}
 	podsOn := make(map[string][]*cluster.Pod, len(s.Candidates))
-	for _, pod := range view.Pods {
+	for pod := range view.Pods.All() {
 		if node := cmp.Or(pod.NodeName, pod.NominatedNode); node != "" {
 			podsOn[node] = append(podsOn[node], pod)
 		}

@@ -48,7 +48,7 @@ func FindLocalData(view *cluster.View) *LocalData {
 
 // notePods finds the data of a hostPath volume that names no node: it is wherever its pods run.
 func (d *LocalData) notePods(view *cluster.View) {
-	for _, pod := range view.Pods {
+	for pod := range view.Pods.All() {
 		for _, mounted := range pod.Claims {
 			claim := view.Claims[cluster.Key{Namespace: pod.Namespace, Name: mounted.Name}]
 			if claim == nil || pod.GoesWithNode() {

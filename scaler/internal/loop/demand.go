@@ -101,8 +101,8 @@ func (l *Loop) findPending() {
 	before := d.pending
 	d.pending = make(map[types.UID]*cluster.Pod, len(before))
 	var pods []*cluster.Pod
-	for _, pod := range l.view.Pods {
-		if pod.NodeName == "" && !pod.Deleting {
+	for pod := range l.view.Pods.Pending() {
+		if !pod.Deleting {
 			d.pending[pod.UID] = pod
 			pods = append(pods, pod)
 		}

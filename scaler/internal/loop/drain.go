@@ -162,7 +162,7 @@ func (l *Loop) inspect(ctx context.Context, d *drain) (*corev1.Node, []*cluster.
 
 func (l *Loop) resyncIfUnseen(pod *cluster.Pod) {
 	view, _ := l.world.Cache.View()
-	if seen := view.Pods[pod.Key]; seen == nil || seen.NodeName != pod.NodeName {
+	if seen := view.Pods.Get(pod.Key); seen == nil || seen.NodeName != pod.NodeName {
 		l.world.Cache.Resync(cluster.Pods)
 	}
 }

@@ -142,7 +142,7 @@ func (l *Loop) observe(view *cluster.View) {
 	if nodesChanged {
 		l.nodes = ledger.IndexNodes(view.Nodes)
 	}
-	if !same(view.Pods, previous.Pods) {
+	if view.Pods != previous.Pods {
 		l.findPending()
 	}
 	if !sameObjects(view, previous) {
@@ -209,7 +209,7 @@ func same[K comparable, V any](a, b map[K]V) bool {
 
 // sameObjects leaves out pools, which the loop knows better than the view does.
 func sameObjects(a, b *cluster.View) bool {
-	return same(a.Nodes, b.Nodes) && same(a.Namespaces, b.Namespaces) && same(a.Pods, b.Pods) &&
+	return same(a.Nodes, b.Nodes) && same(a.Namespaces, b.Namespaces) && a.Pods == b.Pods &&
 		same(a.DaemonSets, b.DaemonSets) && same(a.StatefulSets, b.StatefulSets) && same(a.Volumes, b.Volumes) &&
 		same(a.Claims, b.Claims) && same(a.Classes, b.Classes) && same(a.CSINodes, b.CSINodes) &&
 		same(a.Attachments, b.Attachments) && same(a.ConfigMaps, b.ConfigMaps)

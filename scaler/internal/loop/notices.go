@@ -68,7 +68,7 @@ func (l *Loop) tellPods() {
 		next := n.queue[0]
 		n.queue = n.queue[1:]
 		// A refusal that has been overtaken would mislead.
-		if next.reason == reasonTriggered && l.view.Pods[next.pod.Key] != nil || n.last[next.pod.UID] == next {
+		if next.reason == reasonTriggered && l.view.Pods.Get(next.pod.Key) != nil || n.last[next.pod.UID] == next {
 			l.world.Events.Normal(events.Pod(next.pod), next.reason, next.message)
 			n.sentSince++
 		}

@@ -55,10 +55,11 @@ func newKubernetes() kubernetes {
 func (k *kubernetes) copyInto(view *cluster.View, resource cluster.Resource) {
 	switch resource {
 	case cluster.Pods:
-		view.Pods = map[cluster.Key]*cluster.Pod{}
+		var pods []*cluster.Pod
 		for _, pod := range k.pods {
-			view.Pods[pod.Key] = new(pod.Pod)
+			pods = append(pods, new(pod.Pod))
 		}
+		view.Pods = cluster.NewPodSet(pods...)
 	case cluster.Nodes:
 		view.Nodes = maps.Clone(k.nodes)
 	case cluster.Volumes:

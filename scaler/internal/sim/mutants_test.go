@@ -52,7 +52,7 @@ var mutants = []mutant{
 	{"node without a provider ID", []edit{{"decide/cleanup.go", `case node.Spec.ProviderID == "":`, "case false:"}}},
 	{"uncached confirmation", []edit{{"loop/drain.go", "confirm: l.confirmEmpty(d)", "confirm: func(context.Context, cloud.Machine) error { return nil }"}}},
 	{"pods listed uncached", []edit{{"loop/drain.go", "pods, err := l.world.API.PodsOn(ctx, node.Name)",
-		"view, _ := l.world.Cache.View()\npods := slices.DeleteFunc(slices.Collect(maps.Values(view.Pods)), func(p *cluster.Pod) bool { return p.NodeName != node.Name })"}}},
+		"view, _ := l.world.Cache.View()\npods := slices.DeleteFunc(slices.Collect(view.Pods.All()), func(p *cluster.Pod) bool { return p.NodeName != node.Name })"}}},
 	{"taint", []edit{
 		{"loop/drain.go", "return withTaint(node, removalTaint), ", "return node.Spec.Taints, "},
 		{"loop/drain.go", "if !hasTaint(node, removalTaint) {", "if false {"},

@@ -174,10 +174,8 @@ func (p *process) watch() {
 	if !p.freshAt.IsZero() && p.Fresh() {
 		p.freshAt, p.woken = time.Time{}, true
 	}
-	for _, pod := range view.Pods {
-		if pod.NodeName == "" {
-			p.seenPending[pod.Key] = sighting{p.now(), len(pod.NodeSelector) > 0}
-		}
+	for pod := range view.Pods.Pending() {
+		p.seenPending[pod.Key] = sighting{p.now(), len(pod.NodeSelector) > 0}
 	}
 	maps.DeleteFunc(p.seenPending, func(_ cluster.Key, seen sighting) bool { return p.since(seen.at) > 30*time.Second })
 }
