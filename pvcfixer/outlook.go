@@ -56,7 +56,7 @@ func (o *outlook) lostAt(repair pins.Repair) time.Time {
 
 func (o *outlook) indexWaitingPods() map[cluster.Key][]*cluster.Pod {
 	waiting := map[cluster.Key][]*cluster.Pod{}
-	for pod := range o.view.Pods.Pending() {
+	for _, pod := range o.view.Pods.Pending() {
 		if pod.Deleting {
 			continue
 		}

@@ -4,12 +4,14 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // PodSet holds pods by name and by node, so that no decision has to search them all.
 type PodSet struct {
-	byKey   map[Key]*Pod
-	pending map[Key]*Pod
+	byKey map[Key]*Pod
+	// pending is sorted.
+	pending []*Pod
 	// Clones share byNode's lists, so no entry of a list is ever overwritten.
 	byNode map[string][]Resident
 }
@@ -24,7 +26,7 @@ type Resident struct {
 
 // NewPodSet returns a set of the given pods.
 func NewPodSet(pods ...*Pod) *PodSet {
-	set := &PodSet{byKey: map[Key]*Pod{}, pending: map[Key]*Pod{}, byNode: map[string][]Resident{}}
+	set := &PodSet{byKey: map[Key]*Pod{}, byNode: map[string][]Resident{}}
 	for _, pod := range pods {
 		set.put(pod)
 	}
@@ -37,11 +39,8 @@ func (s *PodSet) Get(key Key) *Pod { return s.byKey[key] }
 // All yields every pod, in no order.
 func (s *PodSet) All() iter.Seq[*Pod] { return maps.Values(s.byKey) }
 
-// Pending yields the pods without a node, in no order.
-func (s *PodSet) Pending() iter.Seq[*Pod] { return maps.Values(s.pending) }
-
-// AnyPending reports whether some pod has no node.
-func (s *PodSet) AnyPending() bool { return len(s.pending) > 0 }
+// Pending returns the pods without a node, sorted by namespace and name. The list is read-only.
+func (s *PodSet) Pending() []*Pod { return slices.Clip(s.pending) }
 
 // On returns the pods that name the node, in no order. The list is read-only.
 func (s *PodSet) On(node string) []Resident { return s.byNode[node] }
@@ -52,14 +51,15 @@ func (s *PodSet) Clone() *PodSet {
 	for node, residents := range s.byNode {
 		byNode[node] = slices.Clip(residents)
 	}
-	return &PodSet{byKey: maps.Clone(s.byKey), pending: maps.Clone(s.pending), byNode: byNode}
+	return &PodSet{byKey: maps.Clone(s.byKey), pending: slices.Clone(s.pending), byNode: byNode}
 }
 
 func (s *PodSet) put(pod *Pod) {
 	s.remove(pod.Key)
 	s.byKey[pod.Key] = pod
 	if pod.NodeName == "" {
-		s.pending[pod.Key] = pod
+		at, _ := slices.BinarySearchFunc(s.pending, pod, ComparePods)
+		s.pending = slices.Insert(s.pending, at, pod)
 		return
 	}
 	resident := Resident{Pod: pod, Shape: pod.Shape, Mounts: len(pod.Claims) > 0, Deleting: pod.Deleting}
@@ -72,10 +72,19 @@ func (s *PodSet) remove(key Key) {
 	switch {
 	case pod == nil:
 	case pod.NodeName == "":
-		delete(s.pending, key)
+		at, _ := slices.BinarySearchFunc(s.pending, pod, ComparePods)
+		s.pending = slices.Delete(s.pending, at, at+1)
 	case len(s.byNode[pod.NodeName]) == 1:
 		delete(s.byNode, pod.NodeName)
 	default:
 		s.byNode[pod.NodeName] = slices.DeleteFunc(slices.Clone(s.byNode[pod.NodeName]), func(r Resident) bool { return r.Pod == pod })
 	}
+}
+
+// ComparePods orders pods by namespace and name.
+func ComparePods(a, b *Pod) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
 }

@@ -36,8 +36,8 @@ func TestPodSetsKeepTheirIndexesAndLeaveTheirClonesAlone(t *testing.T) {
 }
 
 func checkPodSet(set *PodSet, want map[Key]*Pod, nodes []string) error {
-	indexed := slices.Collect(set.Pending())
-	if set.AnyPending() != (len(indexed) > 0) || slices.ContainsFunc(indexed, func(pod *Pod) bool { return pod.NodeName != "" }) {
+	indexed := set.Pending()
+	if !slices.IsSortedFunc(indexed, ComparePods) || slices.ContainsFunc(indexed, func(pod *Pod) bool { return pod.NodeName != "" }) {
 		return fmt.Errorf("the pending pods are %v", indexed)
 	}
 	for _, node := range nodes {

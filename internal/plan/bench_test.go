@@ -18,14 +18,15 @@ import (
 
 var benchZones = []string{"a", "b", "c"}
 
-// busyCluster has a pool of 8-core nodes in each zone. Its pods leave no node more than half a core.
-func busyCluster(nodes, podsPerNode int) *cluster.View {
+// busyCluster has a pool of 8-core nodes in each zone. Its pods leave no node more than half a core, and
+// share no shape with those of a cluster of another name.
+func busyCluster(name string, nodes, podsPerNode int) *cluster.View {
 	view := viewOf(aDaemonSet("agent", "100m"))
 	members := make([][]func(*poolStatus), len(benchZones))
 	for i := range nodes {
-		name, zone := fmt.Sprint("node-", i), i%len(benchZones)
-		members[zone] = append(members[zone], member(name))
-		add(view, aNode(name, benchZones[zone], func(n *corev1.Node) { n.Status.Allocatable = size("8") }), aCSINode(name, 25, ebsZoneKey))
+		node, zone := fmt.Sprint("node-", i), i%len(benchZones)
+		members[zone] = append(members[zone], member(node))
+		add(view, aNode(node, benchZones[zone], func(n *corev1.Node) { n.Status.Allocatable = size("8") }), aCSINode(node, 25, ebsZoneKey))
 	}
 	for i, zone := range benchZones {
 		add(view, aPool("pool-"+zone, "8", append(members[i], zones(zone), atMost(100_000), func(p *poolStatus) { p.Template.AttachLimits = map[string]int32{ebs: 25} })...))
@@ -40,7 +41,7 @@ func busyCluster(nodes, podsPerNode int) *cluster.View {
 		if app%10 == 0 {
 			changes = append(changes, apart(hostKey))
 		}
-		add(view, pods(fmt.Sprint("running-", app), replicas, fmt.Sprint(7500/podsPerNode, "m"), changes...))
+		add(view, pods(fmt.Sprint(name, "-running-", app), replicas, fmt.Sprint(7500/podsPerNode, "m"), changes...))
 	}
 	return view
 }
@@ -58,48 +59,90 @@ var oneGi = requesting(corev1.ResourceMemory, "1Gi")
 
 var workloads = []struct {
 	name string
-	make func(count int) objects
+	make func(app string, count int) objects
 }{
-	{"plain", func(count int) objects { return pods("web", count, "500m", oneGi) }},
-	{"anti-affine", func(count int) objects { return pods("web", count, "500m", oneGi, apart(hostKey)) }},
-	{"zone-spread", func(count int) objects { return pods("web", count, "500m", oneGi, spreadOver(zoneKey)) }},
-	{"volumes", func(count int) objects {
-		made := pods("db", count, "500m", oneGi, ownLabel, mounting(""))
+	{"plain", func(app string, count int) objects { return pods(app, count, "500m", oneGi) }},
+	{"anti-affine", func(app string, count int) objects { return pods(app, count, "500m", oneGi, apart(hostKey)) }},
+	{"zone-spread", func(app string, count int) objects { return pods(app, count, "500m", oneGi, spreadOver(zoneKey)) }},
+	{"volumes", func(app string, count int) objects {
+		made := pods(app, count, "500m", oneGi, ownLabel, mounting(""))
 		for i := range count {
-			made = append(made, aDisk(fmt.Sprint("db-", i), in(ebsZoneKey, benchZones[i%len(benchZones)]))...)
+			made = append(made, aDisk(fmt.Sprint(app, "-", i), in(ebsZoneKey, benchZones[i%len(benchZones)]))...)
 		}
 		return made
 	}},
-	{"all-different", func(count int) (made objects) {
+	{"all-different", func(app string, count int) (made objects) {
 		random := rand.New(rand.NewPCG(1, 1))
 		for i := range count {
-			made = append(made, pods(fmt.Sprint("job-", i), 1, fmt.Sprint(100+random.IntN(2000), "m"),
+			made = append(made, pods(fmt.Sprint(app, "-", i), 1, fmt.Sprint(100+random.IntN(2000), "m"),
 				requesting(corev1.ResourceMemory, fmt.Sprint(100+random.IntN(4000), "Mi")))...)
 		}
 		return made
 	}},
 }
 
-// BenchmarkScaling plans for two pending pods a node, among 30 running ones a node.
+// withPending returns a copy of the cluster with two pending pods a node.
+func withPending(busy *cluster.View, app string, workload func(app string, count int) objects) *cluster.View {
+	view := *busy
+	view.Pods, view.Claims, view.Volumes = busy.Pods.Clone(), maps.Clone(busy.Claims), maps.Clone(busy.Volumes)
+	add(&view, workload(app, 2*len(view.Nodes)))
+	return &view
+}
+
+const smallNodes, largeNodes, runningPerNode = 500, 5000, 30
+
+// BenchmarkScaling times, in each round, one large cluster and ten small ones. So both sizes have the
+// same heap and the same share of the processor's cache, and a machine whose speed varies slows both alike.
 func BenchmarkScaling(b *testing.B) {
-	for _, nodes := range []int{500, 5000} {
-		busy := busyCluster(nodes, 30)
+	busy := []*cluster.View{busyCluster("large", largeNodes, runningPerNode)}
+	for i := range largeNodes / smallNodes {
+		busy = append(busy, busyCluster(fmt.Sprint("small", i), smallNodes, runningPerNode))
+	}
+	for _, workload := range workloads {
+		b.Run(workload.name, func(b *testing.B) {
+			views := make([]*cluster.View, len(busy))
+			for i := range views {
+				views[i] = withPending(busy[i], fmt.Sprint("pending", i), workload.make)
+				checkPlan(b, Make(views[i], nil, DefaultOptions(), now))
+			}
+			var large, small time.Duration
+			for b.Loop() {
+				large += meanTime(views[:1])
+				small += meanTime(views[1:])
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(large.Seconds()*1000/float64(b.N), "large-ms")
+			b.ReportMetric(small.Seconds()*1000/float64(b.N), "small-ms")
+			b.ReportMetric(float64(large)/float64(small), "large/small")
+		})
+	}
+}
+
+// BenchmarkAlone plans one cluster over and over, with no other in memory.
+func BenchmarkAlone(b *testing.B) {
+	for _, nodes := range []int{smallNodes, largeNodes} {
+		busy := busyCluster("alone", nodes, runningPerNode)
 		for _, workload := range workloads {
 			b.Run(fmt.Sprintf("%s/nodes=%d", workload.name, nodes), func(b *testing.B) {
-				view := *busy
-				view.Pods, view.Claims, view.Volumes = busy.Pods.Clone(), maps.Clone(busy.Claims), maps.Clone(busy.Volumes)
-				add(&view, workload.make(2*nodes))
-				benchmarkMake(b, &view)
+				benchmarkMake(b, withPending(busy, "pending", workload.make))
 			})
 		}
 	}
 }
 
+func meanTime(views []*cluster.View) time.Duration {
+	start := time.Now()
+	for _, view := range views {
+		Make(view, nil, DefaultOptions(), now)
+	}
+	return time.Since(start) / time.Duration(len(views))
+}
+
 func BenchmarkEveryday(b *testing.B) {
 	empty := aPool("pool", "4", atMost(10_000))
-	b.Run("1000 anti-affine pods", func(b *testing.B) { benchmarkMake(b, viewOf(empty, workloads[1].make(1000))) })
-	b.Run("5000 plain pods", func(b *testing.B) { benchmarkMake(b, viewOf(empty, workloads[0].make(5000))) })
-	view := busyCluster(2000, 13)
+	b.Run("1000 anti-affine pods", func(b *testing.B) { benchmarkMake(b, viewOf(empty, workloads[1].make("web", 1000))) })
+	b.Run("5000 plain pods", func(b *testing.B) { benchmarkMake(b, viewOf(empty, workloads[0].make("web", 5000))) })
+	view := busyCluster("large", 2000, 13)
 	b.Run("2000 nodes, none pending", func(b *testing.B) { benchmarkMake(b, view) })
 	b.Run("2000 nodes, drain each", func(b *testing.B) {
 		measureCPU(b, func() {
@@ -116,10 +159,14 @@ func BenchmarkEveryday(b *testing.B) {
 func benchmarkMake(b *testing.B, view *cluster.View) {
 	var made Plan
 	measureCPU(b, func() { made = Make(view, nil, DefaultOptions(), now) })
+	checkPlan(b, made)
+	b.ReportMetric(float64(nodesAdded(made)), "nodes-added")
+}
+
+func checkPlan(b *testing.B, made Plan) {
 	if i := slices.IndexFunc(made.Pods, func(p PodPlan) bool { return p.Verdict == Blocked }); i >= 0 {
 		b.Fatalf("pod %s is blocked: %s", made.Pods[i].Pod.Name, made.Pods[i].Message)
 	}
-	b.ReportMetric(float64(nodesAdded(made)), "nodes-added")
 }
 
 // measureCPU reports the process's CPU time, the collector's included. A busy machine disturbs it less than the clock.

@@ -106,7 +106,7 @@ func (s *simulation) daemonsOfNew(p *pool, sample *corev1.Node) []*footprint {
 	if len(p.members) > 0 {
 		for _, r := range p.members[0].residents {
 			if r.Pod.Static() {
-				daemons = append(daemons, s.footprints[r.Shape])
+				daemons = append(daemons, s.byShape[r.Shape])
 			}
 		}
 	}

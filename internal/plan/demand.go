@@ -21,13 +21,14 @@ type footprint struct {
 
 	shape     *cluster.Shape
 	namespace string
+	// asks is set once a subject of this shape is planned for.
+	asks *demand
 }
 
 // demand is what subjects of one shape ask for, beyond their footprint and claims.
 type demand struct {
-	rules     [podRules]*rule
-	tolerance *tolerance
-	near      *attraction
+	nodeRules
+	near *attraction
 	// nearSelf is set if the pod matches its own affinity, so that the first of its kind may go anywhere.
 	nearSelf bool
 	spreads  []spread
@@ -35,11 +36,17 @@ type demand struct {
 	disks []disk
 }
 
+// nodeRules is all that most pods demand, so that many shapes can share one demand.
+type nodeRules struct {
+	rules     [podRules]*rule
+	tolerance *tolerance
+}
+
 func (s *simulation) footprintOf(pod *cluster.Pod) *footprint {
-	f := s.footprints[pod.Shape]
+	f := s.byShape[pod.Shape]
 	if f == nil {
 		f = &footprint{shape: pod.Shape, namespace: pod.Namespace}
-		s.footprints[pod.Shape] = f
+		s.byShape[pod.Shape], s.footprints = f, append(s.footprints, f)
 	}
 	return f
 }
@@ -47,7 +54,10 @@ func (s *simulation) footprintOf(pod *cluster.Pod) *footprint {
 // learn takes in the subject's rules.
 func (s *simulation) learn(sub *subject) {
 	if sub.obstacle = s.outOfScope(sub.pod); sub.obstacle == nil {
-		sub.demand = intern(s.demands, sub.shape, func() *demand { return s.newDemand(sub.footprint) })
+		if sub.asks == nil {
+			sub.asks = s.newDemand(sub.footprint)
+		}
+		sub.demand = sub.asks
 	}
 	var obstacle *obstacle
 	if sub.claims, obstacle = s.storage.claimsOf(sub.pod); sub.obstacle == nil {
@@ -79,7 +89,7 @@ func (s *simulation) outOfScope(pod *cluster.Pod) *obstacle {
 func (s *simulation) newDemand(f *footprint) *demand {
 	shape := f.shape
 	s.resources.include(shape.Requests)
-	d := &demand{tolerance: s.rules.tolerance(shape.Tolerations), disks: inlineDisks(shape)}
+	d := &demand{nodeRules: nodeRules{tolerance: s.rules.tolerance(shape.Tolerations)}, disks: inlineDisks(shape)}
 	d.rules[selectorRule] = s.rules.labelRule(shape.NodeSelector)
 	if shape.Affinity != nil && shape.Affinity.NodeAffinity != nil {
 		d.rules[affinityRule] = s.rules.rule(shape.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
@@ -94,14 +104,17 @@ func (s *simulation) newDemand(f *footprint) *demand {
 	for i := range shape.Spread {
 		d.spreads = append(d.spreads, s.topology.spread(f, d, &shape.Spread[i]))
 	}
-	return d
+	if d.near != nil || d.spreads != nil || d.disks != nil {
+		return d
+	}
+	return intern(s.plainDemands, d.nodeRules, func() *demand { return d })
 }
 
 // measureFootprints completes every footprint, now that the subjects' rules are known.
 func (s *simulation) measureFootprints() {
-	wanted := subjectLabels{demands: s.demands, values: map[string]map[string]bool{}}
-	for shape, f := range s.footprints {
-		if terms := antiAffinityTerms(shape); terms != nil && s.demands[shape] == nil {
+	wanted := subjectLabels{footprints: s.footprints, values: map[string]map[string]bool{}}
+	for _, f := range s.footprints {
+		if terms := antiAffinityTerms(f.shape); terms != nil && f.asks == nil {
 			for _, term := range terms {
 				if wanted.mayMatch(term) {
 					f.counted = append(f.counted, s.topology.repulsion(resolveTerm(term, f)).owners)
@@ -109,7 +122,8 @@ func (s *simulation) measureFootprints() {
 			}
 		}
 	}
-	for shape, f := range s.footprints {
+	for _, f := range s.footprints {
+		shape := f.shape
 		s.topology.selectors.match(f)
 		f.counted, f.avoided = sortTallies(f.counted), sortTallies(f.avoided)
 		f.requests = s.resources.requests(shape.Requests)
@@ -120,8 +134,8 @@ func (s *simulation) measureFootprints() {
 
 // subjectLabels tells cheaply that most anti-affinity terms in a cluster concern no subject.
 type subjectLabels struct {
-	demands map[*cluster.Shape]*demand
-	values  map[string]map[string]bool
+	footprints []*footprint
+	values     map[string]map[string]bool
 }
 
 func (l subjectLabels) mayMatch(term corev1.PodAffinityTerm) bool {
@@ -132,8 +146,11 @@ func (l subjectLabels) mayMatch(term corev1.PodAffinityTerm) bool {
 	held, ok := l.values[key]
 	if !ok {
 		held = map[string]bool{}
-		for shape := range l.demands {
-			if value, ok := shape.Labels[key]; ok {
+		for _, f := range l.footprints {
+			if f.asks == nil {
+				continue
+			}
+			if value, ok := f.shape.Labels[key]; ok {
 				held[value] = true
 			}
 		}

@@ -36,7 +36,7 @@ func detachWaits(view *cluster.View) []DetachWait {
 			}
 		}
 	}
-	slices.SortFunc(waits, func(a, b DetachWait) int { return comparePods(a.Pod, b.Pod) })
+	slices.SortFunc(waits, func(a, b DetachWait) int { return cluster.ComparePods(a.Pod, b.Pod) })
 	return waits
 }
 

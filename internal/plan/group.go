@@ -9,7 +9,7 @@ import (
 
 // group is subjects that every node treats alike, though their names, labels and claims may differ.
 type group struct {
-	*footprint
+	footprint
 	*demand
 	fence *fence
 	// buys is set if nodes may be added for the pods, and preempts if expendable pods give way to them.
@@ -20,9 +20,10 @@ type group struct {
 	// rank is the group's place in the placement order.
 	rank   int
 	search search
-	// shortage is why the existing nodes do not do, and answers what the offers last said.
-	shortage refusal
-	answers  []refusal
+	// Once a pod has wanted a new node, shortage is why the existing ones do not do, and answers what the offers last said.
+	wantedNew bool
+	shortage  refusal
+	answers   []refusal
 }
 
 // formGroups sorts the subjects into groups, and those into placement order.
@@ -68,7 +69,7 @@ func (s *simulation) withhold(sub *subject) *obstacle {
 
 func (s *simulation) newGroup(sub *subject, fence *fence) *group {
 	g := &group{
-		footprint: sub.footprint, demand: sub.demand, fence: fence, buys: sub.withheld == nil,
+		footprint: *sub.footprint, demand: sub.demand, fence: fence, buys: sub.withheld == nil,
 		preempts: !sub.shape.NeverPreempts && sub.shape.Priority >= s.options.ExpendablePriorityCutoff,
 	}
 	s.groups = append(s.groups, g)
@@ -187,6 +188,10 @@ func (s *simulation) orderGroups() {
 	for i, ranking := range rankings {
 		g := ranking.group
 		s.groups[i], g.rank = g, i
+		if i == 0 || ranking.order[0] != rankings[i-1].order[0] {
+			s.byPriority = append(s.byPriority, nil)
+		}
+		s.byPriority[len(s.byPriority)-1] = append(s.byPriority[len(s.byPriority)-1], g)
 		// Pods that wait for a repair go last, so that as few nodes as possible are bought on the others' account.
 		slices.SortStableFunc(g.waiting, func(a, b *subject) int {
 			return cmp.Or(cmp.Compare(flag(a.awaited != nil), flag(b.awaited != nil)), a.pod.Created.Compare(b.pod.Created))

@@ -47,13 +47,14 @@ func (n *node) stage() stage {
 }
 
 func (s *simulation) readNodes() {
-	objects := slices.SortedFunc(maps.Values(s.view.Nodes), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	nodes := make([]node, len(objects))
-	s.nodes, s.byName = make([]*node, len(objects)), make(map[string]*node, len(objects))
-	for i, object := range objects {
+	names := slices.Sorted(maps.Keys(s.view.Nodes))
+	nodes := make([]node, len(names))
+	s.nodes, s.byName = make([]*node, len(names)), make(map[string]*node, len(names))
+	for i, name := range names {
+		object := s.view.Nodes[name]
 		s.lastNodeID++
-		nodes[i] = node{id: s.lastNodeID, object: object, leaving: object.DeletionTimestamp != nil, residents: s.view.Pods.On(object.Name)}
-		s.nodes[i], s.byName[object.Name] = &nodes[i], &nodes[i]
+		nodes[i] = node{id: s.lastNodeID, object: object, leaving: object.DeletionTimestamp != nil, residents: s.view.Pods.On(name)}
+		s.nodes[i], s.byName[name] = &nodes[i], &nodes[i]
 	}
 }
 

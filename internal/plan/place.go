@@ -6,11 +6,6 @@ import "slices"
 func (s *simulation) placeAll() {
 	s.placeNominated()
 	s.placeGroups(s.placeOnExisting)
-	for _, g := range s.groups {
-		if len(g.waiting) > 0 {
-			g.shortage = s.shortage(g.waiting[0])
-		}
-	}
 	// Pods that get no node of their own must not crowd out those that one was bought for.
 	s.placeGroups(func(sub *subject) bool { return sub.group.buys && s.placeAnywhere(sub) })
 	s.placeGroups(func(sub *subject) bool {
@@ -21,6 +16,9 @@ func (s *simulation) placeAll() {
 
 // placeNominated keeps the room that the scheduler is clearing for a pod.
 func (s *simulation) placeNominated() {
+	if !slices.ContainsFunc(s.subjects, func(sub *subject) bool { return sub.pod.NominatedNode != "" }) {
+		return
+	}
 	for _, g := range s.groups {
 		g.waiting = slices.DeleteFunc(g.waiting, func(sub *subject) bool {
 			n := s.byName[sub.pod.NominatedNode]
@@ -34,31 +32,29 @@ func (s *simulation) placeNominated() {
 
 // placeGroups settles each priority before the next, and then lets affinity and spread reach across them.
 func (s *simulation) placeGroups(place func(*subject) bool) {
-	for rest := s.groups; len(rest) > 0; {
-		size := slices.IndexFunc(rest, func(g *group) bool { return g.shape.Priority != rest[0].shape.Priority })
-		if size < 0 {
-			size = len(rest)
-		}
-		settle(rest[:size], place)
-		rest = rest[size:]
+	var hopeful []*group
+	for _, peers := range s.byPriority {
+		hopeful = append(hopeful, settle(peers, place)...)
 	}
-	settle(slices.DeleteFunc(slices.Clone(s.groups), isSettled), place)
+	settle(hopeful, place)
 }
 
 // settle places pods until no more can be. Where one pod of a group finds no node, neither would the rest.
-func settle(groups []*group, place func(*subject) bool) {
-	groups = slices.Clone(groups)
-	for progress := true; progress; groups = slices.DeleteFunc(groups, isSettled) {
-		progress = false
+// It returns the groups that other pods' placements may yet help.
+func settle(groups []*group, place func(*subject) bool) (hopeful []*group) {
+	for progress := true; progress; groups = hopeful {
+		progress, hopeful = false, nil
 		for _, g := range groups {
 			for len(g.waiting) > 0 && place(g.waiting[0]) {
 				g.waiting, progress = g.waiting[1:], true
 			}
+			if len(g.waiting) > 0 && g.mayImprove() {
+				hopeful = append(hopeful, g)
+			}
 		}
 	}
+	return hopeful
 }
-
-func isSettled(g *group) bool { return len(g.waiting) == 0 || !g.mayImprove() }
 
 func (s *simulation) placeOnExisting(sub *subject) bool {
 	if sub.claimInUse() != nil {
@@ -78,6 +74,9 @@ func (s *simulation) placeAnywhere(sub *subject) bool {
 	}
 	if sub.group.mayImprove() && s.placeOnExisting(sub) {
 		return true
+	}
+	if g := sub.group; !g.wantedNew {
+		g.wantedNew, g.shortage = true, s.shortage(sub)
 	}
 	if found, ok := s.findComing(attempt{subject: sub}, upcoming); ok {
 		return s.take(sub, found)
@@ -128,7 +127,10 @@ func (s *simulation) askOffers(a attempt) []spot {
 		s.scratch.spots = append(s.scratch.spots, spot{o.blank, o.blank.site})
 	}
 	if !slices.Equal(a.group.answers, s.scratch.answers) {
-		a.group.answers = slices.Clone(s.scratch.answers)
+		if !slices.Equal(s.lastAnswers, s.scratch.answers) {
+			s.lastAnswers = slices.Clone(s.scratch.answers)
+		}
+		a.group.answers = s.lastAnswers
 	}
 	return s.scratch.spots
 }

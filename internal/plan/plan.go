@@ -103,7 +103,7 @@ type PoolAnswer struct {
 // The same input gives the same plan.
 func Make(view *cluster.View, repairs []pins.Repair, options Options, now time.Time) Plan {
 	plan := Plan{Detaching: detachWaits(view)}
-	if !view.Pods.AnyPending() {
+	if len(view.Pods.Pending()) == 0 {
 		return plan
 	}
 	s := newSimulation(pins.Apply(view, repairs), options, now, pendingPods)

@@ -112,13 +112,7 @@ func (a amounts) holds(requests amounts) int64 {
 	return times
 }
 
-// cpuAndMemory puts the two on one scale, at the 4 GiB to a core of a general-purpose machine.
-func (a amounts) cpuAndMemory() (int64, int64) {
-	return a[cpu], a[memory] >> 22
-}
-
-// bulk orders requests from small to large.
+// bulk orders requests from small to large, at the 4 GiB to a core of a general-purpose machine.
 func (a amounts) bulk() int64 {
-	c, m := a.cpuAndMemory()
-	return c + m
+	return a[cpu] + a[memory]>>22
 }

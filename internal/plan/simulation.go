@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -22,11 +21,13 @@ type simulation struct {
 	now     time.Time
 
 	subjects []*subject
-	// groups is in placement order.
-	groups     []*group
-	footprints map[*cluster.Shape]*footprint
-	demands    map[*cluster.Shape]*demand
-	daemons    []daemon
+	// groups is in placement order, and byPriority is the same cut into runs of one priority.
+	groups       []*group
+	byPriority   [][]*group
+	footprints   []*footprint
+	byShape      map[*cluster.Shape]*footprint
+	plainDemands map[nodeRules]*demand
+	daemons      []daemon
 
 	// nodes are those that exist, sorted by name.
 	nodes  []*node
@@ -48,6 +49,8 @@ type simulation struct {
 	lifts       int
 	hasYielding bool
 	warnings    map[string]bool
+	// lastAnswers is shared by the groups that got the same from the offers.
+	lastAnswers []refusal
 	// scratch is reused by each round of questions to the offers.
 	scratch struct {
 		answers []refusal
@@ -95,11 +98,11 @@ const (
 func newSimulation(view *cluster.View, options Options, now time.Time, reach reach) *simulation {
 	s := &simulation{
 		view: view, options: options, now: now,
-		footprints: map[*cluster.Shape]*footprint{},
-		demands:    map[*cluster.Shape]*demand{},
-		resources:  newResourceNames(),
-		rules:      newRuleBook(),
-		warnings:   map[string]bool{},
+		byShape:      map[*cluster.Shape]*footprint{},
+		plainDemands: map[nodeRules]*demand{},
+		resources:    newResourceNames(),
+		rules:        newRuleBook(),
+		warnings:     map[string]bool{},
 	}
 	s.topology = newTopology(s)
 	s.storage = newStorage(view, &s.rules)
@@ -121,15 +124,15 @@ func newSimulation(view *cluster.View, options Options, now time.Time, reach rea
 }
 
 func (s *simulation) readSubjects(reach reach) {
-	pods := slices.Collect(s.view.Pods.Pending())
+	pods := s.view.Pods.Pending()
 	if reach == everyPod {
 		for _, n := range s.nodes {
 			for _, r := range n.residents {
 				pods = append(pods, r.Pod)
 			}
 		}
+		slices.SortFunc(pods, cluster.ComparePods)
 	}
-	slices.SortFunc(pods, comparePods)
 	subjects := make([]subject, len(pods))
 	s.subjects = make([]*subject, len(pods))
 	for i, pod := range pods {
@@ -138,18 +141,12 @@ func (s *simulation) readSubjects(reach reach) {
 	}
 }
 
-func comparePods(a, b *cluster.Pod) int {
-	if a.Namespace != b.Namespace {
-		return strings.Compare(a.Namespace, b.Namespace)
-	}
-	return strings.Compare(a.Name, b.Name)
-}
-
+// readResidents looks at a pod itself only if its shape is new.
 func (s *simulation) readResidents() {
 	for _, n := range s.nodes {
 		n.fixed = make([]*footprint, len(n.residents))
 		for i, r := range n.residents {
-			if n.fixed[i] = s.footprints[r.Shape]; n.fixed[i] == nil {
+			if n.fixed[i] = s.byShape[r.Shape]; n.fixed[i] == nil {
 				n.fixed[i] = s.footprintOf(r.Pod)
 			}
 		}

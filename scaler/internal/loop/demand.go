@@ -101,7 +101,7 @@ func (l *Loop) findPending() {
 	before := d.pending
 	d.pending = make(map[types.UID]*cluster.Pod, len(before))
 	var pods []*cluster.Pod
-	for pod := range l.view.Pods.Pending() {
+	for _, pod := range l.view.Pods.Pending() {
 		if !pod.Deleting {
 			d.pending[pod.UID] = pod
 			pods = append(pods, pod)

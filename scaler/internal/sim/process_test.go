@@ -174,7 +174,7 @@ func (p *process) watch() {
 	if !p.freshAt.IsZero() && p.Fresh() {
 		p.freshAt, p.woken = time.Time{}, true
 	}
-	for pod := range view.Pods.Pending() {
+	for _, pod := range view.Pods.Pending() {
 		p.seenPending[pod.Key] = sighting{p.now(), len(pod.NodeSelector) > 0}
 	}
 	maps.DeleteFunc(p.seenPending, func(_ cluster.Key, seen sighting) bool { return p.since(seen.at) > 30*time.Second })
