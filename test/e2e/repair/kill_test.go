@@ -184,18 +184,24 @@ func (r *rig) awaitTraps(workloads []*workload, traps []*trap, points []point) (
 	return missed, caught
 }
 
-func killAt(r *rig, points []point, upset upset, successors int) (missed []point) {
-	workloads := r.strandFor(points)
+// runAndKill strands a workload for each point, and kills Unmoor once each repair is there or over.
+func (r *rig) runAndKill(points []point) (workloads []*workload, missed []point, caught map[*workload]point) {
+	workloads = r.strandFor(points)
 	var traps []*trap
 	for i, w := range workloads {
 		traps = append(traps, w.freeze(points[i].moment))
 	}
 	first := r.run("--strip-selected-node=false")
-	missed, caught := r.awaitTraps(workloads, traps, points)
+	missed, caught = r.awaitTraps(workloads, traps, points)
 	first.Kill()
 	for _, trap := range traps {
 		trap.lift()
 	}
+	return workloads, missed, caught
+}
+
+func killAt(r *rig, points []point, upset upset, successors int) (missed []point) {
+	workloads, missed, caught := r.runAndKill(points)
 	r.each(workloads, func(w *workload) error {
 		if _, isCaught := caught[w]; !isCaught {
 			return nil

@@ -8,6 +8,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
@@ -136,6 +138,28 @@ func TestAReleaseThatAFinalizerHoldsIsReportedAndGoesOn(t *testing.T) {
 	r.eventually("the repair is stuck", func() error { return w.inState(api.RepairStuck, "FinalizerHeld") })
 	r.awaitMetric(process, 1, "unmoor_stuck_repairs", "reason=FinalizerHeld")
 	r.must(shared.Client.Patch(r.ctx, w.oldClaim, merge(`{"metadata":{"finalizers":null}}`)))
+	r.eventually("the release ends", w.repaired)
+}
+
+func TestAReleaseWaitsForItsPodAndThenForANewClaim(t *testing.T) {
+	r := newRig(t)
+	w := r.prepare(r.releasable)[0]
+	pod := r.pod(w.name + "-0")
+	none := corev1.ResourceList{corev1.ResourcePersistentVolumeClaims: resource.MustParse("0")}
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: "no-claims"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}
+	shared.Create(t, quota)
+	r.must(errors.Join(
+		shared.Client.Status().Patch(r.ctx, quota, merge(`{"status":{"hard":{"persistentvolumeclaims":"0"},"used":{"persistentvolumeclaims":"0"}}}`)),
+		shared.Client.Patch(r.ctx, pod, merge(`{"metadata":{"finalizers":["example.com/hold"]}}`)),
+		shared.Kubelets.RemoveNode(r.ctx, w.node), shared.Refresh(r.ctx, w.original)))
+	r.run("--repair-timeout=1s")
+
+	r.eventually("a pod on the lost node holds the release", func() error {
+		return errors.Join(w.inState(api.RepairStuck, "NoPodWaiting"), w.untouched())
+	})
+	r.must(shared.Client.Patch(r.ctx, pod, merge(`{"metadata":{"finalizers":null}}`)))
+	r.eventually("the quota refuses the new claim", func() error { return errors.Join(w.inState(api.RepairStuck, "NoNewClaim"), w.retained()) })
+	r.must(shared.Client.Delete(r.ctx, quota))
 	r.eventually("the release ends", w.repaired)
 }
 

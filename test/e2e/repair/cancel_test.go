@@ -1,0 +1,76 @@
+package repair_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/test/lab/apiproxy"
+)
+
+// freezeAfter lets a number of the repair's writes through, and then stops it as freeze does.
+func (w *workload) freezeAfter(writes int32) *trap {
+	t := &trap{sprung: make(chan struct{})}
+	var done atomic.Int32
+	t.lift = w.proxy.Add(apiproxy.Hook{
+		Before: func(request apiproxy.Request) apiproxy.Fault {
+			if t.hasSprung() && w.concerns(request) {
+				return unavailable
+			}
+			return apiproxy.Fault{}
+		},
+		After: func(request apiproxy.Request, status int) apiproxy.Fault {
+			if w.concerns(request) && status < http.StatusMultipleChoices && kindOfWrite(request) != "" && done.Add(1) == writes {
+				close(t.sprung)
+			}
+			return apiproxy.Fault{}
+		},
+	})
+	return t
+}
+
+// Each repair is stopped just before its delete, and its node returns. The process that undoes them
+// is killed too, and two replicas take over at once.
+func TestEveryWriteOfACancellation(t *testing.T) {
+	const mostWrites = 6
+	r := newRig(t)
+	r.forceReplacement()
+	var points []point
+	for range mostWrites {
+		points = append(points, point{moment: beforeDelete}, point{moment: claimsDelete, release: true})
+	}
+	workloads, _, _ := r.runAndKill(points)
+	r.each(workloads, func(w *workload) error { return w.addNode(w.node) })
+
+	var traps []*trap
+	for i, w := range workloads {
+		traps = append(traps, w.freezeAfter(int32(i/2+1)))
+	}
+	second := r.run("--strip-selected-node=false")
+	for i, w := range workloads {
+		r.eventually(w.name+" is stopped or undone", func() error {
+			if traps[i].hasSprung() {
+				return nil
+			}
+			return w.inState(api.RepairCancelled, "")
+		})
+	}
+	second.Kill()
+	for i, trap := range traps {
+		if trap.lift(); i/2+1 == mostWrites && trap.hasSprung() {
+			t.Errorf("a cancellation has %d writes or more, so its last may be untested", mostWrites)
+		}
+	}
+
+	for range 2 {
+		shared.Launch(t, r.options())
+	}
+	for i, w := range workloads {
+		r.eventually(fmt.Sprintf("%s is undone, killed after %d writes", w.name, i/2+1), func() error {
+			return errors.Join(w.inState(api.RepairCancelled, ""), w.running(), w.settled(), w.untouched())
+		})
+	}
+}
