@@ -41,37 +41,50 @@ func stillAttached(node string) error {
 	return waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone; Unmoor never forces that.", node)
 }
 
-// attachmentInView spares a list of all attachments where the answer is only to wait. It can be nil.
-func (f *fixer) attachmentInView(volume string) *storagev1.VolumeAttachment {
+// attachmentsInView spares a list of all attachments where the answer is only to wait.
+func (f *fixer) attachmentsInView(volume string) []*storagev1.VolumeAttachment {
 	if o := f.outlook.Load(); o != nil {
 		return o.attachments()[volume]
 	}
 	return nil
 }
 
-// passLateAttachment is for a deleted volume whose node came back, and took the pod, before the object had gone.
-//
-// The attacher neither attaches a deleted volume nor lets it go while an attachment names it, so a failed
-// attachment would hold the pod forever. No pod has the disk through it, and the new volume is created
-// with the attacher's finalizer, so that finalizer can come off the old one.
-func (j *job) passLateAttachment(ctx context.Context, volume *corev1.PersistentVolume, seen *storagev1.VolumeAttachment) error {
-	if seen.Status.Attached {
-		return waitFor(waitInUse, "The disk was attached to node %s just as its old volume was deleted, and is safe to use there. "+
-			"The replacement goes on once it is detached: when it suits you, cordon the node and delete the pod.", seen.Spec.NodeName)
+// passAttacher takes the attacher's finalizer off a deleted volume, if the attacher never would.
+func (j *job) passAttacher(ctx context.Context, volume *corev1.PersistentVolume) error {
+	if err := checkDeadlocked(volume, j.attachmentsInView(volume.Name)); err != nil {
+		return err
 	}
 	attachments, err := j.readAttachments(ctx, volume.Name)
 	if err != nil {
 		return err
 	}
-	if len(attachments) == 0 || slices.ContainsFunc(attachments, mayMoveOn) {
-		return heldBy(volume)
+	if err := checkDeadlocked(volume, attachments); err != nil {
+		return err
 	}
 	return describe("free the old volume of its failed attachment", patch(ctx, j.client, volume, func(volume *corev1.PersistentVolume) {
 		volume.Finalizers = slices.DeleteFunc(volume.Finalizers, isAttacherFinalizer)
 	}))
 }
 
-// mayMoveOn reports whether the attachment can yet succeed or go away while its volume is deleted.
-func mayMoveOn(attachment *storagev1.VolumeAttachment) bool {
-	return attachment.Status.Attached || attachment.Status.AttachError == nil || attachment.DeletionTimestamp != nil
+// checkDeadlocked waits unless the deleted volume has attachments, and the attacher has failed each since the delete.
+//
+// That happens if the node came back and took the pod before the object had gone. The attacher neither attaches
+// a deleted volume nor lets it go while an attachment names it. No pod has the disk, and no attach is under way.
+func checkDeadlocked(volume *corev1.PersistentVolume, attachments []*storagev1.VolumeAttachment) error {
+	deadlocked := len(attachments) > 0
+	for _, attachment := range attachments {
+		switch failure := attachment.Status.AttachError; {
+		case attachment.DeletionTimestamp != nil:
+			deadlocked = false
+		case attachment.Status.Attached:
+			return waitFor(waitInUse, "The disk was attached to node %s just as its old volume was deleted, and is safe to use there. "+
+				"The replacement goes on once it is detached: when it suits you, cordon the node and delete the pod.", attachment.Spec.NodeName)
+		case failure == nil || !volume.DeletionTimestamp.Before(&failure.Time):
+			deadlocked = false
+		}
+	}
+	if !deadlocked {
+		return heldBy(volume)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package pvcfixer
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +23,7 @@ type outlook struct {
 
 	// The indexes are built on first use.
 	waitingPods func() map[cluster.Key][]*cluster.Pod
-	attachments func() map[string]*storagev1.VolumeAttachment
+	attachments func() map[string][]*storagev1.VolumeAttachment
 	changes     func() map[types.UID]pins.Repair
 }
 
@@ -68,13 +69,13 @@ func (o *outlook) indexWaitingPods() map[cluster.Key][]*cluster.Pod {
 	return waiting
 }
 
-// indexAttachments maps volumes to one of their attachments, the same each time.
-func (o *outlook) indexAttachments() map[string]*storagev1.VolumeAttachment {
-	byVolume := map[string]*storagev1.VolumeAttachment{}
-	for _, attachment := range o.view.Attachments {
-		volume := attachment.Spec.Source.PersistentVolumeName
-		if volume != nil && (byVolume[*volume] == nil || attachment.Name < byVolume[*volume].Name) {
-			byVolume[*volume] = attachment
+// indexAttachments maps volumes to their attachments, sorted by name.
+func (o *outlook) indexAttachments() map[string][]*storagev1.VolumeAttachment {
+	byVolume := map[string][]*storagev1.VolumeAttachment{}
+	for _, name := range slices.Sorted(maps.Keys(o.view.Attachments)) {
+		attachment := o.view.Attachments[name]
+		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
+			byVolume[*volume] = append(byVolume[*volume], attachment)
 		}
 	}
 	return byVolume

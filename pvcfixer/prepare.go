@@ -35,7 +35,7 @@ func (j *job) obstacleInView() error {
 	case !j.mustReplace:
 		return nil
 	case o.attachments()[repair.Volume] != nil:
-		return stillAttached(o.attachments()[repair.Volume].Spec.NodeName)
+		return stillAttached(o.attachments()[repair.Volume][0].Spec.NodeName)
 	}
 	return j.ledger.room(j.record.UID, time.Now())
 }

@@ -76,8 +76,8 @@ func (j *job) seeOriginalOut(ctx context.Context, volume *corev1.PersistentVolum
 	if !j.secured(volume) {
 		return j.secure(ctx, volume)
 	}
-	if late := j.attachmentInView(volume.Name); late != nil && slices.ContainsFunc(volume.Finalizers, isAttacherFinalizer) {
-		return j.passLateAttachment(ctx, volume, late)
+	if slices.ContainsFunc(volume.Finalizers, isAttacherFinalizer) {
+		return j.passAttacher(ctx, volume)
 	}
 	if !slices.Equal(volume.Finalizers, []string{protectionFinalizer}) {
 		return heldBy(volume)

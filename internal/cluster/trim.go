@@ -173,6 +173,9 @@ func trimAttachment(attachment *storagev1.VolumeAttachment) *storagev1.VolumeAtt
 		Status:     storagev1.VolumeAttachmentStatus{Attached: attachment.Status.Attached},
 	}
 	trimmed.Spec.Source.InlineVolumeSpec = nil
+	if failure := attachment.Status.AttachError; failure != nil {
+		trimmed.Status.AttachError = &storagev1.VolumeError{Time: failure.Time}
+	}
 	return trimmed
 }
 

@@ -131,7 +131,7 @@ func (s *simulation) readSubjects(reach reach) {
 				pods = append(pods, r.Pod)
 			}
 		}
-		slices.SortFunc(pods, cluster.ComparePods)
+		pods = slices.SortedFunc(slices.Values(pods), cluster.ComparePods)
 	}
 	subjects := make([]subject, len(pods))
 	s.subjects = make([]*subject, len(pods))

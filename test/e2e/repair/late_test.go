@@ -68,8 +68,11 @@ func TestALateAttachmentIsPassedOnlyOnceTheAttacherHasRefusedIt(t *testing.T) {
 	held := func() error { return errors.Join(w.inState(api.RepairStuck, "FinalizerHeld"), w.guarded()) }
 	r.eventually("the repair waits for the attacher", held)
 	lab.Consistently(t, time.Second, "the attacher's finalizer stays", held)
+
+	r.must(shared.Client.Patch(r.ctx, w.original.DeepCopy(), merge(`{"metadata":{"labels":{"team":"billing"}}}`)))
+	w.original.Labels["team"] = "billing"
 	resume()
-	r.eventually("the pod runs on the new volume", w.repaired)
+	r.eventually("the pod runs on the new volume, which has the last edit", w.repaired)
 }
 
 func TestALateAttachmentThatFailedIsPassedAcrossAKill(t *testing.T) {

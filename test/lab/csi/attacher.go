@@ -97,9 +97,7 @@ func (a attacher) attach(ctx context.Context, attachment *storagev1.VolumeAttach
 
 // fail notes the cause on the attachment and returns it, so that the attach is tried again.
 func (a attacher) fail(ctx context.Context, attachment *storagev1.VolumeAttachment, cause error) error {
-	if noted := attachment.Status.AttachError; noted != nil && noted.Message == cause.Error() {
-		return cause
-	}
+	// Times are stored in whole seconds, so a repeat within one changes nothing and wakes no watch.
 	attachment.Status.AttachError = &storagev1.VolumeError{Time: metav1.Now(), Message: cause.Error()}
 	_, err := a.client.StorageV1().VolumeAttachments().UpdateStatus(ctx, attachment, metav1.UpdateOptions{})
 	return errors.Join(cause, err)
