@@ -78,7 +78,7 @@ func checkDeadlocked(volume *corev1.PersistentVolume, attachments []*storagev1.V
 			deadlocked = false
 		case attachment.Status.Attached:
 			return waitFor(waitInUse, "The disk was attached to node %s just as its old volume was deleted, and is safe to use there. "+
-				"The replacement goes on once it is detached: when it suits you, cordon the node and delete the pod.", attachment.Spec.NodeName)
+				"The replacement goes on once it is detached: when it suits you, cordon the node, delete the pod, and uncordon the node once this repair has finished.", attachment.Spec.NodeName)
 		case failure == nil || !volume.DeletionTimestamp.Before(&failure.Time):
 			deadlocked = false
 		}

@@ -116,7 +116,9 @@ func TestAVolumeThatWasAttachedLateIsReplacedOnceItsPodLeaves(t *testing.T) {
 	})
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
 	r.must(errors.Join(shared.Client.Patch(r.ctx, node, merge(`{"spec":{"unschedulable":true}}`)), shared.Client.Delete(r.ctx, r.pod(w.name+"-0"))))
-	r.eventually("the replacement ends", w.repaired)
+	r.eventually("the replacement ends", func() error { return w.inState(api.RepairSucceeded, "") })
+	r.must(shared.Client.Patch(r.ctx, node, merge(`{"spec":{"unschedulable":false}}`)))
+	r.eventually("the pod runs on the new volume", w.repaired)
 }
 
 func TestAClaimThatWasMountedLateIsReleasedOnceItsPodLeaves(t *testing.T) {
