@@ -99,6 +99,12 @@ func (l *ledger) close(record types.UID) {
 	}
 }
 
+func (l *ledger) anyOpen() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return len(l.open) > 0
+}
+
 // admits reports whether a new repair may be opened for the claim.
 func (l *ledger) admits(claim *corev1.PersistentVolumeClaim) bool {
 	l.mutex.Lock()

@@ -39,7 +39,8 @@ func (a *agenda) reached(at, now time.Time) bool {
 
 // pass decides once and starts the effects that are due. It makes no request itself.
 func (f *fixer) pass(ctx context.Context, now time.Time) agenda {
-	later := agenda{next: now.Add(recheckEvery)}
+	// A job reads the outlook even when the rules no longer ask for its repair, as after its node has returned.
+	later := agenda{busy: f.ledger.anyOpen(), next: now.Add(recheckEvery)}
 	view, fresh := f.cache.View()
 	if !fresh {
 		// A node may come and go unseen meanwhile, so the graces start again.
