@@ -25,5 +25,6 @@ drift: ## Fail if the generated code, the CRDs or go.mod are out of date
 
 verify: lint drift test ## Run every check that CI runs
 
+# Left to its default, shrinking the first new input takes the whole minute.
 fuzz: ## Fuzz the snapshot reader for FUZZTIME (1m)
-	go test ./internal/snapshot -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
+	go test ./internal/snapshot -run '^$$' -fuzz FuzzRead -fuzzminimizetime 20x -fuzztime $(or $(FUZZTIME),1m)
