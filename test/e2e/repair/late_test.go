@@ -111,9 +111,11 @@ func TestAVolumeThatWasAttachedLateIsReplacedOnceItsPodLeaves(t *testing.T) {
 	r.run("--repair-timeout=1s")
 
 	r.awaitEvent(w.oldClaim, "VolumeInUse")
-	lab.Consistently(t, time.Second, "the pod is left to run", func() error {
+	waits := func() error {
 		return errors.Join(w.inState(api.RepairStuck, "VolumeInUse"), w.running(), w.keepsClaim(), w.guarded())
-	})
+	}
+	r.eventually("the record shows the wait too", waits)
+	lab.Consistently(t, time.Second, "the pod is left to run", waits)
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
 	r.must(errors.Join(shared.Client.Patch(r.ctx, node, merge(`{"spec":{"unschedulable":true}}`)), shared.Client.Delete(r.ctx, r.pod(w.name+"-0"))))
 	r.eventually("the replacement ends", func() error { return w.inState(api.RepairSucceeded, "") })
