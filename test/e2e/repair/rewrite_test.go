@@ -66,7 +66,14 @@ func TestRetiredZoneKeyIsRenamedInPlace(t *testing.T) {
 	shared.Create(t, claim)
 	volume := objects.Volume(r.namespace, csi.NFS, claim,
 		objects.Term(objects.In(corev1.LabelFailureDomainBetaZone, zone), objects.In(corev1.LabelHostname, node)))
-	shared.Create(t, volume, r.pod("app", objects.Mounting("data")))
+	shared.Create(t, volume)
+	// The scheduler skips the affinity of a volume that is bound while it places the pod.
+	r.eventually("the claim is Bound", func() error {
+		_, err := shared.BoundVolume(r.ctx, r.namespace, "data")
+		return err
+	})
+	shared.Create(t, r.pod("app", objects.Mounting("data")))
+	r.eventually("the retired key holds the pod", func() error { return r.waiting("app") })
 
 	r.run()
 	r.eventually("the pod runs", func() error { return shared.PodRunning(r.ctx, r.namespace, "app") })
