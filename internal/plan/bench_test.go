@@ -105,17 +105,42 @@ func BenchmarkScaling(b *testing.B) {
 				views[i] = withPending(busy[i], fmt.Sprint("pending", i), workload.make)
 				checkPlan(b, Make(views[i], nil, DefaultOptions(), now))
 			}
-			var large, small time.Duration
-			for b.Loop() {
-				large += meanTime(views[:1])
-				small += meanTime(views[1:])
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(large.Seconds()*1000/float64(b.N), "large-ms")
-			b.ReportMetric(small.Seconds()*1000/float64(b.N), "small-ms")
-			b.ReportMetric(float64(large)/float64(small), "large/small")
+			compareSizes(b, views, func(view *cluster.View) { Make(view, nil, DefaultOptions(), now) })
 		})
 	}
+	b.Run("control", func(b *testing.B) { compareSizes(b, busy, readOnce) })
+}
+
+// compareSizes takes the large cluster first.
+func compareSizes(b *testing.B, views []*cluster.View, run func(*cluster.View)) {
+	meanTime := func(views []*cluster.View) time.Duration {
+		start := time.Now()
+		for _, view := range views {
+			run(view)
+		}
+		return time.Since(start) / time.Duration(len(views))
+	}
+	var large, small time.Duration
+	for b.Loop() {
+		large += meanTime(views[:1])
+		small += meanTime(views[1:])
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(large.Seconds()*1000/float64(b.N), "large-ms")
+	b.ReportMetric(small.Seconds()*1000/float64(b.N), "small-ms")
+	b.ReportMetric(float64(large)/float64(small), "large/small")
+}
+
+// readOnce is the control. Its work is exactly linear, so any ratio above ten comes from the machine.
+func readOnce(view *cluster.View) {
+	var sum int64
+	for name, node := range view.Nodes {
+		sum += node.Status.Allocatable.Cpu().MilliValue() + int64(len(node.Labels[zoneKey]))
+		for _, resident := range view.Pods.On(name) {
+			sum += int64(resident.Shape.Priority)
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // BenchmarkAlone plans one cluster over and over, with no other in memory.
@@ -127,15 +152,8 @@ func BenchmarkAlone(b *testing.B) {
 				benchmarkMake(b, withPending(busy, "pending", workload.make))
 			})
 		}
+		b.Run(fmt.Sprint("control/nodes=", nodes), func(b *testing.B) { measureCPU(b, func() { readOnce(busy) }) })
 	}
-}
-
-func meanTime(views []*cluster.View) time.Duration {
-	start := time.Now()
-	for _, view := range views {
-		Make(view, nil, DefaultOptions(), now)
-	}
-	return time.Since(start) / time.Duration(len(views))
 }
 
 func BenchmarkEveryday(b *testing.B) {
