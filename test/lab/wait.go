@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Patience is how long Eventually waits. It is far more than anything needs on an idle machine.
@@ -56,6 +58,16 @@ func Eventually(t testing.TB, what string, check func() error) {
 	if err := Await(t.Context(), Patience, check); err != nil {
 		t.Fatalf("waiting until %s: %v", what, err)
 	}
+}
+
+// AwaitBound waits until a claim is Bound, and returns its volume.
+func (l *Lab) AwaitBound(t testing.TB, namespace, claim string) (volume *corev1.PersistentVolume) {
+	t.Helper()
+	Eventually(t, "claim "+claim+" is Bound", func() (err error) {
+		volume, err = l.BoundVolume(t.Context(), namespace, claim)
+		return err
+	})
+	return volume
 }
 
 // Consistently fails the test if check returns an error at any time during the duration.

@@ -177,11 +177,7 @@ func boundPinnedVolume(t *testing.T) *corev1.PersistentVolume {
 	name := shared.NewNamespace(t)
 	lab.Must(t, shared.Kubelets.AddNode(t.Context(), lab.Machine(name, "elsewhere")))
 	shared.Create(t, objects.ClaimOn(name, "data", csi.ClassPinnedNFS, name))
-	var volume *corev1.PersistentVolume
-	lab.Eventually(t, "the claim is Bound", func() (err error) {
-		volume, err = shared.BoundVolume(t.Context(), name, "data")
-		return err
-	})
+	volume := shared.AwaitBound(t, name, "data")
 	lab.Must(t, shared.Kubelets.RemoveNode(t.Context(), name))
 	return volume
 }

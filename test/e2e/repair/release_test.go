@@ -191,10 +191,7 @@ func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {
 	})
 	r.annotate(ephemeral, pins.SelectedNode, node)
 	for _, name := range []string{"scratch-tmp", "web"} {
-		r.eventually("the claim is Bound", func() error {
-			_, err := shared.BoundVolume(r.ctx, r.namespace, name)
-			return err
-		})
+		shared.AwaitBound(t, r.namespace, name)
 	}
 	r.must(shared.Kubelets.RemoveNode(r.ctx, node))
 	r.must(shared.Client.Patch(r.ctx, scratch, merge(`{"spec":{"schedulingGates":null}}`)))

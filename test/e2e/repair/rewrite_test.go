@@ -68,10 +68,7 @@ func TestRetiredZoneKeyIsRenamedInPlace(t *testing.T) {
 		objects.Term(objects.In(corev1.LabelFailureDomainBetaZone, zone), objects.In(corev1.LabelHostname, node)))
 	shared.Create(t, volume)
 	// The scheduler skips the affinity of a volume that is bound while it places the pod.
-	r.eventually("the claim is Bound", func() error {
-		_, err := shared.BoundVolume(r.ctx, r.namespace, "data")
-		return err
-	})
+	shared.AwaitBound(t, r.namespace, "data")
 	shared.Create(t, r.pod("app", objects.Mounting("data")))
 	r.eventually("the retired key holds the pod", func() error { return r.waiting("app") })
 
@@ -186,10 +183,7 @@ func TestAVolumeStaysRetainIfItsClaimIsMadeAgainInTheGap(t *testing.T) {
 	r.awaitEvent(again, "VolumeKept")
 	r.eventually("the repair is over", w.settled)
 	r.shell(`kubectl patch pv "$PV" -p '{"spec":{"claimRef":{"uid":null}}}'`, "PV="+w.original.Name)
-	r.eventually("the new claim has the old disk", func() error {
-		_, err := shared.BoundVolume(r.ctx, r.namespace, again.Name)
-		return err
-	})
+	shared.AwaitBound(t, r.namespace, again.Name)
 	if shared.Storage.WasDestroyed(w.original) {
 		t.Error("the disk was destroyed")
 	}

@@ -65,10 +65,7 @@ func TestScaleDownTakesOnlyWhatMayGo(t *testing.T) {
 				MinAvailable: new(intstr.FromInt(1)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{objects.AppLabel: "guarded"}},
 			},
 		})
-		lab.Eventually(b, "the local volume is bound", func() error {
-			_, err := shared.BoundVolume(b.Context(), b.namespace, "data")
-			return err
-		})
+		shared.AwaitBound(b, b.namespace, "data")
 		unmoor := b.run("--scale-down-unneeded-time=2s", "--max-drain-parallelism=2")
 
 		b.awaitSize(pool, 4)
@@ -176,10 +173,7 @@ func TestAMachineWhoseNodeWasDeletedBeforeUnmoorCameKeepsItsData(t *testing.T) {
 	pool := b.addPool("local", fakecloud.Pool{Desired: 1})
 	node := b.awaitNodes(pool)[0].NodeName
 	shared.Create(t, objects.ClaimOn(b.namespace, "data", csi.ClassLocal, node))
-	lab.Eventually(t, "the local volume is bound", func() error {
-		_, err := shared.BoundVolume(t.Context(), b.namespace, "data")
-		return err
-	})
+	shared.AwaitBound(t, b.namespace, "data")
 	lab.Must(t, shared.Kubelets.RemoveNode(t.Context(), node))
 	b.run("--max-node-provision-time=2s")
 

@@ -79,10 +79,7 @@ func TestClaimsOfNodesThatStillExistAreLeftAlone(t *testing.T) {
 	for _, node := range append(surviving, "gone") {
 		lab.Must(t, l.Kubelets.AddNode(ctx, lab.Machine(node, "us-east-1a")))
 		l.Create(t, objects.ClaimOn(namespace, "unbound-"+node, unserved.Name, node), objects.ClaimOn(namespace, "bound-"+node, csi.ClassPinnedNFS, node))
-		lab.Eventually(t, "the claim is Bound", func() (err error) {
-			volumes[node], err = l.BoundVolume(ctx, namespace, "bound-"+node)
-			return err
-		})
+		volumes[node] = l.AwaitBound(t, namespace, "bound-"+node)
 	}
 	cordon := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))
 	lab.Must(t, errors.Join(l.Kubelets.HaltNode(ctx, "not-ready"), l.Kubelets.RemoveNode(ctx, "gone"),
