@@ -23,7 +23,7 @@ type nodeLossPolicy struct {
 	ignore, unpin bool
 	// giveUp is Release or Recreate if the data may be given up.
 	giveUp string
-	// onVolume means that giveUp is set on the volume itself, which counts as a person's decision.
+	// onVolume means that giveUp is a person's decision for this outage.
 	onVolume bool
 	// invalid is an unknown value. It stops every action, since it may be a misspelt "ignore".
 	invalid string
@@ -42,7 +42,7 @@ func nodeLossPolicyOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, v
 	if volume != nil {
 		onVolume, onVolumeClass = volume.Annotations[OnNodeLoss], onClass(storagehelpers.GetPersistentVolumeClass(volume))
 	}
-	policy := nodeLossPolicy{unpin: onVolume == Unpin || onVolumeClass == Unpin, onVolume: givesUp(onVolume)}
+	policy := nodeLossPolicy{unpin: onVolume == Unpin || onVolumeClass == Unpin, onVolume: volume != nil && Decided(volume)}
 	if value := cmp.Or(onVolume, onVolumeClass); givesUp(value) {
 		policy.giveUp = value
 	}

@@ -89,7 +89,7 @@ func (r *rules) applyHolds(repairs []Repair) {
 		var volumes []string
 		for _, repair := range group {
 			volumes = append(volumes, repair.Volume)
-			decided = decided && givesUp(r.view.Volumes[repair.Volume].Annotations[OnNodeLoss])
+			decided = decided && Decided(r.view.Volumes[repair.Volume])
 			// A cache needs no peer to refill it.
 			if repair.Action == ReleaseClaim {
 				hasPeers, peerHasData := peers.peersOf(*repair)

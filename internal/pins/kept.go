@@ -31,6 +31,7 @@ func UnmarkKept(volume *corev1.PersistentVolume) {
 	delete(volume.Labels, KeptLabel)
 	delete(volume.Annotations, KeptFor)
 	delete(volume.Annotations, RetainedBy)
+	delete(volume.Annotations, SeenWhileWell)
 	if givesUp(volume.Annotations[OnNodeLoss]) {
 		delete(volume.Annotations, OnNodeLoss)
 	}
