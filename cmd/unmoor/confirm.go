@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // changeFlags are those of a command that changes the cluster from a workstation.
@@ -33,8 +36,16 @@ func (f *changeFlags) validate() error {
 	return nil
 }
 
-// confirm returns nil if the person agrees. A pipe cannot agree, whatever it sends.
-func (f *changeFlags) confirm(command *cobra.Command) error {
+// confirm names the cluster, and returns nil if the person agrees. A pipe cannot agree, whatever it sends.
+func (f *changeFlags) confirm(command *cobra.Command, server string) error {
+	kubeconfig, err := f.kubectl.clientConfig().RawConfig()
+	if err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	if name := cmp.Or(f.kubectl.overrides.CurrentContext, kubeconfig.CurrentContext); name != "" {
+		server = fmt.Sprintf("context %s, at %s", name, server)
+	}
+	fmt.Fprintln(command.OutOrStdout(), "Cluster:", terminal.Line(server))
 	if f.yes {
 		return nil
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,7 +49,14 @@ func (f *fixFlags) run(command *cobra.Command, arguments []string) error {
 	if err := f.validate(); err != nil {
 		return err
 	}
-	ctx := command.Context()
+	// A decision must be taken back also when the terminal closes, or Ctrl-C ends the reader of a pipe.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := command.Context(), func() {}
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+	}
+	defer stop()
+	command.SetContext(ctx)
 	config, live, err := f.kubectl.connect()
 	if err != nil {
 		return err
@@ -62,7 +71,7 @@ func (f *fixFlags) run(command *cobra.Command, arguments []string) error {
 	}
 	return fix.Run(ctx, fix.Options{
 		Config: config, Client: live, View: view, Pod: podKey(namespace, arguments[0]), Consent: f.consent, Timeout: f.timeout,
-		Out: command.OutOrStdout(), Confirm: func() error { return f.confirm(command) },
+		Out: command.OutOrStdout(), Confirm: func() error { return f.confirm(command, config.Host) },
 	})
 }
 

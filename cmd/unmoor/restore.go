@@ -20,7 +20,7 @@ func newRestoreCommand() *cobra.Command {
 			if err := flags.validate(); err != nil {
 				return err
 			}
-			_, live, err := flags.kubectl.connect()
+			config, live, err := flags.kubectl.connect()
 			if err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func newRestoreCommand() *cobra.Command {
 			}
 			return restore.Run(command.Context(), restore.Options{
 				Client: live, Volume: strings.TrimPrefix(arguments[0], "pv/"), Timeout: flags.timeout,
-				Out: command.OutOrStdout(), Confirm: func() error { return flags.confirm(command) },
+				Out: command.OutOrStdout(), Confirm: func() error { return flags.confirm(command, config.Host) },
 			})
 		},
 	}

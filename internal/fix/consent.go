@@ -1,11 +1,13 @@
 package fix
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
@@ -63,28 +65,53 @@ func needsDecision(repair pins.Repair, value string) bool {
 
 // decideWith returns the repairs of the policy's claims, as if the volumes had the annotations.
 func decideWith(view *cluster.View, policy pins.Policy, annotations map[string]string) []pins.Repair {
-	annotated := *view
-	annotated.Volumes = maps.Clone(view.Volumes)
-	for name, value := range annotations {
-		if volume := view.Volumes[name].DeepCopy(); volume != nil {
-			metav1.SetMetaDataAnnotation(&volume.ObjectMeta, pins.OnNodeLoss, value)
-			annotated.Volumes[name] = volume
-		}
-	}
-	return slices.DeleteFunc(pins.Decide(&annotated, policy), func(repair pins.Repair) bool { return !policy.Selects(repair.Claim) })
+	return slices.DeleteFunc(pins.Decide(annotated(view, annotations, setDecision), policy), func(repair pins.Repair) bool { return !policy.Selects(repair.Claim) })
 }
 
-// overridden returns the doubts that the annotations would set aside, such as a hold.
-func overridden(view *cluster.View, policy pins.Policy, annotations map[string]string) (notes []string) {
-	if len(annotations) == 0 {
-		return nil
-	}
-	for _, repair := range decideWith(view, policy, nil) {
-		if repair.Action == pins.Report && annotations[repair.Volume] != "" && repair.Reason != pins.ReasonLocalData && repair.Reason != pins.ReasonNotRecreated {
-			notes = append(notes, fmt.Sprintf("Your flag overrides %s: %s", repair.Reason, repair.Message))
+func annotated(view *cluster.View, values map[string]string, set func(*corev1.PersistentVolume, string)) *cluster.View {
+	changed := *view
+	changed.Volumes = maps.Clone(view.Volumes)
+	for name, value := range values {
+		if volume := view.Volumes[name].DeepCopy(); volume != nil {
+			set(volume, value)
+			changed.Volumes[name] = volume
 		}
 	}
-	return notes
+	return &changed
+}
+
+// overridden returns the holds and doubts that a person's decisions set aside, be they these
+// annotations or earlier ones. They are what the rules say if the same values are only a policy.
+func overridden(view *cluster.View, policy pins.Policy, annotations map[string]string, repairs []pins.Repair) (lines []string) {
+	givenUp := map[string]string{}
+	for _, repair := range repairs {
+		if volume := view.Volumes[repair.Volume]; repair.Action.GivesUpData() && (annotations[volume.Name] != "" || pins.Decided(volume)) {
+			givenUp[volume.Name] = cmp.Or(annotations[volume.Name], volume.Annotations[pins.OnNodeLoss])
+		}
+	}
+	if len(annotations)+len(givenUp) == 0 {
+		return nil
+	}
+	asPolicy := annotated(view, givenUp, func(volume *corev1.PersistentVolume, value string) {
+		setDecision(volume, value)
+		volume.Annotations[pins.SeenWhileWell] = value
+	})
+	// The rules name one hold at a time. With enough nodes left, they name the one behind MostNodesGone.
+	withNodes := *asPolicy
+	withNodes.Nodes = maps.Clone(view.Nodes)
+	for i := range pins.CountLostNodes(asPolicy, pins.Decide(asPolicy, policy)) {
+		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{}
+	}
+	said := sets.New[[2]string]()
+	for _, repair := range slices.Concat(decideWith(asPolicy, policy, nil), decideWith(&withNodes, policy, nil), decideWith(view, policy, nil)) {
+		key := [2]string{repair.Volume, repair.Reason}
+		decided := cmp.Or(annotations[repair.Volume], givenUp[repair.Volume]) != ""
+		if repair.Action == pins.Report && decided && repair.Reason != pins.ReasonLocalData && repair.Reason != pins.ReasonNotRecreated && !said.Has(key) {
+			said.Insert(key)
+			lines = append(lines, repair.Reason+": "+repair.Message)
+		}
+	}
+	return lines
 }
 
 // hint names the flags that would get a repair past its obstacle or, if there are none, its own command.

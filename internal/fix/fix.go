@@ -80,6 +80,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 	}
 	terminal.List(out, fmt.Sprintf("For pod %s:", pod.Key), preview(agreed, pod, controller, installCRD))
+	terminal.List(out, "Your decision overrides:", agreed.overrides)
 	if err := options.Confirm(); err != nil {
 		return err
 	}
@@ -93,9 +94,11 @@ func Run(ctx context.Context, options Options) error {
 		}
 		steps.Printf("Installed the CustomResourceDefinition %s.", journalName)
 	}
-	return carryOut(ctx, options, &follower{
-		client: options.Client, steps: steps, pod: pod, policy: policy, consent: options.Consent, agreed: agreed, reported: reportedRepairs(view),
+	decided := &decisions{client: options.Client, steps: steps, made: map[string]decision{}}
+	err = carryOut(ctx, options, &follower{
+		client: options.Client, steps: steps, pod: pod, policy: policy, consent: options.Consent, agreed: agreed, decisions: decided, reported: reportedRepairs(view),
 	}, controller)
+	return errors.Join(err, decided.takeBack(ctx, err != nil))
 }
 
 func preview(p plan, pod *cluster.Pod, controller leader.Leader, installCRD bool) (lines []string) {

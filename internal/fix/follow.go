@@ -44,6 +44,8 @@ type follower struct {
 	consent Consent
 	agreed  plan
 
+	decisions *decisions
+
 	// reported is what was last printed of each VolumeRepair.
 	reported     map[types.UID]string
 	waitingFor   string
@@ -105,7 +107,7 @@ func (f *follower) round(ctx context.Context) (done bool, err error) {
 		f.wait("A repair has not begun yet.")
 	case pod != nil:
 		f.steps.Printf("Pod %s is running on node %s.", pod.Name, pod.NodeName)
-		return true, f.withdrawUnused(ctx, view)
+		return true, nil
 	case instanceReplaced(view, f.pod) || f.wait("No unfinished pod mounts the claims.") > successorWait:
 		f.steps.Printf("The repairs are done, and pod %s is gone.", f.pod.Name)
 		return true, nil
@@ -139,10 +141,9 @@ func (f *follower) act(ctx context.Context, view *cluster.View, left plan) error
 		if f.agreed.annotations[name] != value {
 			return fmt.Errorf("volume %s needs a decision that you were not shown. Run the command again", name)
 		}
-		if err := annotate(ctx, f.client, view.Volumes[name], pins.OnNodeLoss, value); err != nil {
+		if err := f.decisions.make(ctx, view.Volumes[name], value); err != nil {
 			return err
 		}
-		f.steps.Printf("Annotated volume %s with %s=%s.", name, pins.OnNodeLoss, value)
 	}
 	for _, decision := range left.detaches {
 		if decision.Obstacle != "" || !slices.ContainsFunc(f.agreed.detaches, func(shown failover.Decision) bool { return shown.Node == decision.Node }) {
@@ -156,26 +157,6 @@ func (f *follower) act(ctx context.Context, view *cluster.View, left plan) error
 		})
 		if err != nil {
 			return fmt.Errorf("detach from node %s: %w", decision.Node, err)
-		}
-	}
-	return nil
-}
-
-// withdrawUnused takes back the decision to give up data that is in use again because its node has
-// returned. Left there, it would lift the holds at that node's next loss.
-func (f *follower) withdrawUnused(ctx context.Context, view *cluster.View) error {
-	for _, key := range f.pod.ClaimKeys() {
-		claim := view.Claims[key]
-		if claim == nil {
-			continue
-		}
-		name := claim.Spec.VolumeName
-		if value := f.agreed.annotations[name]; value == pins.Release || value == pins.Recreate {
-			removal := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, pins.OnNodeLoss))
-			if err := f.client.Patch(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}, removal); err != nil {
-				return fmt.Errorf("remove %s from volume %s, which is in use again: %w", pins.OnNodeLoss, name, err)
-			}
-			f.steps.Printf("Volume %s is in use again, so its annotation %s was removed.", name, pins.OnNodeLoss)
 		}
 	}
 	return nil

@@ -16,6 +16,8 @@ type plan struct {
 	// annotations are the person's decisions: a value of pins.OnNodeLoss for each volume that needs one.
 	annotations map[string]string
 	detaches    []failover.Decision
+	// overrides are the holds and doubts that the decisions set aside.
+	overrides []string
 	// repairs are what the rules say once the annotations are set.
 	repairs []pins.Repair
 	// open are the VolumeRepairs to finish.
@@ -32,7 +34,7 @@ func makePlan(view *cluster.View, policy pins.Policy, pod *cluster.Pod, consent 
 	policy.Claims = pod.ClaimKeys()
 	var p plan
 	p.annotations, p.repairs = decide(view, policy, consent)
-	p.notes, p.open = overridden(view, policy, p.annotations), openRepairs(view, policy)
+	p.overrides, p.open = overridden(view, policy, p.annotations, p.repairs), openRepairs(view, policy)
 	for _, repair := range p.repairs {
 		open := slices.IndexFunc(p.open, func(record *api.VolumeRepair) bool { return record.Spec.Claim.UID == view.Claims[repair.Claim].UID })
 		// Half-way through a replacement, the rules see a volume that is neither the old one nor the new.
@@ -125,7 +127,7 @@ func (p plan) changes() (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s: %s If the machine still runs, its unwritten data is lost.", decision.Action, decision.Message))
 	}
 	for _, volume := range slices.Sorted(maps.Keys(p.annotations)) {
-		lines = append(lines, fmt.Sprintf("Annotate volume %s with %s=%s, as your decision. It stays if this command is interrupted.", volume, pins.OnNodeLoss, p.annotations[volume]))
+		lines = append(lines, fmt.Sprintf("Annotate volume %s with %s=%s, as your decision. It is taken back if this command stops before it has been acted on.", volume, pins.OnNodeLoss, p.annotations[volume]))
 	}
 	for _, repair := range p.repairs {
 		lines = append(lines, fmt.Sprintf("%s: %s", repair.Action, repair.Message))

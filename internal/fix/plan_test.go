@@ -121,8 +121,8 @@ func TestPlan(t *testing.T) {
 		{"a class needs no annotation", one(local).class(pins.Release), giveUp, "ReleaseClaim:data-db-0", ""},
 		{"a claim that nothing makes again", newWorld(1).volume("cache", local).mounts("cache"), giveUp, "cache=recreate RecreateClaim:cache", ""},
 		{"a hold", newWorld(2).volume(data, local).volume("data-db-1", local).mounts(data).class(pins.Release), giveUp,
-			"data-db-0=release ReleaseClaim:data-db-0", "overrides AllReplicasLost"},
-		{"a held cache", one(local).class(pins.Recreate).and(func(w world) { clear(w.Nodes) }), giveUp, "data-db-0=recreate RecreateClaim:data-db-0", "overrides MostNodesGone"},
+			"data-db-0=release ReleaseClaim:data-db-0", "AllReplicasLost:"},
+		{"a held cache", one(local).class(pins.Recreate).and(func(w world) { clear(w.Nodes) }), giveUp, "data-db-0=recreate RecreateClaim:data-db-0", "MostNodesGone:"},
 		{"an unknown driver", one(unknown), Consent{}, "blocked", "pass --unpin"},
 		{"unpinning comes before giving up", one(unknown).class(pins.Release), all, "data-db-0=unpin RewriteAffinity:data-db-0", ""},
 		{"each volume gets its own decision", one(local).volume("share", unknown).mounts(data, "share"), all,
@@ -145,13 +145,35 @@ func TestPlan(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			before := fmt.Sprint(test.world.Volumes[data])
 			p := makePlan(test.world.View, pins.Policy{}, test.world.Pods.Get(podKey), test.consent)
-			if got, said := summary(p), strings.Join(slices.Concat(p.obstacles, p.notes), "\n"); got != test.want || !strings.Contains(said, test.says) {
+			if got, said := summary(p), strings.Join(slices.Concat(p.obstacles, p.notes, p.overrides), "\n"); got != test.want || !strings.Contains(said, test.says) {
 				t.Errorf("got %q, want %q with %q in:\n%s", got, test.want, test.says, said)
 			}
 			if fmt.Sprint(test.world.Volumes[data]) != before {
 				t.Error("the view was changed")
 			}
 		})
+	}
+}
+
+func TestEveryHoldThatADecisionLiftsIsNamed(t *testing.T) {
+	const data = "data-db-0"
+	for name, annotations := range map[string]map[string]string{
+		"no policy":           {},
+		"a standing value":    {pins.OnNodeLoss: pins.Release, pins.SeenWhileWell: pins.Release},
+		"an earlier decision": {pins.OnNodeLoss: pins.Release},
+	} {
+		w := newWorld(2).volume(data, local).volume("data-db-1", local).mounts(data)
+		clear(w.Nodes)
+		maps.Copy(w.Volumes[data].Annotations, annotations)
+		p := makePlan(w.View, pins.Policy{}, w.Pods.Get(podKey), Consent{GiveUpData: true})
+		var holds []string
+		for _, line := range p.overrides {
+			hold, _, _ := strings.Cut(line, ":")
+			holds = append(holds, hold)
+		}
+		if !p.does(pins.ReleaseClaim) || !slices.Equal(holds, []string{pins.HoldMostNodesGone, pins.HoldAllReplicasLost}) {
+			t.Errorf("%s: got %q, which overrides %q", name, summary(p), p.overrides)
+		}
 	}
 }
 

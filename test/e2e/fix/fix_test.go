@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/binaries"
+	"unmoor.io/unmoor/test/lab/child"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/objects"
 	"unmoor.io/unmoor/test/lab/operators"
@@ -34,7 +36,7 @@ func TestWithNothingInstalled(t *testing.T) {
 	r.awaitStuck("db")
 	r.withOlderCRD(func() { r.refuses(r.fix("db-0", "--yes"), "from an older release") })
 	r.refuses(r.fix("typo", "--yes"), "no unfinished pod typo")
-	r.refuses(r.fix("db-0"), "Install the CustomResourceDefinition", "RewriteAffinity", "Pass --yes")
+	r.refuses(r.fix("db-0"), "Install the CustomResourceDefinition", "RewriteAffinity", "Cluster: context lab, at "+r.proxy.URL(), "Pass --yes")
 
 	// The first run dies with the CRD just made, and the second is interrupted while the volume's object is missing.
 	r.interruptAt("create customresourcedefinitions", os.Kill, r.fix("db-0", "--yes"))
@@ -117,12 +119,14 @@ func TestBesideAController(t *testing.T) {
 	r.must(controller.Terminate(t.Context()))
 	controller = r.lead("--release-claims=false")
 	r.ends(r.start(command...), false, "will not make this repair (ActionDisabled)")
+	r.must(r.hasDecision(volume, "", ""))
 	r.must(controller.Terminate(t.Context()))
 
 	controller = r.lead()
+	before := len(r.writes())
 	r.succeeds(command, "running")
 	r.wantMoved("db", volume)
-	if writes := r.writes(); len(writes) != 1 || writes[0].String() != "patch persistentvolumes "+volume.Name {
+	if writes := r.writes()[before:]; len(writes) != 1 || writes[0].String() != "patch persistentvolumes "+volume.Name {
 		t.Errorf("fix should only have annotated the volume, and wrote %v", writes)
 	}
 
@@ -138,7 +142,7 @@ func TestBesideAController(t *testing.T) {
 	crashed.wantMoved("db", volume)
 }
 
-func TestADecisionIsWithdrawnIfTheNodeReturnsFirst(t *testing.T) {
+func TestAnUnusedDecisionIsTakenBack(t *testing.T) {
 	r := newRig(t)
 	r.must(shared.Install(t.Context(), "webhook.enabled=false"))
 	volume := r.statefulSet("db", csi.ClassLocal)
@@ -148,20 +152,31 @@ func TestADecisionIsWithdrawnIfTheNodeReturnsFirst(t *testing.T) {
 	defer func() {
 		r.must(errors.Join(controller.Terminate(t.Context()), shared.Client.Delete(t.Context(), lease())))
 	}()
-	decided := func(want string) func() error {
-		return func() error {
-			now := &corev1.PersistentVolume{}
-			if err := shared.Client.Get(t.Context(), client.ObjectKeyFromObject(volume), now); err != nil || now.Annotations["unmoor.io/on-node-loss"] != want {
-				return errors.Join(err, fmt.Errorf("the volume has %v", now.Annotations))
-			}
-			return nil
-		}
+	decide := func(flags ...string) *child.Process {
+		fix := r.start(r.fix("db-0", append(flags, "--give-up-data", "--yes")...)...)
+		lab.Eventually(t, "the decision is on the volume", func() error { return r.hasDecision(volume, pins.Release, "") })
+		return fix
 	}
-	fix := r.start(r.fix("db-0", "--give-up-data", "--yes")...)
-	lab.Eventually(t, "the decision is on the volume", decided("release"))
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+		fix := decide()
+		fix.Signal(signal)
+		r.ends(fix, false, "Took back the decision")
+		r.must(r.hasDecision(volume, "", ""))
+	}
+	r.ends(r.start(r.fix("db-0", "--give-up-data", "--yes", "--timeout=3s")...), false, "Took back the decision", "not done after 3s")
+	r.must(r.hasDecision(volume, "", ""))
+
+	fix := decide()
 	r.add(r.old)
-	r.ends(fix, true, "is in use again")
-	r.must(decided("")())
+	r.ends(fix, true, "Took back the decision")
+	r.must(r.hasDecision(volume, "", ""))
+}
+
+func (r *rig) hasDecision(volume *corev1.PersistentVolume, value, seen string) error {
+	if now := r.read(volume).Annotations; now[pins.OnNodeLoss] != value || now[pins.SeenWhileWell] != seen {
+		return fmt.Errorf("the volume has %v", now)
+	}
+	return nil
 }
 
 // lead returns once the controller holds the Lease.
