@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -49,22 +48,12 @@ type Group struct {
 // plainGroup matches a group in the plain text that versions before 1.30 write.
 var plainGroup = regexp.MustCompile(`Name: +(\S+)\s+Health: +(\w+) .*cloudProviderTarget=(\d+) .*maxSize=(\d+)(?s:.*?)ScaleUp: +(\w+)`)
 
-// StatusIn reads the status that was written last, since a move to another namespace leaves one behind.
-func StatusIn(view *cluster.View, now time.Time) Status {
-	var newest *corev1.ConfigMap
-	for _, config := range view.ConfigMaps {
-		if config.Name == cluster.StatusConfigMapName &&
-			(newest == nil || config.Annotations[lastUpdated]+config.Namespace > newest.Annotations[lastUpdated]+newest.Namespace) {
-			newest = config
-		}
-	}
-	if newest == nil {
+// StatusIn reads the status in Cluster Autoscaler's namespace. One in any other may be a tenant's.
+func StatusIn(view *cluster.View, namespace string, now time.Time) Status {
+	config := view.ConfigMaps[cluster.Key{Namespace: namespace, Name: cluster.StatusConfigMapName}]
+	if config == nil {
 		return Status{}
 	}
-	return readStatus(newest, now)
-}
-
-func readStatus(config *corev1.ConfigMap, now time.Time) Status {
 	var status Status
 	if updated, err := time.Parse(lastUpdatedLayout, config.Annotations[lastUpdated]); err == nil && now.Sub(updated) > statusLife {
 		return Status{silentSince: updated}

@@ -35,11 +35,11 @@ nodeGroups:
 	const full = "Cluster Autoscaler reports full as at the maximum size."
 	for want, view := range map[string]*cluster.View{
 		"": cluster.NewView(config("a", 0, "{{ not a status")),
-		full + ` Cluster Autoscaler reports spot as backed off: "OutOfResource none left".`: cluster.NewView(config("a", 0, current), config("b", time.Hour, before130)),
+		full + ` Cluster Autoscaler reports spot as backed off: "OutOfResource none left".`: cluster.NewView(config("a", 0, current), config("tenant", -time.Hour, before130)),
 		full: cluster.NewView(config("a", 0, before130)),
 		"Cluster Autoscaler last wrote its status at 2026-12-01T11:00:00Z, so it may not be running.": cluster.NewView(config("a", time.Hour, current)),
 	} {
-		if got := strings.Join(StatusIn(view, now).Obstacles(), " "); got != want {
+		if got := strings.Join(StatusIn(view, "a", now).Obstacles(), " "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -37,6 +38,7 @@ const (
 	ConfigMaps    Resource = "configmaps"
 	Events        Resource = "events"
 	Leases        Resource = "leases"
+	Bindings      Resource = "clusterrolebindings"
 )
 
 // Source says where on the API server a resource is read from.
@@ -97,6 +99,9 @@ var kinds = []*Kind{
 	{Source: Source{Group: coordinationv1.GroupName, Resource: Leases, Name: LeaseName}, list: &coordinationv1.LeaseList{},
 		selector: fields.OneTermEqualSelector("metadata.name", LeaseName),
 		table:    tableOf(func(v *View) *map[Key]*coordinationv1.Lease { return &v.Leases }, client.ObjectKeyFromObject, trimLease)},
+	{Source: Source{Group: rbacv1.GroupName, Resource: Bindings, Name: BindingName}, list: &rbacv1.ClusterRoleBindingList{},
+		selector: fields.OneTermEqualSelector("metadata.name", BindingName),
+		table:    tableOf(func(v *View) *map[string]*rbacv1.ClusterRoleBinding { return &v.Bindings }, byName, trimBinding)},
 }
 
 // Kinds lists what a view holds, in the order in which it is read.

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -237,4 +238,12 @@ func trimLease(lease *coordinationv1.Lease) *coordinationv1.Lease {
 		return nil
 	}
 	return &coordinationv1.Lease{ObjectMeta: trimMeta(&lease.ObjectMeta), Spec: lease.Spec}
+}
+
+func trimBinding(binding *rbacv1.ClusterRoleBinding) *rbacv1.ClusterRoleBinding {
+	if binding.Name != BindingName {
+		return nil
+	}
+	accounts := slices.DeleteFunc(slices.Clone(binding.Subjects), func(subject rbacv1.Subject) bool { return subject.Kind != rbacv1.ServiceAccountKind })
+	return &rbacv1.ClusterRoleBinding{ObjectMeta: trimMeta(&binding.ObjectMeta), RoleRef: binding.RoleRef, Subjects: accounts}
 }

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +28,9 @@ const (
 	// LeaseName is the Lease of Unmoor's leader.
 	LeaseName = "unmoor"
 )
+
+// BindingName is the ClusterRoleBinding of Unmoor's ServiceAccount, whatever the release is called.
+const BindingName = "unmoor"
 
 // View is a cluster at one moment. Its objects keep only the fields that Trim keeps.
 //
@@ -56,9 +60,11 @@ type View struct {
 	// ConfigMaps holds only Cluster Autoscaler's priorities and status.
 	ConfigMaps map[Key]*corev1.ConfigMap
 
-	// Events are those of other programs that findings need. They, the status and Leases are read on demand, never watched.
+	// Events are those of other programs that findings need. They, the status, Leases and Bindings are read on demand, never watched.
 	Events map[Key]*corev1.Event
 	Leases map[Key]*coordinationv1.Lease
+	// Bindings holds only Unmoor's own, which shows where it is installed.
+	Bindings map[string]*rbacv1.ClusterRoleBinding
 }
 
 // NewView returns a view of the given objects.

@@ -28,27 +28,31 @@ var now = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
 
 func lease(age time.Duration, labels map[string]string) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "own", Name: cluster.LeaseName, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Namespace: leader.DefaultNamespace, Name: cluster.LeaseName, Labels: labels},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("replica"), RenewTime: new(metav1.NewMicroTime(now.Add(-age)))},
 	}
 }
 
 func replica(ready corev1.ConditionStatus) *corev1.Pod {
-	pod := objects.Pod("own", "unmoor-1", objects.OnNode("n1"))
+	pod := objects.Pod(leader.DefaultNamespace, "unmoor-1", objects.OnNode("n1"))
 	pod.Labels["app.kubernetes.io/name"], pod.Status.Conditions = "unmoor", []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}
 	return pod
 }
 
 func TestNotices(t *testing.T) {
 	pool := &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}
-	stopped, paused := pool.DeepCopy(), objects.Namespace("own")
+	stopped, paused := pool.DeepCopy(), objects.Namespace(leader.DefaultNamespace)
 	stopped.Status.StoppedAt, paused.Annotations = new(metav1.NewTime(now)), map[string]string{pins.PausedAnnotation: "true"}
+	falseLease, falseReplica := lease(0, map[string]string{leader.DryRunLabel: "true"}), replica(corev1.ConditionTrue)
+	falseLease.Namespace, falseReplica.Namespace = "tenant", "tenant"
 	for _, test := range []struct {
 		name    string
 		objects []client.Object
 		want    []string
 	}{
 		{"nothing of Unmoor", nil, []string{reasonNotInstalled}},
+		{"a tenant's look-alikes", []client.Object{falseLease, falseReplica}, []string{reasonNotInstalled}},
+		{"those, beside a pause", []client.Object{falseLease, falseReplica, lease(time.Second, nil), paused}, []string{pins.HoldPaused}},
 		{"a leader", []client.Object{lease(0, map[string]string{leader.ScalerLabel: "true"}), pool}, nil},
 		{"a dump without leases", []client.Object{replica(corev1.ConditionTrue), pool}, nil},
 		{"part of a cluster, with pools", []client.Object{pool}, nil},

@@ -35,20 +35,13 @@ type installation struct {
 }
 
 func findInstallation(view *cluster.View, now time.Time) installation {
-	found := installation{namespace: leader.DefaultNamespace}
-	var own []*cluster.Pod
-	for pod := range view.Pods.All() {
-		if pod.Labels["app.kubernetes.io/name"] == "unmoor" {
-			own = append(own, pod)
-		}
-	}
-	if found.pods = len(own); own != nil {
-		found.namespace = slices.MinFunc(own, cluster.ComparePods).Namespace
-		found.running = slices.ContainsFunc(own, func(pod *cluster.Pod) bool { return pod.Ready })
-	}
 	controller := leader.Of(view)
-	if found.lease = controller.Lease; found.lease != nil && (controller.Running(now) || own == nil) {
-		found.namespace, found.running = controller.Namespace, controller.Running(now)
+	found := installation{namespace: controller.Namespace, lease: controller.Lease, running: controller.Running(now)}
+	for pod := range view.Pods.All() {
+		if pod.Namespace == found.namespace && pod.Labels[leader.NameLabel] == "unmoor" {
+			found.pods++
+			found.running = found.running || pod.Ready
+		}
 	}
 	return found
 }

@@ -49,7 +49,7 @@ func newFacts(view *cluster.View, repairs []pins.Repair, options Options, now ti
 		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
 		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
 		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
-		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, now) }),
+		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
 	}
 	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })
 	for i := range repairs {

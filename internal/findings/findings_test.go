@@ -181,6 +181,7 @@ var withoutNode = []scenario{
 	}, ReasonNoNodeInZone, `Karpenter adds no node: "incompatible requirements"`, ""},
 	{"its group is backed off", func(w *world) {
 		inEmptyZone(w)
+		w.options.Plan.AutoscalerNamespace = "autoscaling"
 		w.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "autoscaling", Name: cluster.StatusConfigMapName}, Data: map[string]string{
 			"status": "nodeGroups:\n- name: spot-b\n  scaleUp: {status: Backoff, backoffInfo: {errorMessage: no capacity}}"}})
 	}, ReasonNoNodeInZone, `spot-b as backed off: "no capacity"`, ""},

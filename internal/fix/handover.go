@@ -44,7 +44,7 @@ func (w *controllerWatch) check(ctx context.Context) error {
 	if err := paging.List(ctx, w.client, cluster.Leases, leases.Add); err != nil {
 		return err
 	}
-	switch current := leader.Of(leases); {
+	switch current := leader.In(leases, w.leader.Namespace); {
 	case current.Held && !current.Renewed.Equal(w.leader.Renewed):
 		w.leader, w.renewalSeen = current, time.Now()
 		return w.readEvents(ctx)

@@ -3,6 +3,8 @@ package leader
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -24,6 +26,8 @@ const (
 const (
 	// DefaultNamespace is where Unmoor is taken to be when nothing shows otherwise.
 	DefaultNamespace = "unmoor-system"
+	// NameLabel is "unmoor" on Unmoor's pods, and on a namespace that the chart has made.
+	NameLabel = "app.kubernetes.io/name"
 	// lapsesAfter is several times the Lease's duration, since the reader's clock is not the leader's.
 	lapsesAfter = time.Minute
 )
@@ -38,21 +42,41 @@ type Leader struct {
 	Duration          time.Duration
 }
 
-// Of picks the Lease that was renewed last.
-func Of(view *cluster.View) Leader {
-	found := Leader{Namespace: DefaultNamespace}
-	for _, lease := range view.Leases {
-		spec := lease.Spec
-		next := Leader{
-			Namespace: lease.Namespace, Lease: lease, Held: ptr.Deref(spec.HolderIdentity, "") != "",
-			Acquired: ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).Time, Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time,
-			Duration: time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second,
+// Namespace returns where Unmoor is installed. It believes no object that a tenant can write: anyone can
+// have a Lease or a pod that is called unmoor.
+func Namespace(view *cluster.View) string {
+	if binding := view.Bindings[cluster.BindingName]; binding != nil && len(binding.Subjects) > 0 {
+		return binding.Subjects[0].Namespace
+	}
+	// An older snapshot lacks the binding, and so does the view of someone who may not read it.
+	var likely []string
+	for _, name := range slices.Sorted(maps.Keys(view.Namespaces)) {
+		if (pins.Policy{OwnNamespace: name}).Paused(view) {
+			return name
 		}
-		if found.Lease == nil || next.Renewed.After(found.Renewed) {
-			found = next
+		if view.Namespaces[name].Labels[NameLabel] == "unmoor" {
+			likely = append(likely, name)
 		}
 	}
-	return found
+	likely = append(likely, DefaultNamespace, metav1.NamespaceSystem)
+	return likely[max(0, slices.IndexFunc(likely, func(name string) bool { return In(view, name).Lease != nil }))]
+}
+
+// Of returns the leader of the cluster's installation.
+func Of(view *cluster.View) Leader { return In(view, Namespace(view)) }
+
+// In is Of for a caller that knows the namespace.
+func In(view *cluster.View, namespace string) Leader {
+	lease := view.Leases[cluster.Key{Namespace: namespace, Name: cluster.LeaseName}]
+	if lease == nil {
+		return Leader{Namespace: namespace}
+	}
+	spec := lease.Spec
+	return Leader{
+		Namespace: namespace, Lease: lease, Held: ptr.Deref(spec.HolderIdentity, "") != "",
+		Acquired: ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).Time, Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time,
+		Duration: time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second,
+	}
 }
 
 // Running goes by the reader's clock.
@@ -63,13 +87,10 @@ func (l Leader) Says(label, value string, now time.Time) bool {
 	return l.Running(now) && l.Lease.Labels[label] == value
 }
 
-// CheckPause returns an error that says how to end the pause, if there is one. The default namespace
-// always counts, so that another Lease of the same name cannot hide a pause there.
+// CheckPause returns an error that says how to end the pause, if there is one.
 func (l Leader) CheckPause(view *cluster.View) error {
-	for _, namespace := range []string{l.Namespace, DefaultNamespace} {
-		if (pins.Policy{OwnNamespace: namespace}).Paused(view) {
-			return fmt.Errorf("nothing begins while Unmoor is paused. To end that: %s", pins.ResumeCommand(namespace))
-		}
+	if (pins.Policy{OwnNamespace: l.Namespace}).Paused(view) {
+		return fmt.Errorf("nothing begins while Unmoor is paused. To end that: %s", pins.ResumeCommand(l.Namespace))
 	}
 	return nil
 }

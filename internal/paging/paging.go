@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,14 +34,6 @@ func List(ctx context.Context, reader client.Reader, resource cluster.Resource, 
 		}
 	}
 	return fmt.Errorf("a view holds no %s", resource)
-}
-
-// AutoscalerStatus passes Cluster Autoscaler's status ConfigMap to visit, whichever namespace it is in.
-func AutoscalerStatus(ctx context.Context, reader client.Reader, visit func(client.Object)) error {
-	if err := Each(ctx, reader, &corev1.ConfigMapList{}, visit, client.MatchingFields{"metadata.name": cluster.StatusConfigMapName}); err != nil {
-		return fmt.Errorf("list ConfigMap %s: %w", cluster.StatusConfigMapName, err)
-	}
-	return nil
 }
 
 // ListKind is List for a caller that goes on to watch from the list's resource version.

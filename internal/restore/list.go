@@ -7,6 +7,7 @@ import (
 	"io"
 	"text/tabwriter"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -38,7 +39,7 @@ func List(ctx context.Context, reader client.Reader, out io.Writer) error {
 func readView(ctx context.Context, reader client.Reader, resources ...cluster.Resource) (*cluster.View, error) {
 	view := cluster.NewView()
 	for _, resource := range resources {
-		if err := paging.List(ctx, reader, resource, view.Add); err != nil {
+		if err := paging.List(ctx, reader, resource, view.Add); err != nil && (resource != cluster.Bindings || !apierrors.IsForbidden(err)) {
 			return nil, err
 		}
 	}

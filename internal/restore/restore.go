@@ -78,7 +78,7 @@ func Run(ctx context.Context, options Options) error {
 
 // check returns a node that the volume can be used on, or why the restore must not go on to its delete.
 func check(ctx context.Context, live client.Client, s state) (node string, err error) {
-	view, err := readView(ctx, live, cluster.Namespaces, cluster.Leases, cluster.Nodes)
+	view, err := readView(ctx, live, cluster.Namespaces, cluster.Bindings, cluster.Nodes)
 	if err != nil {
 		return "", err
 	}

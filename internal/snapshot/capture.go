@@ -21,7 +21,7 @@ func Capture(ctx context.Context, reader client.Reader, now time.Time) (*Snapsho
 	resources := slices.DeleteFunc(cluster.Resources(), func(resource cluster.Resource) bool { return resource == cluster.Nodes })
 	resources = append(resources, cluster.Nodes)
 
-	snapshot := &Snapshot{Time: now.Truncate(time.Second)}
+	snapshot := &Snapshot{}
 	for _, resource := range resources {
 		switch err := paging.List(ctx, reader, resource, snapshot.add); {
 		case err == nil:
@@ -33,13 +33,12 @@ func Capture(ctx context.Context, reader client.Reader, now time.Time) (*Snapsho
 			return nil, err
 		}
 	}
-	if err := paging.AutoscalerStatus(ctx, reader, snapshot.add); err != nil && !apierrors.IsForbidden(err) {
-		return nil, err
+	// Cluster Autoscaler's namespace need not be kube-system. Whoever reads the snapshot names it.
+	for _, name := range []string{cluster.StatusConfigMapName, cluster.PriorityConfigMap.Name} {
+		if err := paging.Each(ctx, reader, &corev1.ConfigMapList{}, snapshot.add, client.MatchingFields{"metadata.name": name}); err != nil && !apierrors.IsForbidden(err) {
+			return nil, fmt.Errorf("list ConfigMap %s: %w", name, err)
+		}
 	}
-	// The priorities are in Cluster Autoscaler's namespace, which need not be kube-system.
-	named := client.MatchingFields{"metadata.name": cluster.PriorityConfigMap.Name}
-	if err := paging.Each(ctx, reader, &corev1.ConfigMapList{}, snapshot.add, named); err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("list ConfigMap %s: %w", cluster.PriorityConfigMap.Name, err)
-	}
+	snapshot.Time = now.Truncate(time.Second)
 	return snapshot, nil
 }

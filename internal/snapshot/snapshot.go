@@ -99,7 +99,8 @@ func compareVersions(a, b string) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }
 
-// pastTimestamps leaves out deadlines, such as a deletion or the end of a backoff: they lie in the future.
+// pastTimestamps leaves out deadlines, such as a deletion or the end of a backoff: they lie in the future. It also
+// leaves out the times that a tenant chooses, which would move the clock for everyone.
 func pastTimestamps(object client.Object) []metav1.Time {
 	stamps := []metav1.Time{object.GetCreationTimestamp()}
 	switch object := object.(type) {
@@ -112,9 +113,11 @@ func pastTimestamps(object client.Object) []metav1.Time {
 			stamps = append(stamps, condition.LastTransitionTime)
 		}
 	case *corev1.Event:
-		stamps = append(stamps, object.LastTimestamp)
+		if writtenByHand := object.ResourceVersion == ""; writtenByHand {
+			stamps = append(stamps, object.LastTimestamp)
+		}
 	case *coordinationv1.Lease:
-		if renewed := object.Spec.RenewTime; renewed != nil {
+		if renewed := object.Spec.RenewTime; renewed != nil && object.Namespace == corev1.NamespaceNodeLease {
 			stamps = append(stamps, metav1.Time(*renewed))
 		}
 	case *api.ScalingPool:

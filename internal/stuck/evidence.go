@@ -29,7 +29,8 @@ const (
 type evidence struct {
 	reader client.Reader
 	// onlyClaimPods is set if the cache lacks the pods that have a node and mount no claim.
-	onlyClaimPods bool
+	onlyClaimPods       bool
+	autoscalerNamespace string
 
 	status, csiNodes, otherPods listed
 	eventsIn                    map[string]listed
@@ -56,7 +57,9 @@ func (l *listed) refresh(now time.Time, list func(add func(client.Object)) error
 // addTo returns a fuller copy of the view, and whether it has every pod. What cannot be listed is left out.
 func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*cluster.Pod, now time.Time) (_ *cluster.View, allPods bool) {
 	view := *cached
-	if e.status.refresh(now, func(add func(client.Object)) error { return paging.AutoscalerStatus(ctx, e.reader, add) }) != nil {
+	if e.status.refresh(now, func(add func(client.Object)) error {
+		return paging.Each(ctx, e.reader, &corev1.ConfigMapList{}, add, client.InNamespace(e.autoscalerNamespace), client.MatchingFields{"metadata.name": cluster.StatusConfigMapName})
+	}) != nil {
 		view.ConfigMaps = maps.Clone(e.status.view.ConfigMaps)
 		maps.Copy(view.ConfigMaps, cached.ConfigMaps)
 	}
@@ -79,7 +82,7 @@ func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*c
 }
 
 func (e *evidence) forget() {
-	*e = evidence{reader: e.reader, onlyClaimPods: e.onlyClaimPods, lastError: e.lastError}
+	*e = evidence{reader: e.reader, onlyClaimPods: e.onlyClaimPods, autoscalerNamespace: e.autoscalerNamespace, lastError: e.lastError}
 }
 
 func (e *evidence) listOtherPods(ctx context.Context, add func(client.Object)) error {

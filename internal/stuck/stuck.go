@@ -72,7 +72,10 @@ type reporter struct {
 }
 
 func newReporter(reader client.Reader, recorder *events.Recorder, options Options) *reporter {
-	return &reporter{recorder: recorder, options: options, evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods}, counts: newPodCounts()}
+	return &reporter{
+		recorder: recorder, options: options, counts: newPodCounts(),
+		evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
+	}
 }
 
 func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time) {

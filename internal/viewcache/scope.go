@@ -32,7 +32,7 @@ var ScalerResources = []cluster.Resource{
 }
 
 func (s Scope) watches(resource cluster.Resource) bool {
-	if resource == cluster.Events || resource == cluster.Leases {
+	if resource == cluster.Events || resource == cluster.Leases || resource == cluster.Bindings {
 		return false
 	}
 	return s == ForScaling || s == ForDelegation && resource == cluster.CSINodes || !slices.Contains(ScalerResources, resource)

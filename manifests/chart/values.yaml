@@ -46,7 +46,7 @@ scaler:
   autoDiscovery: []
   # Values of --nodes, as MIN:MAX:NAME.
   nodes: []
-  # For companion and standalone: the namespace of Cluster Autoscaler's priority and status ConfigMaps, if not kube-system. It must exist.
+  # In any mode: the namespace of Cluster Autoscaler's priority and status ConfigMaps, if not kube-system. It must exist.
   clusterAutoscalerNamespace: ""
   # Keep the scaler in dry-run while repairs are live.
   dryRun: false

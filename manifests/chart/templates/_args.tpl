@@ -38,6 +38,9 @@
 {{- if or .Values.dryRun .Values.readOnly }}
 - --dry-run
 {{- end }}
+{{- with .Values.scaler.clusterAutoscalerNamespace }}
+- --cluster-autoscaler-namespace={{ . }}
+{{- end }}
 {{- if ne (include "unmoor.scalerMode" .) "off" }}
 - --scaler={{ .Values.scaler.mode }}
 {{- if .Values.scaler.dryRun }}
@@ -56,9 +59,6 @@
 {{- end }}
 {{- range .Values.scaler.statusTaints }}
 - {{ print "--status-taint=" . | quote }}
-{{- end }}
-{{- with .Values.scaler.clusterAutoscalerNamespace }}
-- --cluster-autoscaler-namespace={{ . }}
 {{- end }}
 {{- range .Values.scaler.autoDiscovery }}
 - {{ print "--node-group-auto-discovery=" . | quote }}
