@@ -128,7 +128,7 @@ func TestLaunchInZoneLeavesTheSizeCoveringIt(t *testing.T) {
 			"no fault":     func(fakecloud.Cloud) {},
 			"lagging read": func(fake fakecloud.Cloud) { fake.LagReads(time.Hour) },
 			"failing read": func(fake fakecloud.Cloud) {
-				fake.Inject(fakecloud.Fault{Effect: fakecloud.ServerError, Kind: fakecloud.Read})
+				fake.Inject(fakecloud.Fault{Effect: fakecloud.ServerError, Kind: fakecloud.Read, Times: 2})
 			},
 			"lost reply": func(fake fakecloud.Cloud) {
 				fake.Inject(fakecloud.Fault{Effect: fakecloud.LoseReply, Operation: "LaunchInstances", Times: 1})

@@ -31,7 +31,9 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
 	p.unanswered.saw(pool)
-	if named, ok := p.named(group); ok {
+	named, isNamed := p.named(group)
+	pool.Clusters = p.discovery.Clusters(tagsOf(group), isNamed)
+	if isNamed {
 		// AWS enforces the group's own limits, so the flag can only narrow them.
 		if named.Min > pool.Max || named.Max < pool.Min {
 			pool.Skipped = fmt.Sprintf("--nodes allows %d to %d machines, but the group allows %d to %d", named.Min, named.Max, pool.Min, pool.Max)

@@ -26,6 +26,8 @@ const (
 	// A call whose outcome is unknown is repeated with its token, after repeatDelay, up to maxAttempts in all.
 	repeatDelay = 500 * time.Millisecond
 	maxAttempts = 8
+	// maxReads is how often the read after a launch is tried, since the size waits for it.
+	maxReads = 3
 	// attemptTimeout leaves time to ask again after a call that hangs.
 	attemptTimeout = 3 * time.Second
 )
@@ -162,15 +164,21 @@ func shortfallError(failures []types.LaunchInstancesError) error {
 // raiseSizeToMatch raises the size by the instances that were launched, unless the launch did so. If their
 // number is unknown, it goes by the members that it finds.
 func (p *provider) raiseSizeToMatch(ctx context.Context, before cloud.Pool, launched int32, unknown bool) error {
-	size, current := before.Desired+launched, before.Desired
-	if group, err := p.describeGroup(ctx, before.Name); err == nil {
-		current = aws.ToInt32(group.DesiredCapacity)
-		if unknown {
-			size = max(size, cloud.Pool{Machines: p.machines(group, nil)}.Staying())
-		}
+	size := before.Desired + launched
+	group, err := p.describeGroup(ctx, before.Name)
+	for attempt := 1; err != nil && attempt < maxReads && ctx.Err() == nil; attempt++ {
+		time.Sleep(repeatDelay)
+		group, err = p.describeGroup(ctx, before.Name)
+	}
+	if err == nil && unknown {
+		size = max(size, cloud.Pool{Machines: p.machines(group, nil)}.Staying())
 	}
 	p.sizeGuard.Wrote(before.Name, size, nil)
-	if current >= size {
+	if err != nil {
+		// A size is absolute. Written blind, it could undo another writer's growth, and the group would shed busy machines.
+		return err
+	}
+	if current := aws.ToInt32(group.DesiredCapacity); current >= size {
 		p.sizeGuard.Saw(before.Name, current)
 		return nil
 	}

@@ -72,3 +72,17 @@ func TestRepeatOfAnUnansweredGrowthKeepsItsToken(t *testing.T) {
 		})
 	}
 }
+
+func TestNoSizeIsWrittenAfterAFailedRead(t *testing.T) {
+	for _, effect := range []fakecloud.Effect{fakecloud.ServerError, fakecloud.Throttle} {
+		rig := start(t)
+		rig.Fake.SetBehaviour(fakecloud.Behaviour{LaunchKeepsDesired: true})
+		pool := rig.Add(fakecloud.Pool{Name: "p", Max: 9, Zones: zones})
+		// Another writer has grown the group since it was read.
+		rig.Want(rig.Provider.(*provider).setSize(t.Context(), "p", 5), nil)
+		rig.Restart()
+		rig.Fake.Inject(fakecloud.Fault{Effect: effect, Operation: "DescribeAutoScalingGroups"})
+		wantUnknown(t, rig.Grow(t.Context(), pool, cloud.Growth{Add: 1, Zone: zones[0]}))
+		equal(t, "size after "+string(effect), rig.Fake.Desired("p"), 5)
+	}
+}

@@ -24,6 +24,8 @@ func (p *provider) read(ctx context.Context, set *scaleSet, maxAge time.Duration
 		Skipped:  skipReason(set),
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
+	_, named := p.named(pool.Name)
+	pool.Clusters = p.discovery.Clusters(foldedTags(set), named)
 	for _, zone := range set.Zones {
 		pool.Zones = append(pool.Zones, zoneLabel(set, zone))
 	}

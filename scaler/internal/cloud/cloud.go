@@ -39,6 +39,7 @@ type Pool struct {
 	Provider          string
 	Name              string
 	Min, Max, Desired int32
+	Clusters          Clusters
 	// Version makes a write conditional, where the cloud offers that.
 	Version string
 	// Zones are node label values, such as eu-west-1a or westeurope-2. A non-zonal pool has none.

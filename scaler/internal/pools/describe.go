@@ -14,7 +14,7 @@ import (
 // Describe returns the ScalingPools that a first scan would make of these reads.
 func Describe(provider string, reads []cloud.Pool, view *cluster.View, settings *config.Settings, now time.Time) []*api.ScalingPool {
 	nodes, timing := nodestate.NewIndex(view.Nodes), config.Timing(settings)
-	var objects []*api.ScalingPool
+	var states []*poolstate.State
 	for _, read := range reads {
 		state := poolstate.New(provider, read.Name, timing)
 		if object := view.Pools[poolstate.ObjectName(read.Name)]; object != nil {
@@ -25,6 +25,11 @@ func Describe(provider string, reads []cloud.Pool, view *cluster.View, settings 
 			}
 		}
 		state.Observe(read, now, now)
+		states = append(states, state)
+	}
+	poolstate.SkipForeign(states, nodes)
+	var objects []*api.ScalingPool
+	for _, state := range states {
 		state.MatchNodes(nodes, now)
 		state.LearnTemplate(nodes, view.CSINodes, config.TemporaryTaints(settings), now)
 		objects = append(objects, state.Object())

@@ -91,6 +91,14 @@ func (r *Registry) Refresh(in step.Input, nodesChanged bool) (refreshed bool) {
 		return false
 	}
 	refreshed = nodesChanged || r.members.byNode == nil
+	if nodesChanged || slices.ContainsFunc(r.pools, func(p *Pool) bool { return p.needsRefresh }) {
+		for _, state := range poolstate.SkipForeign(r.states(), in.Nodes) {
+			r.Get(state.Name).markChanged()
+			if state.Skipped != "" {
+				r.env.Log.Info("Leaving a pool alone", "pool", state.Name, "reason", state.Skipped)
+			}
+		}
+	}
 	for _, p := range r.pools {
 		if !nodesChanged && !p.needsRefresh {
 			continue

@@ -43,6 +43,8 @@ type State struct {
 	machines map[string]cloud.Machine
 	// ownUnfilled is the part of Unfilled that this process ordered.
 	ownUnfilled int32
+	// foreign says why the pool may be another cluster's.
+	foreign string
 }
 
 // New returns the state of a pool that has no record.
@@ -98,7 +100,7 @@ func (s *State) Observe(read cloud.Pool, readAt, now time.Time) bool {
 		}
 		return true
 	}
-	s.Skipped = read.Skipped
+	s.Skipped = cmp.Or(read.Skipped, s.foreign)
 	previous := s.Read
 	s.Read, s.ReadAt = read, readAt
 	s.Min, s.Max, s.Desired, s.Zones = read.Min, read.Max, read.Desired, read.Zones

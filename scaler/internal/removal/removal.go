@@ -51,7 +51,7 @@ func (r *Remover) Allowed(p *pools.Pool, instance *api.Instance, now time.Time) 
 
 // Remove begins a removal that is Allowed. Between two later steps, done gets nil if the cloud accepted it.
 func (r *Remover) Remove(p *pools.Pool, request Request, now time.Time, done func(error)) {
-	task := step.NewTask(call{p.Name, request}.send, func(result outcome, now time.Time) {
+	task := step.NewTask(call{p.Name, p.Read.Clusters, request}.send, func(result outcome, now time.Time) {
 		r.finish(p, request, result, now)
 		done(result.err)
 	})
@@ -78,7 +78,8 @@ func (r *Remover) finish(p *pools.Pool, request Request, result outcome, now tim
 }
 
 type call struct {
-	pool string
+	pool     string
+	clusters cloud.Clusters
 	Request
 }
 
@@ -99,6 +100,8 @@ func (c call) send(ctx context.Context, clients *step.Clients) outcome {
 		err = errors.New("the machine is leaving the pool already")
 	case read.Skipped != "":
 		err = errors.New(read.Skipped)
+	case !read.Clusters.Same(c.clusters):
+		err = errors.New("the pool is now tagged for another cluster")
 	case read.Desired <= read.Min:
 		err = errors.New("the pool is at its minimum")
 	default:

@@ -160,7 +160,7 @@ func (g *grower) start(p *pools.Pool, growth decide.Growth, pods []*plan.PodPlan
 		p.Expect(growth.Orders, 0, now)
 		g.env.Log.Info("Waiting again for capacity that the pool still owes", "pool", p.Name, "unfilled", p.Unfilled)
 	default:
-		request := growRequest{pool: p.Name, plannedOn: p.Desired, growth: growth}
+		request := growRequest{pool: p.Name, plannedOn: p.Desired, clusters: p.Read.Clusters, growth: growth}
 		call := step.NewTask(request.send, func(outcome growOutcome, now time.Time) { g.finish(p, growth, pods, outcome, now) })
 		p.BeginGrowth(growth.Orders, growth.Add(), now, call, func(now time.Time) { history.notBefore = now.Add(step.RetryDelay) })
 	}

@@ -19,7 +19,9 @@ type growRequest struct {
 	pool string
 	// plannedOn is the pool's size in the plan.
 	plannedOn int32
-	growth    decide.Growth
+	// clusters are those that its tags named then.
+	clusters cloud.Clusters
+	growth   decide.Growth
 }
 
 type growOutcome struct {
@@ -40,7 +42,7 @@ func (r growRequest) send(ctx context.Context, clients *step.Clients) growOutcom
 		return outcome
 	}
 	outcome.read = new(read)
-	if read.Desired != r.plannedOn || read.Skipped != "" || read.Desired+r.growth.Add() > read.Max {
+	if read.Desired != r.plannedOn || read.Skipped != "" || !read.Clusters.Same(r.clusters) || read.Desired+r.growth.Add() > read.Max {
 		outcome.err = errOutdated
 		return outcome
 	}

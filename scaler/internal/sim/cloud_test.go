@@ -28,6 +28,8 @@ type group struct {
 	rebalances        bool
 	// foreign is set for a group whose machines join another cluster.
 	foreign bool
+	// owner is the cluster that its tags name, if any.
+	owner string
 
 	machines []*machine
 	failures []cloud.Failure
@@ -185,6 +187,7 @@ func (w *world) remember(g *group) {
 	pool := cloud.Pool{
 		Provider: w.provider, Name: g.name, Min: g.min, Max: g.max, Desired: g.desired, Zones: g.zones, AimsAtZones: g.aims,
 		Rebalances: g.rebalances, Template: api.NodeTemplate{Labels: g.labels(), Allocatable: allocatable}, Revision: "1", Failures: g.failures,
+		Clusters: cloud.Discovery{}.Clusters(map[string]string{"eks:cluster-name": g.owner}, false),
 	}
 	for _, m := range g.machines {
 		listed := cloud.Machine{ID: m.id, ProviderID: m.providerID, Zone: m.zone, State: m.state, Dead: m.dead}

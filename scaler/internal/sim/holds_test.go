@@ -156,3 +156,19 @@ func TestAMachineThatIsDetachedInsteadOfTerminatedLosesItsTaint(t *testing.T) {
 		}
 	}
 }
+
+func TestAPoolThatIsTaggedForAnotherClusterIsNotGrown(t *testing.T) {
+	w, spot := busyWorld(t, 1)
+	theirs := &group{name: "0-theirs", max: 9, zones: []string{"a"}, spot: true, foreign: true, owner: "theirs"}
+	w.groups, spot.owner, spot.max = append(w.groups, theirs), "ours", 1
+	w.runGroup(theirs)
+	w.runGroup(spot)
+	w.pass(2*time.Minute, time.Second)
+	for range 3 {
+		w.createPod(workload{cpus: nodeCPUs, bare: true})
+	}
+	w.pass(30*time.Minute, 2*time.Second)
+	if len(theirs.machines) > 0 || len(w.pendingPods()) > 0 {
+		t.Errorf("their pool has %d machines, and pods %v wait", len(theirs.machines), w.pendingPods())
+	}
+}
