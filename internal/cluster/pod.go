@@ -20,6 +20,8 @@ type Pod struct {
 	// Owner is the pod's controller, or nil for a bare pod.
 	Owner  *metav1.OwnerReference
 	Claims []PodClaim
+	// Redis is set for a pod with a claim that runs Redis or a fork of it.
+	Redis bool
 
 	NodeName      string
 	NominatedNode string
@@ -63,6 +65,7 @@ func NewPod(source *corev1.Pod) *Pod {
 		Running:       source.Status.Phase == corev1.PodRunning,
 		Deleting:      source.DeletionTimestamp != nil,
 	}
+	pod.Redis = podRunsRedis(source, pod.Claims)
 	if pod.NodeName != "" {
 		pod.ScheduledAt = pod.Created
 	}

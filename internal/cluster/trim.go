@@ -40,6 +40,7 @@ var keptAnnotations = []string{
 	"kubernetes.io/config.mirror",
 	"argocd.argoproj.io/tracking-id",
 	"meta.helm.sh/",
+	"cnpg.io/pvcstatus",
 	"local.path.provisioner/selected-node",
 	"localdisk.csi.acstor.io/",
 }

@@ -101,6 +101,9 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 			Name: container.Name, Resources: container.Resources, Ports: container.Ports, RestartPolicy: container.RestartPolicy,
 			RestartPolicyRules: container.RestartPolicyRules, VolumeMounts: mountsWithOptions(container.VolumeMounts),
 		})
+		if runsRedis(container) {
+			trimmed[i].Image = redisImage
+		}
 	}
 	return trimmed
 }

@@ -64,6 +64,12 @@ func (p nodeLossPolicy) invalidMessage() string {
 	return fmt.Sprintf("Nothing is done while %s is %.40q on the volume, its claim or its class: want ignore, unpin, release or recreate.", OnNodeLoss, p.invalid)
 }
 
+// revertsToDelete reports whether a deploy tool would undo Retain, and so destroy the kept volume.
+func revertsToDelete(volume *corev1.PersistentVolume) bool {
+	policy := volume.Spec.PersistentVolumeReclaimPolicy
+	return deployTool(volume) != "" && (policy != "" && policy != corev1.PersistentVolumeReclaimRetain || volume.Annotations[RetainedBy] != "")
+}
+
 const helm = "Helm"
 
 // deployTool names the tool that would put a volume's pin back, if there is one.

@@ -1,6 +1,7 @@
 package pins_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ var (
 )
 
 // world is a StatefulSet's Bound claim, whose volume is pinned to the node "gone". One other node
-// lives, under a name that differs from its hostname.
+// lives, under a name that differs from its hostname, and runs the set's second replica.
 type world struct {
 	node   *corev1.Node
 	class  *storagev1.StorageClass
@@ -56,7 +57,7 @@ func newWorld(driver string, changes ...change) *world {
 		node:  &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live.internal", Labels: map[string]string{host: "live", zone: "a"}}},
 		class: &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "class"}},
 		claim: objects.Claim("apps", "data-db-0", "class"),
-		set:   objects.StatefulSet(objects.Pod("apps", "db"), 1, "class"),
+		set:   objects.StatefulSet(objects.Pod("apps", "db"), 2, "class"),
 	}
 	w.claim.UID, w.claim.Spec.VolumeName = "claim-uid", "pv"
 	w.volume = objects.Volume("pv", driver, w.claim, term(onGone))
@@ -68,7 +69,18 @@ func newWorld(driver string, changes ...change) *world {
 }
 
 func (w *world) view() *cluster.View {
-	return cluster.NewView(append([]client.Object{w.node, w.class, w.claim, w.volume, w.set}, w.others...)...)
+	name := "db-1"
+	if w.set.Spec.Ordinals != nil {
+		name = fmt.Sprint("db-", w.set.Spec.Ordinals.Start+1)
+	}
+	claim := objects.Claim("apps", "data-"+name, "")
+	claim.Spec.VolumeName = "peer"
+	peer := objects.Pod("apps", name, objects.OnNode(w.node.Name), objects.Mounting(claim.Name), ready)
+	return cluster.NewView(append([]client.Object{w.node, w.class, w.claim, w.volume, w.set, claim, objects.Volume("peer", nfs, claim), peer}, w.others...)...)
+}
+
+func ready(pod *corev1.Pod) {
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 }
 
 // summary is like "RewriteAffinity StripSelectedNode", with a Report's reason in place of its action.

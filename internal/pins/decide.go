@@ -21,8 +21,12 @@ import (
 func Decide(view *cluster.View, policy Policy) []Repair {
 	rules := newRules(view, policy)
 	var repairs []Repair
+	var ignored []claimInfo
 	for _, claim := range view.Claims {
 		info, considered := rules.consider(claim, view.Volumes[claim.Spec.VolumeName])
+		if info.onLoss.ignore {
+			ignored = append(ignored, info)
+		}
 		if !considered {
 			continue
 		}
@@ -36,8 +40,8 @@ func Decide(view *cluster.View, policy Policy) []Repair {
 	slices.SortFunc(repairs, func(a, b Repair) int {
 		return cmp.Or(cmp.Compare(a.Claim.Namespace, b.Claim.Namespace), cmp.Compare(a.Claim.Name, b.Claim.Name), cmp.Compare(a.Action, b.Action))
 	})
-	rules.keepInstancesWhole(repairs)
 	rules.applyHolds(repairs)
+	rules.keepReplicasWhole(repairs, ignored)
 	return repairs
 }
 
@@ -238,9 +242,9 @@ func (r *rules) rewrite(s stranded) Repair {
 	case tool != "" && !s.onLoss.unpin:
 		return s.managedElsewhere(tool, affinity)
 	case removedBefore(s.claim.Annotations, s.lost):
-		return s.pinReturned(fmt.Sprintf("pvc %s -n %s", s.claim.Name, s.claim.Namespace))
+		return s.pinReturned("pvc", s.claim.Name, "-n", s.claim.Namespace)
 	case removedBefore(s.volume.Annotations, s.lost):
-		return s.pinReturned("pv " + s.volume.Name)
+		return s.pinReturned("pv", s.volume.Name)
 	}
 	return s.dropPins(affinity)
 }
@@ -248,7 +252,8 @@ func (r *rules) rewrite(s stranded) Repair {
 // giveUp decides about data that went, or may have gone, with its node. The holds come later.
 func (r *rules) giveUp(s stranded) Repair {
 	decided := s.onLoss.onVolume
-	switch step := r.workloads.operatorStep(s.claim); {
+	marks := r.workloads.marksOf(s.claim)
+	switch step := marks.operatorStep(s.claim.Namespace); {
 	case !decided && s.driver.onDelete != "":
 		return s.unsafeToReplace()
 	case !decided && s.driver.place == mayOutliveNode:
@@ -263,11 +268,20 @@ func (r *rules) giveUp(s stranded) Repair {
 	successor, operator := r.workloads.successorOf(s.claim), ownerByClaim(s.claim)
 	// An owner that replaces whole instances would take an empty claim for a valid one.
 	replacesInstance := operator.replacesInstance || successor != nil && successor.DeletePod
+	// decision is what a person would set: a claim that no owner makes again can only be recreated.
+	decision := cmp.Or(s.onLoss.giveUp, Release)
+	if successor == nil && operator.name == "" {
+		decision = Recreate
+	}
 	switch {
-	case s.onLoss.giveUp == "" && successor == nil && operator.name == "":
+	case !decided && marks.redis():
+		return s.redisData(decision)
+	case s.onLoss.giveUp == "" && decision == Recreate:
 		return s.localCache()
 	case s.onLoss.giveUp == "":
 		return s.localData()
+	case !decided && revertsToDelete(s.volume):
+		return s.cannotBeKept(decision)
 	case s.onLoss.giveUp == Recreate && !replacesInstance:
 		return s.recreateClaim()
 	case successor != nil:

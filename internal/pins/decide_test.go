@@ -160,7 +160,7 @@ func TestWhereDataLives(t *testing.T) {
 		pins.ReasonZoneUnknown:     "ebs.csi.aws.com disk.csi.azure.com pd.csi.storage.gke.io cinder.csi.openstack.org ebs.csi.eks.amazonaws.com",
 		pins.ReasonUnsafeToReplace: "io.openebs.csi-mayastor csi.vsphere.vmware.com",
 		pins.ReasonLocalData: "topolvm.io topolvm.cybozu.com local.csi.openebs.io zfs.csi.openebs.io localdisk.csi.acstor.io hostpath.csi.k8s.io " +
-			"directpv-min-io local.csi.scylladb.com lvm.csi.metal-stack.io disk.hwameistor.io hostpath.csi.kubevirt.io",
+			"directpv-min-io local.csi.scylladb.com lvm.csi.metal-stack.io disk.hwameistor.io hostpath.csi.kubevirt.io lis.csi.aws.com",
 		pins.ReasonUnknownDriver: "driver.longhorn.io linstor.csi.linbit.com lvm.hwameistor.io notrbd.csi.ceph.com",
 	} {
 		for driver := range strings.FieldsSeq(drivers) {
@@ -181,6 +181,7 @@ func TestAnnotationsAndOwners(t *testing.T) {
 		{"unpin on the class", newWorld(stranger, onClass("unpin")), rewrite},
 		{"unpin on the claim", newWorld(stranger, onClaim("unpin")), pins.ReasonUnknownDriver},
 		{"unpin on node-local data", newWorld(topolvm, onVolume("unpin")), pins.ReasonLocalData},
+		{"unpin on an instance store", newWorld("lis.csi.aws.com", onClass("unpin")), pins.ReasonLocalData},
 		{"unpin frees no disk of its zone", newWorld(ebs, onVolume("unpin")), pins.ReasonZoneUnknown},
 		{"release on the claim", newWorld(topolvm, onClaim("release")), pins.ReasonLocalData},
 		{"release on a class that only the claim names", newWorld(topolvm, onClass("release"), func(w *world) { w.volume.Spec.StorageClassName = "" }), pins.ReasonLocalData},
@@ -210,12 +211,18 @@ func TestRelease(t *testing.T) {
 			w.volume.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node}}
 		}
 	}
+	fromGit := func(policy corev1.PersistentVolumeReclaimPolicy) change {
+		return func(w *world) {
+			volumeLabel("kustomize.toolkit.fluxcd.io/name", "shop")(w)
+			w.volume.Spec.PersistentVolumeReclaimPolicy = policy
+		}
+	}
 	fromFive := func(w *world) { w.set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 5} }
 	checkRules(t, []rule{
 		{"a replica's claim", lost(), release},
 		{"of an unknown driver", newWorld(stranger, onVolume("release")), release},
 		{"a Deployment's claim", lost(named("data")), pins.ReasonNotRecreated},
-		{"a replica that was scaled away", lost(named("data-db-1")), pins.ReasonNotRecreated},
+		{"a replica that was scaled away", lost(named("data-db-2")), pins.ReasonNotRecreated},
 		{"a name that no set would make", lost(named("data-db-00")), pins.ReasonNotRecreated},
 		{"another template", lost(named("log-db-0")), pins.ReasonNotRecreated},
 		{"a set in another namespace", lost(func(w *world) { w.set.Namespace = "other" }), pins.ReasonNotRecreated},
@@ -231,6 +238,14 @@ func TestRelease(t *testing.T) {
 		{"the same, unless allowed", newWorld(topolvm, deleted, ownedBy("gone.internal")), pins.ReasonLocalData},
 		{"a volume that someone deleted", lost(deleted), pins.ReasonVolumeDeleting},
 
+		{"Git would set it back to Delete", lost(fromGit(corev1.PersistentVolumeReclaimDelete)), pins.ReasonManagedElsewhere},
+		{"even a cache", newWorld(topolvm, onClass("recreate"), fromGit(corev1.PersistentVolumeReclaimDelete)), pins.ReasonManagedElsewhere},
+		{"even once Unmoor has set Retain", lost(fromGit(corev1.PersistentVolumeReclaimRetain), volumeNote(pins.RetainedBy, "uid")), pins.ReasonManagedElsewhere},
+		{"Git says Retain", lost(fromGit(corev1.PersistentVolumeReclaimRetain)), release},
+		{"a person accepts that", lost(fromGit(corev1.PersistentVolumeReclaimDelete), onVolume("release")), release},
+
+		{"a standing value is no decision", newWorld(linstor, onVolume("release"), volumeNote(pins.SeenWhileWell, "release")), pins.ReasonUnknownDriver},
+		{"but it is a policy", newWorld(topolvm, onVolume("release"), volumeNote(pins.SeenWhileWell, "release")), release},
 		{"a disk that names no zone is whole", newWorld(ebs, onVolume("release")), pins.ReasonZoneUnknown},
 		{"so is a LUN", newWorld("", source(corev1.PersistentVolumeSource{FC: &corev1.FCVolumeSource{}}), onVolume("release")), pins.ReasonPinIsOnlyFence},
 		{"LINSTOR by its class", newWorld(linstor, onClass("release")), pins.ReasonUnknownDriver},

@@ -81,6 +81,7 @@ var drivers = map[string]driver{
 
 	"in-tree/local":            {place: nodeLocal},
 	"in-tree/hostPath":         {place: nodeLocal},
+	"lis.csi.aws.com":          {place: nodeLocal}, // EC2's instance store.
 	"topolvm.io":               {place: nodeLocal, nodeKey: "topology.topolvm.io/node"},
 	"topolvm.cybozu.com":       {place: nodeLocal, nodeKey: "topology.topolvm.cybozu.com/node"},
 	"local.csi.openebs.io":     {place: nodeLocal, nodeKey: "openebs.io/nodename"},

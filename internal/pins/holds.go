@@ -1,8 +1,6 @@
 package pins
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -77,83 +75,35 @@ func CountLostNodes(view *cluster.View, repairs []Repair) int {
 	return max(names.Union(labelValues.Difference(sameAsName)).Len(), names.Union(inUse).Len())
 }
 
-// applyHolds turns into Reports the repairs that give data up on a class's word while the cluster looks wrong.
+// applyHolds turns into Reports the repairs that give data up on a policy's word while the cluster
+// looks wrong, or while no other replica could refill it.
 func (r *rules) applyHolds(repairs []Repair) {
 	if !slices.ContainsFunc(repairs, func(repair Repair) bool { return repair.Action.GivesUpData() }) {
 		return
 	}
 	lost, left := CountLostNodes(r.view, repairs), len(r.view.Nodes)
 	peers := newPeerIndex(r)
-	for _, group := range groupByInstance(repairs) {
-		decided, several, survivor := true, false, true
-		var volumes []string
-		for _, repair := range group {
-			volumes = append(volumes, repair.Volume)
-			decided = decided && Decided(r.view.Volumes[repair.Volume])
-			// A cache needs no peer to refill it.
-			if repair.Action == ReleaseClaim {
-				hasPeers, peerHasData := peers.peersOf(*repair)
-				several, survivor = several || hasPeers, survivor && peerHasData
-			}
-		}
-		successor := cmp.Or(group[0].Successor, &Successor{})
-		for _, repair := range group {
-			s := r.strandedBy(*repair)
-			switch {
-			case !decided && MostNodesGone(lost, left):
-				*repair = s.held(*repair, HoldMostNodesGone, volumes, fmt.Sprintf(
-					"Most nodes look gone (%d missing, %d left), so their machines may still run. %s waits until they return", lost, left, repair.Action))
-			case successor.DeletePod && !survivor && (decided || !several):
-				*repair = s.noInstanceToCopy()
-			case successor.DeletePod && !survivor:
-				*repair = s.held(*repair, HoldAllReplicasLost, nil, fmt.Sprintf(
-					"No other instance of %s has the data, and its operator makes no new one without a peer. Bring a node back, or restore from a backup", successor.Owner.Name))
-			case !decided && several && !survivor:
-				*repair = s.held(*repair, HoldAllReplicasLost, volumes, fmt.Sprintf(
-					"No other replica of %s has the data on a Ready node, so pod %s could not be refilled. %s waits until one has", successor.Owner.Name, successor.Pod, repair.Action))
-			}
-		}
-	}
-}
-
-// keepInstancesWhole reports the releases of an instance that has a claim which must stay. Its
-// operator can use neither part of an instance.
-func (r *rules) keepInstancesWhole(repairs []Repair) {
-	for _, group := range groupByInstance(repairs) {
-		for _, name := range cmp.Or(group[0].Successor, &Successor{}).Claims {
-			claim := r.view.Claims[cluster.Key{Namespace: group[0].Claim.Namespace, Name: name}]
-			if claim == nil || claim.DeletionTimestamp != nil || slices.ContainsFunc(group, func(repair *Repair) bool { return repair.Claim.Name == name }) {
-				continue
-			}
-			for _, repair := range group {
-				*repair = r.strandedBy(*repair).claimMustStay(name, repair.Successor)
-			}
-			break
-		}
-	}
-}
-
-// groupByInstance returns the repairs that give data up, with those that must go together in one group.
-func groupByInstance(repairs []Repair) (groups [][]*Repair) {
-	byPod := map[cluster.Key]int{}
-	for i := range repairs {
-		repair := &repairs[i]
+	for i, repair := range repairs {
 		if !repair.Action.GivesUpData() {
 			continue
 		}
-		if repair.Successor != nil && repair.Successor.DeletePod {
-			pod := cluster.Key{Namespace: repair.Claim.Namespace, Name: repair.Successor.Pod}
-			if at, seen := byPod[pod]; seen {
-				groups[at] = append(groups[at], repair)
-				continue
-			}
-			byPod[pod] = len(groups)
+		s := r.strandedBy(repair)
+		decided := s.onLoss.onVolume
+		if !decided && MostNodesGone(lost, left) {
+			repairs[i] = s.mostNodesGone(repair, lost, left)
+			continue
 		}
-		groups = append(groups, []*Repair{repair})
+		// A cache needs no peer to refill it, and nor does a pod's ephemeral volume.
+		if repair.Action != ReleaseClaim || repair.Successor.Owner == (Owner{}) {
+			continue
+		}
+		switch census := peers.censusOf(repair); {
+		case repair.Successor.DeletePod && census.replicas == 1:
+			repairs[i] = s.noInstanceToCopy()
+		case repair.Successor.DeletePod && !census.primary:
+			repairs[i] = s.noPrimary(repair)
+		case !decided && !census.refills():
+			repairs[i] = s.tooFewPeers(repair, census)
+		}
 	}
-	return groups
-}
-
-func (r *rules) strandedBy(repair Repair) stranded {
-	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost}
 }

@@ -3,7 +3,6 @@ package pins
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,8 +46,11 @@ func (s stranded) report(reason, consequence, fix string) Repair {
 	return repair
 }
 
-func annotateCommand(value string, volumes ...string) string {
-	return fmt.Sprintf("kubectl annotate --overwrite pv %s %s=%s", strings.Join(volumes, " "), OnNodeLoss, value)
+// undecided is a report that a person can end by giving the data up. Its command, for the whole replica, is added later.
+func (s stranded) undecided(reason, consequence, decision string) Repair {
+	repair := s.repair(Report, reason, consequence)
+	repair.Decision = decision
+	return repair
 }
 
 // manifestEdit says how a volume's manifest must change to match a rewrite.
@@ -111,45 +113,113 @@ func (s stranded) recreateClaim() Repair {
 		"%s=recreate marks its data as a cache: %s, and claim %s is deleted and made again, empty.", OnNodeLoss, s.volumeFate(), s.key()))
 }
 
-// held words a repair that waits. A person decides by annotating the volumes, if any are given.
-func (s stranded) held(waiting Repair, hold string, volumes []string, why string) Repair {
-	report := s.report(hold, why+".", "")
-	if volumes != nil {
-		report = s.report(hold, why+", or until you decide by annotating the volume itself.", annotateCommand(s.onLoss.giveUp, volumes...))
-	}
+// held words a repair that waits.
+func (s stranded) held(waiting Repair, hold, why string) Repair {
+	report := s.undecided(hold, why, s.onLoss.giveUp)
 	report.Held, report.Successor = waiting.Action, waiting.Successor
+	return report
+}
+
+const orDecide = "or until you decide by annotating the volume itself."
+
+func (s stranded) mostNodesGone(waiting Repair, lost, left int) Repair {
+	return s.held(waiting, HoldMostNodesGone, fmt.Sprintf(
+		"Most nodes look gone (%d missing, %d left), so their machines may still run. %s waits until they return, %s", lost, left, waiting.Action, orDecide))
+}
+
+func (s stranded) tooFewPeers(waiting Repair, c census) Repair {
+	pod, owner := waiting.Successor.Pod, waiting.Successor.Owner.Name
+	var why string
+	switch {
+	case c.replicas == 1:
+		why = fmt.Sprintf("Pod %s is the only replica of %s, so nothing could refill a new, empty volume. If the data is a cache, set %s=recreate on the class. "+
+			"Otherwise the pod waits until the node is back, %s", pod, owner, OnNodeLoss, orDecide)
+	case c.peers == 0:
+		why = fmt.Sprintf("No other replica of %s is Ready with data from before the loss, so nothing could refill pod %s. It waits until one is, %s", owner, pod, orDecide)
+	default:
+		why = fmt.Sprintf("Of the %d replicas of %s, %d would start or have started empty, and could outvote the %d Ready with data from before the loss. "+
+			"Pod %s waits until more are, %s", c.replicas, owner, c.lacking, c.peers, pod, orDecide)
+	}
+	return s.held(waiting, HoldAllReplicasLost, why)
+}
+
+// noPrimary offers no command: this instance may be the primary, with writes that no other has.
+func (s stranded) noPrimary(waiting Repair) Repair {
+	why := fmt.Sprintf("No other instance of %s is a Ready primary, and CloudNativePG copies a new instance only from one. "+
+		"Pod %s keeps its claims until the operator has failed over. If it cannot, bring a node back, or restore from a backup.",
+		waiting.Successor.Owner.Name, waiting.Successor.Pod)
+	if s.onLoss.onVolume {
+		return s.report(ReasonNotRecreated, why, "")
+	}
+	report := s.held(waiting, HoldAllReplicasLost, why)
+	report.Decision = ""
 	return report
 }
 
 func (s stranded) noInstanceToCopy() Repair {
 	return s.report(ReasonNotRecreated,
-		"Its data may be given up, but its operator makes a new instance only from a peer, and none has the data. Bring a node back, or restore from a backup.", "")
+		"Its data may be given up, but its operator makes a new instance only from a peer, and there is none. Bring the node back, or restore from a backup.", "")
 }
 
 func (s stranded) claimMustStay(claim string, successor *Successor) Repair {
 	return s.report(ReasonOperatorStep, fmt.Sprintf(
 		"CloudNativePG replaces instance %s only once all its claims are gone, and claim %s is not Unmoor's to release. "+
 			"Destroy the instance yourself, which deletes that claim too.", successor.Pod, claim),
-		fmt.Sprintf("kubectl cnpg destroy %s %d -n %s", successor.Owner.Name, successor.Ordinal, s.claim.Namespace))
+		terminal.Command("kubectl", "cnpg", "destroy", successor.Owner.Name, fmt.Sprint(successor.Ordinal), "-n", s.claim.Namespace))
+}
+
+func (s stranded) otherClaimIgnored(claim, pod string) Repair {
+	return s.report(ReasonLocalData, fmt.Sprintf(
+		"Pod %s has lost claim %s too, which has %s=ignore on itself, its volume or its class. A pod's lost claims are replaced together or not at all: "+
+			"bring the node back, or remove that annotation.", pod, claim, OnNodeLoss), "")
+}
+
+// waitsForOtherClaim shares the other claim's hold, if it has one.
+func (s stranded) waitsForOtherClaim(waiting, other Repair, pod string) Repair {
+	why := fmt.Sprintf("Pod %s has lost claim %s too, which cannot be replaced yet (%s). A pod's lost claims are replaced together or not at all.", pod, other.Claim.Name, other.Reason)
+	report := s.undecided(ReasonLocalData, why, s.onLoss.giveUp)
+	if other.Held != "" {
+		report = s.held(waiting, other.Reason, why)
+	}
+	if other.Decision == "" {
+		report.Decision = ""
+	}
+	return report
 }
 
 func (s stranded) localData() Repair {
-	return s.report(ReasonLocalData,
-		"Its data was on that node. Bring the node back, or give the data up with the annotation "+OnNodeLoss+"=release on the volume or its class.",
-		annotateCommand(Release, s.volume.Name))
+	return s.undecided(ReasonLocalData,
+		"Its data was on that node. Bring the node back, or give the data up with the annotation "+OnNodeLoss+"=release on the volume. "+
+			"On its class, that applies whenever other replicas can refill it.", Release)
 }
 
 // localCache is localData for a claim that no owner would make again.
 func (s stranded) localCache() Repair {
-	return s.report(ReasonLocalData,
+	return s.undecided(ReasonLocalData,
 		"Its data was on that node. Bring the node back, or give the data up and get the same claim again, empty, with the annotation "+OnNodeLoss+"=recreate on the volume or its class.",
-		annotateCommand(Recreate, s.volume.Name))
+		Recreate)
+}
+
+func (s stranded) redisData(decision string) Repair {
+	reason := ReasonOperatorStep
+	if s.onLoss.giveUp == "" {
+		reason = ReasonLocalData
+	}
+	return s.undecided(reason, fmt.Sprintf(
+		"Its data was on that node. A Redis or Valkey primary that starts empty empties its replicas, so no standing annotation gives up claim %s. "+
+			"Bring the node back, or make sure that another replica is the primary and then decide by annotating the volume itself.", s.key()), decision)
+}
+
+func (s stranded) cannotBeKept(decision string) Repair {
+	return s.undecided(ReasonManagedElsewhere, fmt.Sprintf(
+		"%s owns it and would set it back from Retain, which destroys the old data once its claim is gone. Set persistentVolumeReclaimPolicy to Retain "+
+			"in its manifest and apply that, or accept the loss by annotating the volume itself.", deployTool(s.volume)), decision)
 }
 
 func (s stranded) labelMayBeMissing() Repair {
-	return s.report(ReasonLocalData,
+	return s.undecided(ReasonLocalData,
 		"Nothing records its node's name, so that node may live and only lack the label. Label it again or, if it is gone, give the data up by annotating the volume itself.",
-		annotateCommand(s.onLoss.giveUp, s.volume.Name))
+		s.onLoss.giveUp)
 }
 
 func (s stranded) leftToOperator(step operatorStep) Repair {
@@ -157,7 +227,7 @@ func (s stranded) leftToOperator(step operatorStep) Repair {
 	if s.onLoss.giveUp == "" {
 		reason = ReasonLocalData
 	}
-	report := s.report(reason, "Its data was on that node. "+step.advice, step.command)
+	report := s.report(reason, "Its data was on that node. "+step.advice+s.standingNote(), step.command)
 	report.LeftToOperator = true
 	return report
 }
@@ -178,7 +248,15 @@ func (s stranded) unknownDriver() Repair {
 func (s stranded) mayBeWhole() Repair {
 	return s.report(ReasonUnknownDriver, fmt.Sprintf(
 		"Driver %s may still have the data elsewhere, so a class cannot give it up. Ask the driver: if other nodes can reach the data, set the annotation %s "+
-			"to unpin; if it is lost, set it to release on the volume itself.", driverName(s.volume), OnNodeLoss), "")
+			"to unpin; if it is lost, set it to release on the volume itself.%s", driverName(s.volume), OnNodeLoss, s.standingNote()), "")
+}
+
+// standingNote is for a report that advises a decision and gives no command for it.
+func (s stranded) standingNote() string {
+	if s.volume.Annotations[SeenWhileWell] == "" {
+		return ""
+	}
+	return " The value on the volume dates from before this loss: it counts as your decision only once you remove the annotation " + SeenWhileWell + "."
 }
 
 func (s stranded) unsafeToReplace() Repair {
@@ -190,7 +268,7 @@ func (s stranded) unsafeToReplace() Repair {
 func (s stranded) pinIsOnlyFence() Repair {
 	return s.report(ReasonPinIsOnlyFence,
 		"Its data is whole, but nothing except the pin keeps a second node from writing to the disk. Once you know that the machine is off, unpin it.",
-		annotateCommand(Unpin, s.volume.Name))
+		annotateCommand(Unpin, []string{s.volume.Name}))
 }
 
 func (s stranded) pinNotEnforced() Repair {
@@ -228,19 +306,19 @@ func (s stranded) managedElsewhere(tool string, affinity *corev1.VolumeNodeAffin
 		steps = fmt.Sprintf("First set the annotation %s=unpin, and wait until Unmoor has replaced the volume. Then, in the chart or its values, %s, and upgrade; "+
 			"an upgrade in between fails on the immutable field. Helm 4 needs --force-conflicts whenever it later changes the volume.", OnNodeLoss, manifestEdit(affinity))
 	}
-	return s.report(ReasonManagedElsewhere, tool+" owns it and would put the pin back. "+steps, annotateCommand(Unpin, s.volume.Name))
+	return s.report(ReasonManagedElsewhere, tool+" owns it and would put the pin back. "+steps, annotateCommand(Unpin, []string{s.volume.Name}))
 }
 
-func (s stranded) pinReturned(marked string) Repair {
+func (s stranded) pinReturned(marked ...string) Repair {
 	return s.report(ReasonPinReturned,
 		"Unmoor removed this pin once and something put it back. Correct that writer, then remove the annotation "+RemovedAffinity+" to allow another repair.",
-		fmt.Sprintf("kubectl annotate %s %s-", marked, RemovedAffinity))
+		terminal.Command(slices.Concat([]string{"kubectl", "annotate"}, marked, []string{RemovedAffinity + "-"})...))
 }
 
 func (s stranded) notRecreated() Repair {
-	return s.report(ReasonNotRecreated, fmt.Sprintf(
+	return s.undecided(ReasonNotRecreated, fmt.Sprintf(
 		"Its data may be given up, but no owner that Unmoor knows would make claim %s again. With the annotation %s=recreate Unmoor does, empty.", s.key(), OnNodeLoss),
-		annotateCommand(Recreate, s.volume.Name))
+		Recreate)
 }
 
 func (s stranded) machineRunning(machine string) Repair {

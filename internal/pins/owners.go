@@ -2,7 +2,6 @@ package pins
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // ownerRule is how one kind of pod owner answers the delete of a claim.
@@ -23,12 +23,14 @@ type ownerRule struct {
 	replacesInstance bool
 }
 
+var strimzi = schema.GroupKind{Group: "core.strimzi.io", Kind: "StrimziPodSet"}
+
 // ownerRules lists who makes a released claim again. Kubernetes's own StatefulSet is not here: the
 // view holds those, so its claims are recognised even while they have no pod.
 var ownerRules = map[schema.GroupKind]ownerRule{
-	{Group: "apps.kruise.io", Kind: "StatefulSet"}:    {name: "OpenKruise"},
-	{Group: "core.strimzi.io", Kind: "StrimziPodSet"}: {name: "Strimzi", clusterLabel: "strimzi.io/cluster"},
-	{Group: "postgresql.cnpg.io", Kind: "Cluster"}:    {name: "CloudNativePG", clusterLabel: "cnpg.io/cluster", replacesInstance: true},
+	{Group: "apps.kruise.io", Kind: "StatefulSet"}: {name: "OpenKruise"},
+	strimzi: {name: "Strimzi", clusterLabel: "strimzi.io/cluster"},
+	{Group: "postgresql.cnpg.io", Kind: "Cluster"}: {name: "CloudNativePG", clusterLabel: "cnpg.io/cluster", replacesInstance: true},
 }
 
 // makes reports whether the owner made the claim for this pod. A pod may mount others too.
@@ -57,39 +59,56 @@ func groupKindOf(owner *metav1.OwnerReference) schema.GroupKind {
 // rejoin with an empty claim.
 type operatorStep struct{ advice, command string }
 
-// operatorStep returns nil if a plain release is right, as far as Unmoor knows.
-func (w *workloadIndex) operatorStep(claim *corev1.PersistentVolumeClaim) *operatorStep {
-	var marks objectMarks
+func (w *workloadIndex) marksOf(claim *corev1.PersistentVolumeClaim) *objectMarks {
+	marks := &objectMarks{claim: claim.Name}
 	marks.add(claim.Labels, claim.OwnerReferences...)
-	var member string
 	if successor := w.replicaSuccessor(claim); successor != nil {
 		set := w.view.StatefulSets[cluster.Key{Namespace: claim.Namespace, Name: successor.StatefulSet}]
 		marks.add(set.Labels, set.OwnerReferences...)
-		member = successor.Pod
+		marks.member = successor.Pod
 	}
 	if pod := w.podOf(claim); pod != nil {
 		marks.add(pod.Labels)
 		if pod.Owner != nil {
 			marks.add(nil, *pod.Owner)
 		}
-		member = pod.Name
+		marks.member, marks.runsRedis = pod.Name, pod.Redis
 	}
-	switch osd := marks.label("ceph-osd-id"); {
-	case marks.ownedBy("scylla.scylladb.com") || marks.label("scylla/cluster") != "":
+	return marks
+}
+
+// redis recognises Redis and its forks by the pod's containers, a chart's labels, an operator or the claim's name.
+func (m *objectMarks) redis() bool {
+	names := []string{m.claim}
+	for _, labels := range m.labels {
+		for _, key := range []string{"app", "app.kubernetes.io/name", "app.kubernetes.io/component", "app.kubernetes.io/part-of", "app.kubernetes.io/managed-by", "helm.sh/chart"} {
+			names = append(names, labels[key])
+		}
+	}
+	for _, owner := range m.owners {
+		names = append(names, owner.APIVersion, owner.Kind)
+	}
+	return m.runsRedis || m.label("redis_setup_type") != "" || slices.ContainsFunc(names, cluster.NamesRedis)
+}
+
+// operatorStep returns nil if a plain release is right, as far as Unmoor knows.
+func (m *objectMarks) operatorStep(namespace string) *operatorStep {
+	switch osd := m.label("ceph-osd-id"); {
+	case m.ownedBy("scylla.scylladb.com") || m.label("scylla/cluster") != "":
 		step := &operatorStep{advice: "A Scylla member must take over the old host ID: label its Service scylla/replace, and the operator replaces the claim."}
-		if member != "" {
-			step.command = fmt.Sprintf(`kubectl label service %s -n %s scylla/replace=""`, member, claim.Namespace)
+		if m.member != "" {
+			step.command = terminal.Command("kubectl", "label", "service", m.member, "-n", namespace, "scylla/replace=")
 		}
 		return step
-	case marks.ownedBy("pingcap.com") || marks.label("app.kubernetes.io/managed-by") == "tidb-operator":
+	case m.ownedBy("pingcap.com") || m.label("app.kubernetes.io/managed-by") == "tidb-operator":
 		return &operatorStep{advice: "In TiDB, PD refuses an empty member at the old address. Remove the old one first, with pd-ctl's `store delete` " +
 			"or `member delete`; then set the annotation " + OnNodeLoss + " to release on the volume."}
-	case marks.label("app") == "rook-ceph-mon":
+	case m.label("app") == "rook-ceph-mon":
 		return &operatorStep{advice: "Rook replaces a lost Ceph monitor by itself while the others have a quorum. Leave the claim to it."}
-	case marks.ownedBy("ceph.rook.io") || marks.label("ceph.rook.io/DeviceSet") != "" || osd != "":
+	case m.ownedBy("ceph.rook.io") || m.label("ceph.rook.io/DeviceSet") != "" || osd != "":
 		step := &operatorStep{advice: "Ceph must forget this OSD first: purge it by Rook's procedure, which deletes the claim too."}
 		if osd != "" {
-			step.command = fmt.Sprintf("kubectl rook-ceph -n %s rook purge-osd %s", claim.Namespace, osd)
+			step.command = terminal.Command("kubectl", "rook-ceph", "-n", namespace, "rook", "purge-osd", osd)
 		}
 		return step
 	}
@@ -100,6 +119,9 @@ func (w *workloadIndex) operatorStep(claim *corev1.PersistentVolumeClaim) *opera
 type objectMarks struct {
 	labels []map[string]string
 	owners []metav1.OwnerReference
+	// claim and member name the claim and its pod.
+	claim, member string
+	runsRedis     bool
 }
 
 func (m *objectMarks) add(labels map[string]string, owners ...metav1.OwnerReference) {

@@ -92,6 +92,8 @@ type Repair struct {
 	Message string
 	// Fix is a command that a person can run about a Report.
 	Fix string
+	// Decision is Release or Recreate if Fix gives the data up, by setting that on the volume.
+	Decision string
 	// Held is the action that waits, if this is a Report whose Reason is a hold.
 	Held Action
 	// LeftToOperator marks a Report that names an operator's own step. Only an annotation by hand overrides it.

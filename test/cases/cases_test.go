@@ -27,8 +27,8 @@ type want struct {
 	Repairs map[string]string
 	// Affinity is what rewritten volumes get.
 	Affinity map[string]*corev1.NodeSelector
-	// Never lists actions that must not be planned.
-	Never []string
+	// Plans and Never list actions that must, and must not, be planned.
+	Plans, Never []string
 	// Add and Zones count the nodes to add, by pool and by zone.
 	Add   map[string]int
 	Zones map[string]map[string]int
