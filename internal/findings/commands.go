@@ -40,7 +40,7 @@ func addFixCommands(view *cluster.View, repairs []pins.Repair) {
 func fixFlags(repair *pins.Repair) (flags []string, helps bool) {
 	_, advised, _ := strings.Cut(repair.Fix, pins.OnNodeLoss+"=")
 	switch {
-	case repair.Action.GivesUpData() || advised == pins.Release || advised == pins.Recreate:
+	case repair.Action.GivesUpData() || repair.Decision != "":
 		return []string{giveUpData}, true
 	case advised == pins.Unpin:
 		return []string{unpin}, true

@@ -6,6 +6,7 @@ package cases
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -112,6 +113,11 @@ func (w want) checkRepairs(t *testing.T, got answer) {
 		}
 		if repair.Message == "" {
 			t.Errorf("%s has no message", repair.Object)
+		}
+	}
+	for _, action := range w.Plans {
+		if !slices.Contains(slices.Collect(maps.Values(actions)), action) {
+			t.Errorf("plans no %s", action)
 		}
 	}
 	if w.Repairs != nil {

@@ -44,9 +44,9 @@ func newFixture(t *testing.T, action pins.Action, changes ...change) *fixture {
 	t.Helper()
 	f := &fixture{
 		own: objects.Namespace("unmoor"), class: &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "fast"}},
-		set: objects.StatefulSet(objects.Pod("shop", "db"), 1, "fast"), claim: objects.Claim("shop", "data-db-0", "fast"),
+		set: objects.StatefulSet(objects.Pod("shop", "db"), 2, "fast"), claim: objects.Claim("shop", "data-db-0", "fast"),
 		pod:      objects.Pod("shop", "db-0", objects.Mounting("data-db-0")),
-		others:   []client.Object{objects.Namespace("shop"), node("other")},
+		others:   append([]client.Object{objects.Namespace("shop"), node("other")}, readyPeer()...),
 		settings: decisions.Settings{Policy: pins.Policy{OwnNamespace: "unmoor", Disabled: []pins.Action{pins.StripSelectedNode}}},
 	}
 	f.pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(f.set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
@@ -66,6 +66,15 @@ func newFixture(t *testing.T, action pins.Action, changes ...change) *fixture {
 	f.record.Name, f.record.UID, f.record.CreationTimestamp = "repair", "record", metav1.NewTime(now)
 	all(changes...)(f)
 	return f
+}
+
+// readyPeer is the replica that can refill db-0.
+func readyPeer() []client.Object {
+	claim := objects.Claim("shop", "data-db-1", "fast")
+	claim.Spec.VolumeName = "peer"
+	pod := objects.Pod("shop", "db-1", objects.Mounting(claim.Name), objects.OnNode("other"))
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	return []client.Object{claim, objects.Volume("peer", "nfs.csi.k8s.io", claim), pod}
 }
 
 func node(name string) *corev1.Node {

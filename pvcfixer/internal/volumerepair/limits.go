@@ -24,6 +24,8 @@ type request struct {
 	ordinal int32
 	// together is how many claims must go if this one does, itself included, or 0 if it goes alone.
 	together int
+	// awaited means that the owner's open releases cannot end until this one is made.
+	awaited bool
 }
 
 // usage is how much of the limits is taken.
@@ -112,7 +114,7 @@ func (u *usage) refusal(r request) *waitError {
 		return waitFor(waitLimit, "The limit of %d replacements and releases an hour is reached (--max-repairs-per-hour).", u.PerHour)
 	case r.idle && u.inLastHour >= u.PerHour-keptForPods:
 		return waitFor(waitLimit, "No pod mounts the claim, and the last %d of the %d repairs an hour are kept for those that a pod waits for (--max-repairs-per-hour).", keptForPods, u.PerHour)
-	case other != "" && other != r.pod:
+	case other != "" && other != r.pod && !r.awaited:
 		return waitFor(waitReplica, "Pod %s of the same %s goes first, and is not Ready yet.", other, r.owner.Kind)
 	case u.active >= u.Concurrent:
 		return waitFor(waitLimit, "The limit of %d replacements and releases at a time is reached (--max-concurrent-repairs).", u.Concurrent)

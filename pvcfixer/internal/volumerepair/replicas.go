@@ -2,6 +2,8 @@ package volumerepair
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -45,6 +47,30 @@ func earlierReplicaWait(view *cluster.View, namespace string, successor *pins.Su
 		}
 	}
 	return nil
+}
+
+// awaited reports whether the owner has open releases of other replicas, and can finish none of them
+// while this replica's pod waits. CloudNativePG makes no instance while any of its pods is Pending, and an
+// ordered set does nothing for a later replica. If this release waited its turn, each would wait for the other.
+func awaited(view *cluster.View, namespace string, next *pins.Successor) (found bool) {
+	for _, record := range view.Repairs {
+		spec := &record.Spec
+		if !record.Open() || !record.Begun() || spec.Claim.Namespace != namespace || spec.PodOwner() != api.PodOwner(next.Owner) || spec.Pod == next.Pod {
+			continue
+		}
+		pod := view.Pods.Get(cluster.Key{Namespace: namespace, Name: spec.Pod})
+		ordinal, _ := strconv.Atoi(strings.TrimPrefix(spec.Pod, next.Owner.Name+"-"))
+		stalled := next.Owner.Kind == "StatefulSet" && int(next.Ordinal) < ordinal
+		if next.DeletePod {
+			// While one of its claims exists, that instance is still being released or already being copied.
+			stalled = !slices.ContainsFunc(spec.InstanceClaims, func(name string) bool { return view.Claims[cluster.Key{Namespace: namespace, Name: name}] != nil })
+		}
+		if !stalled || pod != nil && pod.NodeName != "" {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 // mostOrdinals bounds the search for earlier replicas, since a tenant chooses a pod's name.
