@@ -118,7 +118,7 @@ func TestPlan(t *testing.T) {
 		{"local data is never unpinned", one(local), unpin, "blocked", "pass --give-up-data"},
 		{"local data given up", one(local), all, "data-db-0=release ReleaseClaim:data-db-0", ""},
 		{"a class is not the flag", one(local).class(pins.Release), Consent{}, "blocked", "pass --give-up-data"},
-		{"a class needs no annotation", one(local).class(pins.Release), giveUp, "ReleaseClaim:data-db-0", ""},
+		{"a class needs no annotation", one(local).class(pins.Recreate), giveUp, "RecreateClaim:data-db-0", ""},
 		{"a claim that nothing makes again", newWorld(1).volume("cache", local).mounts("cache"), giveUp, "cache=recreate RecreateClaim:cache", ""},
 		{"a hold", newWorld(2).volume(data, local).volume("data-db-1", local).mounts(data).class(pins.Release), giveUp,
 			"data-db-0=release ReleaseClaim:data-db-0", "AllReplicasLost:"},

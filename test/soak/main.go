@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/fakeaws"
@@ -102,6 +103,7 @@ func (s *soak) run(ctx context.Context, cloud string) (err error) {
 	supervising, stop := context.WithCancel(ctx)
 	var supervisor sync.WaitGroup
 	supervisor.Go(func() { s.replicas.supervise(supervising) })
+	supervisor.Go(func() { wait.UntilWithContext(supervising, s.decideAsAPerson, 20*time.Second) })
 	err = s.play(ctx)
 	stop()
 	supervisor.Wait()

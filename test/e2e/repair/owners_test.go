@@ -17,6 +17,7 @@ import (
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/objects"
+	"unmoor.io/unmoor/test/lab/operators"
 )
 
 // replicas is the StatefulSet db, whose claims are on the given nodes. Those nodes take no other pod.
@@ -77,7 +78,7 @@ func TestOneReplicaIsReleasedAtATime(t *testing.T) {
 		t.Run(string(policy), func(t *testing.T) {
 			r := newRig(t)
 			node := r.namespace + "-doomed"
-			db := r.startReplicas(policy, []string{"data", "log"}, node, node, r.namespace+"-peer")
+			db := r.startReplicas(policy, []string{"data", "log"}, node, node, r.namespace+"-peer", r.namespace+"-peer")
 			// With no node that takes it, the first replica cannot become Ready.
 			r.must(errors.Join(r.lab.Kubelets.RemoveNode(r.ctx, r.survivor), r.lab.Kubelets.RemoveNode(r.ctx, node)))
 			r.eventually("the first replica waits", func() error { return r.waiting("db-0") })
@@ -98,7 +99,7 @@ func TestOneReplicaIsReleasedAtATime(t *testing.T) {
 func TestAnOrderedSetsReplicaWaitsForTheEarlierOnes(t *testing.T) {
 	r := newRig(t)
 	silent, doomed := r.namespace+"-silent", r.namespace+"-doomed"
-	db := r.startReplicas(appsv1.OrderedReadyPodManagement, []string{"data"}, silent, doomed, r.namespace+"-peer")
+	db := r.startReplicas(appsv1.OrderedReadyPodManagement, []string{"data"}, silent, doomed, r.namespace+"-peer", r.namespace+"-peer")
 	r.must(r.lab.Kubelets.RemoveNode(r.ctx, doomed))
 	r.eventually("the second replica waits", func() error { return r.waiting("db-1") })
 	r.must(errors.Join(r.lab.Kubelets.HaltNode(r.ctx, silent),
@@ -128,6 +129,36 @@ func TestOperatorsGetNewClaimsEachByItsRule(t *testing.T) {
 			r.awaitEvent(w.original, "KeptNodeReturned")
 		})
 	}
+}
+
+// startCluster runs an operator's cluster db, with its members on the given nodes.
+func (r *rig) startCluster(class string, nodes ...string) (running func() error) {
+	r.Helper()
+	for i, node := range nodes {
+		if node != r.survivor && slices.Index(nodes, node) == i {
+			r.must(r.addNode(node))
+		}
+	}
+	r.must(r.operator().Add(r.ctx, operators.Cluster{Kind: operatorKinds[class], Pod: r.pod("db"), Class: class, Nodes: nodes}))
+	running = replicas{rig: r, count: len(nodes)}.running
+	r.eventually("all members run", running)
+	return running
+}
+
+func TestTwoLostInstancesAreReplacedOnlyAfterAFailover(t *testing.T) {
+	r := newRig(t)
+	doomed := r.namespace + "-doomed"
+	running := r.startCluster(classPostgres, doomed, doomed, r.survivor, r.survivor)
+	r.operator().HoldFailover.Store(true)
+	r.must(r.lab.Kubelets.RemoveNode(r.ctx, doomed))
+	r.eventually("the primary waits", func() error { return r.waiting("db-0") })
+	process := r.run()
+	r.awaitMetric(process, 2, "unmoor_held_actions", "hold=AllReplicasLost")
+	lab.Consistently(t, time.Second, "nothing is written, though the grace is over", r.noWrites)
+
+	r.operator().HoldFailover.Store(false)
+	r.eventually("all instances run again", running)
+	r.awaitMetric(process, 4, "unmoor_repairs_total", "action=ReleaseClaim")
 }
 
 func TestARecreationKeepsAClaimThatAnotherWriterMadeFirst(t *testing.T) {

@@ -142,7 +142,6 @@ func TestNoClaimIsReleasedWhileItsMachineRuns(t *testing.T) {
 		b.awaitNodes(b.addPool("other", fakecloud.Pool{Min: 3, Desired: 3}))
 		machine := b.awaitNodes(pool)[0]
 		class := csi.Class(b.namespace, csi.ClassLocal)
-		class.Annotations = map[string]string{pins.OnNodeLoss: "release"}
 		claim := objects.ClaimOn(b.namespace, "data-db-0", class.Name, machine.NodeName)
 		shared.Create(b, class, claim, objects.StatefulSet(b.pod("local", "db"), 1, class.Name))
 		b.awaitRunning(b.pod("local", "db-0"))
@@ -163,6 +162,10 @@ func TestNoClaimIsReleasedWhileItsMachineRuns(t *testing.T) {
 		}
 
 		lab.Must(b, shared.Kubelets.RemoveNode(b.Context(), machine.NodeName))
+		b.awaitEvent(claim, pins.ReasonLocalData, machine.NodeName)
+		decided := volume.DeepCopy()
+		metav1.SetMetaDataAnnotation(&decided.ObjectMeta, pins.OnNodeLoss, pins.Release)
+		lab.Must(b, shared.Client.Patch(b.Context(), decided, client.MergeFrom(volume)))
 		b.awaitEvent(claim, pins.ReasonMachineRunning, machine.NodeName)
 		lab.Consistently(b, 3*time.Second, "the claim stays", isReleased(false))
 		b.cloud.Reclaim(machine.ProviderID)

@@ -24,7 +24,7 @@ import (
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
-// database is a StatefulSet of one whose volume is pinned to the lost node.
+// database is a StatefulSet whose first replica's volume is pinned to the lost node. One that may be released has a second.
 type database struct {
 	*lab.Lab
 	namespace, name, class string

@@ -9,10 +9,16 @@ import (
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/objects"
 )
 
 const (
@@ -87,13 +93,26 @@ func strandDatabases(t *testing.T, l *lab.Lab) (databases []*database) {
 		}})
 	for _, db := range databases {
 		db.Lab, db.namespace = l, namespace
+		if db.class == releasable {
+			l.Create(t, objects.Claim(namespace, "data-"+db.name+"-1", releasable))
+		}
 		l.Create(t, db.set())
 	}
 	for _, db := range databases {
 		lab.Eventually(t, db.name+" runs", func() error { return db.running(ctx) })
 		db.original = l.AwaitBound(t, namespace, db.claim())
 	}
-	lab.Must(t, errors.Join(l.Kubelets.AddNode(ctx, lab.Machine("survivor", zone)), l.Kubelets.RemoveNode(ctx, lostNode)))
+	merge := func(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
+	lab.Must(t, errors.Join(l.Kubelets.AddNode(ctx, lab.Machine("survivor", zone)),
+		l.Client.Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: lostNode}}, merge(`{"spec":{"unschedulable":true}}`))))
+	withPeer := slices.DeleteFunc(slices.Clone(databases), func(db *database) bool { return db.class != releasable })
+	for _, db := range withPeer {
+		lab.Must(t, l.Client.Patch(ctx, db.set(), merge(`{"spec":{"replicas":2}}`)))
+	}
+	for _, db := range withPeer {
+		lab.Eventually(t, db.name+" has a peer", func() error { return l.PodRunning(ctx, namespace, db.name+"-1") })
+	}
+	lab.Must(t, l.Kubelets.RemoveNode(ctx, lostNode))
 	return databases
 }
 
