@@ -9,15 +9,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
-
-const maxFilterValues = 200
 
 // ConfirmDead is true only if EC2 calls the instance terminated. An instance that EC2 does not list may be too new for it, or in
 // another account.
@@ -58,24 +55,8 @@ func (p *provider) findDead(ctx context.Context, group *types.AutoScalingGroup) 
 	p.dead[name] = append(dead, confirmed...)
 }
 
-// terminated uses a filter, because a list of IDs fails as a whole if one is unknown.
+// terminated leaves out stopped instances, which can start again.
 func (p *provider) terminated(ctx context.Context, ids []string) ([]string, error) {
-	var dead []string
-	for chunk := range slices.Chunk(ids, maxFilterValues) {
-		query := &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: new("instance-id"), Values: chunk}}}
-		for pages := ec2.NewDescribeInstancesPaginator(p.ec2, query); pages.HasMorePages(); {
-			page, err := pages.NextPage(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("read the state of instances: %w", err)
-			}
-			for _, reservation := range page.Reservations {
-				for _, instance := range reservation.Instances {
-					if instance.State != nil && instance.State.Name == ec2types.InstanceStateNameTerminated {
-						dead = append(dead, aws.ToString(instance.InstanceId))
-					}
-				}
-			}
-		}
-	}
-	return dead, nil
+	instances, err := p.describeInstances(ctx, ids)
+	return slices.DeleteFunc(ids, func(id string) bool { return instanceState(instances[id]) != ec2types.InstanceStateNameTerminated }), err
 }

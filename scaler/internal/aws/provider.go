@@ -58,6 +58,10 @@ type provider struct {
 
 // New takes its region, endpoint and credentials from the SDK's usual environment. It calls nothing.
 func New(ctx context.Context, options cloud.Config) (cloud.Provider, error) {
+	return connect(ctx, options)
+}
+
+func connect(ctx context.Context, options cloud.Config) (*provider, error) {
 	settings, err := config.LoadDefaultConfig(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS settings: %w", err)

@@ -52,6 +52,14 @@ type provider struct {
 // New takes its subscription, resource group, endpoints and credentials from the environment. It
 // calls nothing.
 func New(_ context.Context, options cloud.Config) (cloud.Provider, error) {
+	p, err := connect(options)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.settings.checkScaling()
+}
+
+func connect(options cloud.Config) (*provider, error) {
 	settings, err := loadSettings()
 	if err != nil {
 		return nil, err

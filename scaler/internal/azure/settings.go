@@ -42,13 +42,9 @@ func firstEnv(names ...string) string {
 func loadSettings() (settings, error) {
 	s := settings{subscription: firstEnv("ARM_SUBSCRIPTION_ID", "AZURE_SUBSCRIPTION_ID"), resourceGroup: firstEnv("ARM_RESOURCE_GROUP")}
 	known, ok := knownClouds[strings.ToLower(cmp.Or(firstEnv("ARM_CLOUD"), "AzurePublicCloud"))]
-	switch kind := firstEnv("ARM_VM_TYPE"); {
+	switch {
 	case s.subscription == "":
 		return settings{}, errors.New("no Azure subscription is set: set ARM_SUBSCRIPTION_ID")
-	case s.resourceGroup == "":
-		return settings{}, errors.New("no Azure resource group is set: set ARM_RESOURCE_GROUP to the one that holds the scale sets")
-	case kind != "" && !strings.EqualFold(kind, "vmss"):
-		return settings{}, fmt.Errorf("ARM_VM_TYPE=%s: want vmss, since only scale sets are supported", kind)
 	case !ok:
 		return settings{}, fmt.Errorf("ARM_CLOUD=%s: want AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud", firstEnv("ARM_CLOUD"))
 	}
@@ -69,6 +65,17 @@ func loadSettings() (settings, error) {
 		Services:                     map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: manager},
 	}
 	return s, nil
+}
+
+// checkScaling reports what only the scaler would miss.
+func (s settings) checkScaling() error {
+	if s.resourceGroup == "" {
+		return errors.New("no Azure resource group is set: set ARM_RESOURCE_GROUP to the one that holds the scale sets")
+	}
+	if kind := firstEnv("ARM_VM_TYPE"); kind != "" && !strings.EqualFold(kind, "vmss") {
+		return fmt.Errorf("ARM_VM_TYPE=%s: want vmss, since only scale sets are supported", kind)
+	}
+	return nil
 }
 
 func httpsURL(name, fallback string) (*url.URL, error) {

@@ -37,7 +37,8 @@ type vm struct {
 	size       string
 	storage    armcompute.StorageProfile
 	// spot is told only by Flexible sets, which can mix priorities.
-	spot *bool
+	spot         *bool
+	canHibernate bool
 }
 
 func uniformVM(raw *armcompute.VirtualMachineScaleSetVM) vm {
@@ -51,6 +52,7 @@ func uniformVM(raw *armcompute.VirtualMachineScaleSetVM) vm {
 		extensions:   value(properties.InstanceView).Extensions,
 		size:         cmp.Or(string(value(value(properties.HardwareProfile).VMSize)), value(value(raw.SKU).Name)),
 		storage:      value(properties.StorageProfile),
+		canHibernate: value(value(properties.AdditionalCapabilities).HibernationEnabled),
 	}
 }
 
@@ -65,6 +67,7 @@ func flexibleVM(raw *armcompute.VirtualMachine) vm {
 		size:         string(value(value(properties.HardwareProfile).VMSize)),
 		extensions:   value(properties.InstanceView).Extensions,
 		storage:      value(properties.StorageProfile),
+		canHibernate: value(value(properties.AdditionalCapabilities).HibernationEnabled),
 		spot:         new(evictable(value(properties.Priority))),
 	}
 }
@@ -87,7 +90,12 @@ func (p *provider) listVMs(ctx context.Context, set *scaleSet) ([]vm, error) {
 		}
 		return vms, err
 	}
-	pages := p.uniformVMs.NewListPager(p.settings.resourceGroup, value(set.Name), &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
+	return p.listUniformVMs(ctx, p.settings.resourceGroup, value(set.Name))
+}
+
+func (p *provider) listUniformVMs(ctx context.Context, resourceGroup, set string) ([]vm, error) {
+	var vms []vm
+	pages := p.uniformVMs.NewListPager(resourceGroup, set, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
 	err := eachPage(ctx, pages, func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) {
 		for _, raw := range page.Value {
 			vms = append(vms, uniformVM(raw))
@@ -167,10 +175,13 @@ func (v vm) state() api.InstanceState {
 	return api.InstanceRunning
 }
 
-func (v vm) power() string {
+func (v vm) power() string { return v.status("powerstate/") }
+
+// status is the rest of the status code that has the prefix, in lower case.
+func (v vm) status(prefix string) string {
 	for _, status := range v.statuses {
-		if power, ok := strings.CutPrefix(strings.ToLower(value(value(status).Code)), "powerstate/"); ok {
-			return power
+		if rest, ok := strings.CutPrefix(strings.ToLower(value(value(status).Code)), prefix); ok {
+			return rest
 		}
 	}
 	return ""

@@ -33,6 +33,9 @@ type Provider interface {
 	ConfirmDead(ctx context.Context, providerID string) (bool, error)
 }
 
+// PowerReader tells, by provider ID, the power of those machines that the cloud is certain about.
+type PowerReader func(ctx context.Context, providerIDs []string) (map[string]api.Power, error)
+
 // Pool is an Auto Scaling group or a scale set at one moment.
 type Pool struct {
 	// Provider is one of the names in package clouds.

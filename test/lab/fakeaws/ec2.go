@@ -106,23 +106,44 @@ func describeInstances(s *fakecloud.State, form url.Values) fakecloud.Reply {
 	if len(wanted) != 1 || wanted[0].name != "instance-id" || len(wanted[0].values) > 200 {
 		return ec2Error(http.StatusBadRequest, "InvalidParameterValue", "Give one instance-id filter of at most 200 values.")
 	}
-	type reservation struct {
-		ID    string `xml:"instancesSet>item>instanceId"`
-		State string `xml:"instancesSet>item>instanceState>name"`
-	}
 	var result struct {
 		Reservations []reservation `xml:"reservationSet>item"`
 		NextToken    string        `xml:"nextToken,omitempty"`
 	}
 	for _, id := range wanted[0].values {
-		switch _, machine := findInstance(s.Visible(), id); {
-		case machine == nil:
-		case machine.Off:
-			result.Reservations = append(result.Reservations, reservation{id, "terminated"})
-		default:
-			result.Reservations = append(result.Reservations, reservation{id, "running"})
+		if _, machine := findInstance(s.Visible(), id); machine != nil {
+			result.Reservations = append(result.Reservations, reservationOf(machine))
 		}
 	}
 	result.Reservations, result.NextToken = fakecloud.Page(s, result.Reservations, form.Get("NextToken"), 1000)
 	return ec2Result("DescribeInstances", result)
+}
+
+type reservation struct {
+	ID           string `xml:"instancesSet>item>instanceId"`
+	State        string `xml:"instancesSet>item>instanceState>name"`
+	CanHibernate bool   `xml:"instancesSet>item>hibernationOptions>configured"`
+	Reason       string `xml:"instancesSet>item>stateReason>code,omitempty"`
+}
+
+var stopReasons = map[fakecloud.Stop]string{
+	fakecloud.Stopping:   "Client.UserInitiatedShutdown",
+	fakecloud.Stopped:    "Client.UserInitiatedShutdown",
+	fakecloud.ShutDown:   "Client.InstanceInitiatedShutdown",
+	fakecloud.Hibernated: "Client.UserInitiatedHibernate",
+}
+
+func reservationOf(machine *fakecloud.Machine) reservation {
+	state := "running"
+	switch {
+	case machine.Stop == fakecloud.Stopping:
+		state = "stopping"
+	case machine.Stop != "":
+		state = "stopped"
+	case machine.Off:
+		state = "terminated"
+	case machine.Phase == fakecloud.Terminating:
+		state = "shutting-down"
+	}
+	return reservation{machine.ID, state, machine.Stop == fakecloud.Hibernated, stopReasons[machine.Stop]}
 }

@@ -125,6 +125,9 @@ func vmOf(r request, pool *fakecloud.PoolState, machine *fakecloud.Machine) vm {
 	if power != "" {
 		statuses = append(statuses, status{Code: "PowerState/" + power})
 	}
+	if machine.Stop == fakecloud.Hibernated {
+		statuses = append(statuses, status{Code: "HibernationState/Hibernated"})
+	}
 	properties.InstanceView.Statuses = statuses
 	if provisioning == "Failed" && power == "running" {
 		failed := extension{"AzureMonitorLinuxAgent", []status{{Level: "Error", Code: "ProvisioningState/failed/1", Message: "Enable failed"}}}
@@ -142,6 +145,12 @@ func stateOf(machine *fakecloud.Machine) string {
 	switch {
 	case machine.Reported != "":
 		return machine.Reported
+	case machine.Stop == fakecloud.Stopping:
+		return "Updating/deallocating"
+	case machine.Stop == fakecloud.ShutDown:
+		return "Succeeded/stopped"
+	case machine.Stop != "":
+		return "Succeeded/deallocated"
 	case machine.Phase == fakecloud.Terminating && machine.Off:
 		return "Deleting/deallocated"
 	case machine.Phase == fakecloud.Running && machine.BootFailed:

@@ -34,6 +34,8 @@ type Cloud interface {
 	Resize(pool string, desired int32)
 	// Reclaim takes a spot machine away. AWS then replaces it; Azure follows the eviction policy.
 	Reclaim(providerID string)
+	// SwitchOff stops a machine. It stays in its pool, and its Node stays.
+	SwitchOff(providerID string, how Stop)
 	// Report makes reads show a state of the cloud's own, such as "Standby" or "Failed/running".
 	Report(providerID, state string)
 
@@ -152,6 +154,17 @@ const (
 	Gone        Phase = "Gone"
 )
 
+// Stop is a way to switch a machine off without ending it.
+type Stop string
+
+// The ways.
+const (
+	Stopping   Stop = "Stopping" // it has been asked to, and still runs
+	Stopped    Stop = "Stopped"  // by the cloud's API, which on Azure deallocates it
+	ShutDown   Stop = "ShutDown" // by its own system
+	Hibernated Stop = "Hibernated"
+)
+
 // Cause is what ended a machine.
 type Cause string
 
@@ -172,6 +185,8 @@ type Machine struct {
 	EndedBy Cause
 	// Terminations counts the accepted calls that asked for this machine's end.
 	Terminations int
+	// Stop is the way given to Cloud.SwitchOff, until the machine ends.
+	Stop Stop
 	// Reported is the state given to Cloud.Report.
 	Reported string
 	// Shortage is why the machine Failed.

@@ -188,6 +188,7 @@ func (s *State) reclaim(pool *PoolState, machine *Machine) {
 
 func (s *State) end(pool *PoolState, machine *Machine, cause Cause) {
 	machine.Phase, machine.EndedBy, machine.Reported, machine.counted = Terminating, cause, "", false
+	machine.Stop = ""
 	s.finishSoon(pool, machine)
 }
 

@@ -122,6 +122,16 @@ func (m *Model) Reclaim(providerID string) {
 	m.change(func(s *State) { s.reclaim(s.mustMachine(providerID)) })
 }
 
+// SwitchOff implements Cloud.
+func (m *Model) SwitchOff(providerID string, how Stop) {
+	m.change(func(s *State) {
+		_, machine := s.mustMachine(providerID)
+		if machine.Stop = how; how != Stopping {
+			s.powerOff(machine)
+		}
+	})
+}
+
 // Report implements Cloud.
 func (m *Model) Report(providerID, state string) {
 	m.change(func(s *State) {
