@@ -205,7 +205,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, action: ReleaseClaim, hold: AllReplicasLost}
             exp_annotations:
-              summary: "Every replica of a set has lost its data, so ReleaseClaim waits for a person."
+              summary: "Too few replicas of a set have its data, so ReleaseClaim waits for a person."
               runbook: docs/troubleshooting.md#an-action-is-held
   - name: UnmoorActionsPaused
     interval: 1m

@@ -41,7 +41,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Every replica of a set has lost its data, so {{ $labels.action }} waits for a person."
+          summary: "Too few replicas of a set have its data, so {{ $labels.action }} waits for a person."
           runbook: docs/troubleshooting.md#an-action-is-held
       - alert: UnmoorActionsPaused
         expr: max without (instance, pod) (unmoor_held_actions{hold="Paused"}) > 0

@@ -19,7 +19,11 @@ import (
 
 func TestNothingIsGivenUpWhileEveryNodeIsGone(t *testing.T) {
 	r := newRigOn(t, parallelLab(t))
-	workloads := r.strand(append(slices.Repeat([]string{classReleasable}, 9), classCache)...)
+	workloads := r.prepare(append(slices.Repeat([]string{classReleasable}, 9), classCache)...)
+	// Nobody has decided about any of them.
+	r.each(workloads, func(w *workload) error {
+		return errors.Join(w.loseNodeUnderRepair(), w.await(w.waiting), w.lab.Refresh(w.ctx, w.oldClaim))
+	})
 	r.must(r.lab.Kubelets.RemoveNode(r.ctx, r.survivor))
 	process := r.run()
 	r.awaitMetric(process, 10, "unmoor_held_actions", "hold=MostNodesGone")
