@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -94,7 +95,12 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	stripper := &claims.Stripper{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
 	nudger := claims.NewNudger(uncached, clock, loop.Current)
 	cleaner := &claims.FinalizerCleaner{Client: uncached, Decisions: loop.Current}
-	return errors.Join(
+	// With nothing to give up, the role may lack the right to patch volumes. `fix` looks after one pod alone.
+	if policy := options.Policy; !slices.Contains(policy.Disabled, pins.ReleaseClaim) && policy.Claims == nil {
+		marks := marker{client: uncached, decisions: loop.Current}
+		err = addController(mgr, "mark-volume", marks, 1, decisions.Source(loop, marks.Work))
+	}
+	return errors.Join(err,
 		addController(mgr, "open-repair", opener, fewWorkers, decisions.Source(loop, opener.Work)),
 		addController(mgr, "strip-selected-node", stripper, manyWorkers, decisions.Source(loop, stripper.Work)),
 		addController(mgr, "nudge-scheduler", nudger, fewWorkers, decisions.Source(loop, nudger.Work)),

@@ -38,7 +38,8 @@ type VolumeRepairSpec struct {
 	Claim  ClaimReference `json:"claim"`
 	// LostNode names the nodes that the volume was pinned to. It is empty for a retired zone key.
 	LostNode string `json:"lostNode,omitempty"`
-	// Volume is the PersistentVolume as it was before the repair.
+	// Volume is the PersistentVolume as it was before the repair. If it went with the Node that owned it and was
+	// made again, it has the copy's UID and owners.
 	//
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=object
@@ -131,6 +132,9 @@ type VolumeRepairStatus struct {
 	Committed bool `json:"committed,omitempty"`
 	// CancelledBecause is set before a repair is undone. From then on nothing is deleted.
 	CancelledBecause string `json:"cancelledBecause,omitempty"`
+	// ClaimWithdrawn is set just before Unmoor deletes a new claim that was never bound, since the
+	// kept volume could not be put back under it after all.
+	ClaimWithdrawn bool `json:"claimWithdrawn,omitempty"`
 
 	Started  metav1.Time `json:"started,omitzero,omitempty"`
 	Finished metav1.Time `json:"finished,omitzero,omitempty"`

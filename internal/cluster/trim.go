@@ -216,7 +216,9 @@ func trimAttachment(attachment *storagev1.VolumeAttachment) *storagev1.VolumeAtt
 
 func trimRepair(repair *api.VolumeRepair) *api.VolumeRepair {
 	trimmed := &api.VolumeRepair{ObjectMeta: trimMeta(&repair.ObjectMeta), Spec: repair.Spec, Status: repair.Status, DecodeError: repair.DecodeError}
-	trimmed.Spec.Volume = corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: repair.Spec.Volume.Name, UID: repair.Spec.Volume.UID}}
+	trimmed.Spec.Volume = corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{
+		Name: repair.Spec.Volume.Name, UID: repair.Spec.Volume.UID, OwnerReferences: repair.Spec.Volume.OwnerReferences,
+	}}
 	return trimmed
 }
 

@@ -31,6 +31,8 @@
 # Affinity is immutable, so RewriteAffinity deletes the PV object and creates it again.
 - {when: [rewrite], apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
 - {when: [release], apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete]}
+# A volume that went with the Node that owned it is made again, to be kept.
+- {when: [release], apiGroups: [""], resources: [persistentvolumes], verbs: [create]}
 - {when: [release], apiGroups: [apps], resources: [statefulsets], verbs: [get]}
 # After ReleaseClaim, a StatefulSet makes the new claim only once its waiting pod changes.
 - {when: [release], apiGroups: [""], resources: [pods], verbs: [get]}

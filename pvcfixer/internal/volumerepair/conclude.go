@@ -1,7 +1,7 @@
 package volumerepair
 
 import (
-	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,30 +11,35 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/pvcfixer/internal/claims"
-	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
-const eventKeptRetain = "VolumeKept"
+// nodeIsBack begins the reason for a cancellation that ends the outage.
+const nodeIsBack = "The node is back"
 
 // cancel undoes a repair that has deleted nothing.
 func (r *repair) cancel(why string) step {
 	switch {
+	case r.record.Begun() && r.record.Status.CancelledBecause == "":
+		return writing(r.save("record the cancellation", func(record *api.VolumeRepair) { record.Status.CancelledBecause = why }))
+	case strings.HasPrefix(why, nodeIsBack) && r.hasOriginal() && pins.Decided(r.volume):
+		// The node may go again before it is seen well, and that is another outage.
+		return writing(r.patchVolume("mark the decision as spent", func(volume *corev1.PersistentVolume) {
+			volume.Annotations[pins.SeenWhileWell] = volume.Annotations[pins.OnNodeLoss]
+		}))
 	case !r.record.Begun():
 		return writing(r.finish(api.RepairCancelled, why))
-	case r.record.Status.CancelledBecause == "":
-		return writing(r.save("record the cancellation", func(record *api.VolumeRepair) { record.Status.CancelledBecause = why }))
 	}
 	var writes []write
 	// A delete of the claim may still be on its way, and must not arrive once the volume is no longer
 	// Retain. It is guarded by the claim's resourceVersion, so a write defeats it.
 	if r.action().GivesUpData() && r.claimLives() && marked(r.volume, r.record) {
-		writes = append(writes, r.touchClaim("keep the claim"))
+		writes = append(writes, r.touch("keep the claim", r.claim))
 	}
 	return writing(append(writes, r.conclude(api.RepairCancelled, r.record.Status.CancelledBecause)...)...)
 }
 
-func (r *repair) touchClaim(what string) write {
-	return r.patchClaim(what, func(claim *corev1.PersistentVolumeClaim) { claims.Touch(claim, r.now) })
+func (r *repair) touch(what string, claim *corev1.PersistentVolumeClaim) write {
+	return patching(what, claim, func(claim *corev1.PersistentVolumeClaim) { claims.Touch(claim, r.now) })
 }
 
 // conclude gives the volume its policy back, lets the claim go and finishes the record, in that order.
@@ -65,14 +70,11 @@ func (r *repair) conclude(state api.RepairState, message string) (writes []write
 
 // restorePolicy leaves Retain if someone has made the claim again and still wants the volume's data.
 func (r *repair) restorePolicy() []write {
-	if r.nextClaim == nil || r.nextClaim.Spec.VolumeName != r.volume.Name {
+	if !r.wantedAgain() {
 		return []write{r.patchVolume("restore the reclaim policy", func(volume *corev1.PersistentVolume) { unretain(volume, r.record) })}
 	}
 	return []write{
-		notifying(func(outcomes *report.Outcomes) {
-			outcomes.Warning(r.nextClaim, eventKeptRetain, fmt.Sprintf(
-				"Volume %s is left as Retain, since it still names the earlier claim and would be reclaimed. Remove its spec.claimRef.uid to bind it to this one.", r.volume.Name))
-		}),
+		notifying(r.warnOfStaleClaimRef),
 		r.patchVolume("leave the volume as Retain", func(volume *corev1.PersistentVolume) { delete(volume.Annotations, pins.RetainedBy) }),
 	}
 }

@@ -30,7 +30,7 @@ const (
 	liveObjects
 	// liveRules are what allows the repair: the classes, the pause, the StatefulSet and the nodes' absence.
 	liveRules
-	// liveUsers are the pods of the claim's namespace, and the volume's attachments.
+	// liveUsers are the pods of the claim's namespace, and the volume's attachments or, for a put-back, that namespace's claims.
 	liveUsers
 )
 
@@ -142,6 +142,10 @@ func (rd reader) readUsers(ctx context.Context, r *repair, view *cluster.View) e
 		return fmt.Errorf("list pods: %w", err)
 	}
 	view.Pods = cluster.NewPodSet(pods...)
+	if r.nextClaim != nil && pointedBack(r.nextClaim, r.record) {
+		maps.DeleteFunc(view.Claims, func(key cluster.Key, _ *corev1.PersistentVolumeClaim) bool { return key.Namespace == namespace })
+		return paging.Each(ctx, rd.client, &corev1.PersistentVolumeClaimList{}, func(claim *corev1.PersistentVolumeClaim) { view.Add(claim) }, client.InNamespace(namespace))
+	}
 	if r.action().GivesUpData() {
 		return nil
 	}

@@ -149,7 +149,19 @@ func replaced(f *fixture) {
 
 func newClaim(f *fixture) {
 	f.claim = objects.Claim("shop", "data-db-0", "fast")
-	f.claim.UID, f.claim.CreationTimestamp = "next", metav1.NewTime(now)
+	f.claim.UID, f.claim.CreationTimestamp, f.claim.Status.Phase = "next", metav1.NewTime(now), corev1.ClaimPending
+}
+
+func boundTo(volume string) change { return func(f *fixture) { f.claim.Spec.VolumeName = volume } }
+func unretained(f *fixture)        { unretain(f.volume, f.record) }
+func unmarked(f *fixture)          { delete(f.volume.Annotations, pins.RetainedBy) }
+func decided(f *fixture) {
+	metav1.SetMetaDataAnnotation(&f.volume.ObjectMeta, pins.OnNodeLoss, pins.Release)
+}
+
+func nodeOwned(f *fixture) {
+	f.volume.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: "gone"}}
+	f.record.Spec.Volume.OwnerReferences = f.volume.OwnerReferences
 }
 
 func podReady(f *fixture) {

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
@@ -35,29 +34,13 @@ func (r *repair) deleteClaim(obstacle *waitError, checks ...write) step {
 	return writing(writes...).needing(liveUsers)
 }
 
-// keepVolume labels the volume of the deleted claim, so that people can find it. It returns nil once that is done.
-func (r *repair) keepVolume() *step {
-	if !r.hasOriginal() || r.volume.DeletionTimestamp != nil || r.volume.Labels[pins.KeptLabel] != "" || !marked(r.volume, r.record) {
-		return nil
-	}
-	return new(writing(r.patchVolume("label the kept volume", func(volume *corev1.PersistentVolume) { pins.MarkKept(volume, r.claimKey()) })))
-}
-
-// keptNote says where the old data can be found.
-func (r *repair) keptNote() string {
-	if r.hasOriginal() && r.volume.DeletionTimestamp == nil {
-		return "The volume is kept as Retain."
-	}
-	return "The volume's object had been deleted; spec.volume of VolumeRepair " + r.record.Name + " has a copy."
-}
-
 // deletedClaimWait says why the deleted claim is still there.
 func (r *repair) deletedClaimWait() *waitError {
 	if r.decisions != nil {
 		for _, pod := range r.decisions.Pods(r.claimKey()) {
 			if r.decisions.View.Nodes[pod.NodeName] != nil {
 				return waitFor(waitInUse, "Node %s came back just as the claim was deleted, and pod %s runs on the old data. "+
-					"Its next start gets an empty claim: copy out what you need, then delete the pod.", pod.NodeName, pod.Name)
+					"Its next start may get an empty claim: copy out what you need, then delete the pod.", pod.NodeName, pod.Name)
 			}
 		}
 	}

@@ -43,23 +43,44 @@ func (a recreate) advance(r *repair) step {
 	return r.deleteClaim(a.obstacle(r.decisions, decision), tryingOut("claim", newClaimOf(r.claim)))
 }
 
-// createClaim is content with a claim that Helm, Argo CD or a StatefulSet has made first.
+// createClaim is content with a claim that Helm, Argo CD or a StatefulSet has made first. The repair
+// stays open while a pod waits for that claim's volume, since the kept one can be put back until then.
 func (recreate) createClaim(r *repair) step {
 	spec := &r.record.Spec
 	recreated := fmt.Sprintf("Gave up volume %s on lost node %s. %s", spec.Volume.Name, spec.LostNode, r.keptNote())
-	switch next := r.keepVolume(); {
+	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case r.claim != nil:
 		return waiting(r.deletedClaimWait())
-	case r.nextClaim != nil && next != nil:
+	case next != nil && r.nextClaim != nil:
 		return *next
+	case r.nextClaim != nil && r.record.DeletionTimestamp == nil && r.newClaimWait() != nil:
+		return waiting(r.newClaimWait())
 	case r.nextClaim != nil:
-		return writing(r.finish(api.RepairSucceeded, recreated+" The claim has been made again, empty."), r.announceNewClaim())
+		return r.onceKept(writing(r.finish(api.RepairSucceeded, "The claim has been made again. "+recreated), r.announceNewClaim()))
+	case r.hasOriginal() && r.volume.Labels[pins.KeptLabel] != "" && !r.record.Status.ClaimWithdrawn:
+		// The label is written once the new claim exists.
+		return r.onceKept(writing(r.finish(api.RepairSucceeded, "The claim was made again, and someone has deleted it. "+recreated)))
 	case spec.NewClaim == nil:
-		return writing(r.finish(api.RepairAbandoned, recreated+" Someone removed spec.newClaim, so make the claim again yourself."))
+		return writing(r.finish(api.RepairAbandoned, "Someone removed spec.newClaim, so make the claim again yourself. "+recreated))
 	case r.namespaceDeleted():
-		return writing(r.finish(api.RepairSucceeded, recreated+" The claim's namespace was deleted.")).needing(liveRules)
+		return writing(r.finish(api.RepairSucceeded, "The claim's namespace was deleted. "+recreated)).needing(liveRules)
 	}
 	return writing(write{"create the new claim", func(ctx context.Context, e effects) error { return e.client.Create(ctx, spec.NewClaim.DeepCopy()) }})
+}
+
+func (r *repair) newClaimWait() *waitError {
+	switch claim := r.nextClaim; {
+	case claim.DeletionTimestamp != nil && pointedBack(claim, r.record):
+		return waitFor(waitFinalizer, "The claim that could not get its old volume back is being deleted.")
+	case claim.Spec.VolumeName != "":
+		return nil
+	case r.decisions == nil:
+		return errViewStale
+	}
+	if pods := r.decisions.WaitingPods(r.claimKey()); len(pods) > 0 {
+		return waitFor(waitReplica, "Pod %s has a new claim, which has no volume yet. If node %s returns first, the old volume is put back.", pods[0].Name, r.record.Spec.LostNode)
+	}
+	return nil
 }
 
 func (r *repair) namespaceDeleted() bool {

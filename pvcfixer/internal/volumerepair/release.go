@@ -67,11 +67,11 @@ func (a release) advance(r *repair) step {
 func (a release) awaitReplica(r *repair) step {
 	spec := &r.record.Spec
 	released := fmt.Sprintf("Released the claim from volume %s on lost node %s. %s", spec.Volume.Name, spec.LostNode, r.keptNote())
-	switch next := r.keepVolume(); {
+	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case next != nil:
 		return *next
 	case r.record.DeletionTimestamp != nil:
-		return writing(r.finish(api.RepairAbandoned, released+" The VolumeRepair was deleted before its pod was back."))
+		return writing(r.finish(api.RepairAbandoned, "The VolumeRepair was deleted before its pod was back. "+released))
 	case r.claim != nil:
 		return waiting(r.deletedClaimWait())
 	case r.decisions == nil:
@@ -80,15 +80,15 @@ func (a release) awaitReplica(r *repair) step {
 	pod := r.decisions.View.Pods.Get(cluster.Key{Namespace: spec.Claim.Namespace, Name: spec.Pod})
 	switch {
 	case !r.replicaWanted(pod):
-		return writing(r.finish(api.RepairSucceeded, released+" Its pod is no longer wanted.")).needing(liveUsers)
+		return r.onceKept(writing(r.finish(api.RepairSucceeded, "Its pod is no longer wanted. "+released)).needing(liveUsers))
 	case len(spec.InstanceClaims) > 0:
 		return a.awaitInstance(r, pod, released)
-	case r.nextClaim == nil:
+	case r.nextClaim == nil || r.nextClaim.DeletionTimestamp != nil:
 		return a.awaitClaim(r, pod)
 	case spec.PodOwner().Name != "" && (pod == nil || !pod.Ready):
 		return waiting(waitFor(waitReplica, "Pod %s has a new claim and is not Ready yet. No other replica's claim is released until it is.", spec.Pod))
 	}
-	return writing(r.finish(api.RepairSucceeded, released), r.announceNewClaim()).needing(liveUsers)
+	return r.onceKept(writing(r.finish(api.RepairSucceeded, released), r.announceNewClaim()).needing(liveUsers))
 }
 
 // awaitClaim evicts the waiting pod, once. Its owner does not watch claims: it misses one only when
@@ -123,12 +123,12 @@ func (release) awaitInstance(r *repair, pod *cluster.Pod, released string) step 
 	if instance == nil || pod != nil && !nameReused {
 		return waiting(waitFor(waitReplica, "%s %s has no new Ready instance in place of %s yet. No other instance's claims are released until it has.", spec.Owner.Kind, spec.Owner.Name, spec.Pod))
 	}
-	writes := []write{r.finish(api.RepairSucceeded, fmt.Sprintf("%s Pod %s has taken the place of %s.", released, instance.Name, spec.Pod))}
+	writes := []write{r.finish(api.RepairSucceeded, fmt.Sprintf("Pod %s has taken the place of %s. %s", instance.Name, spec.Pod, released))}
 	if spec.Claim.Name == spec.InstanceClaims[0] {
 		claim := cluster.Key{Namespace: instance.Namespace, Name: instance.Claims[0].Name}
 		writes = append(writes, notifying(func(outcomes *report.Outcomes) { outcomes.Unblocked(r.action(), claim) }))
 	}
-	return writing(writes...)
+	return r.onceKept(writing(writes...))
 }
 
 func (r *repair) announceNewClaim() write {

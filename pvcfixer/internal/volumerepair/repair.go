@@ -54,8 +54,12 @@ type repair struct {
 // progress is what this process has learned about a repair. Losing it costs time, never safety.
 type progress struct {
 	// immutable is set once the API server has refused to change the affinity in place.
-	immutable    bool
-	evicted      bool
+	immutable bool
+	// copyRefused is set once it has refused to have a volume made again that its Node owned.
+	copyRefused bool
+	evicted     bool
+	// keptBecause is the last reason that was given for not putting the volume back.
+	keptBecause  string
 	waitingSince time.Time
 }
 

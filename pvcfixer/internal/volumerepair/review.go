@@ -23,9 +23,9 @@ func (r *repair) review() (_ decisions.Decision, instead *step) {
 	decision, found := r.decisions.AboutVolume(r.claimKey())
 	switch {
 	case r.nodeBack:
-		instead = new(r.cancel("The node is back."))
+		instead = new(r.cancel(nodeIsBack + "."))
 	case !found:
-		instead = new(r.cancel("The node is back, or the claim is no longer Unmoor's to repair.").needing(liveRules))
+		instead = new(r.cancel(nodeIsBack + ", or the claim is no longer Unmoor's to repair.").needing(liveRules))
 	case !r.carriesOut(decision):
 		instead = new(r.cancel("The rules now give another answer. " + decision.Message).needing(liveRules))
 	case r.finishesRegardless():

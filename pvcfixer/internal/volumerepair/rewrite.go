@@ -16,6 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
@@ -42,7 +43,7 @@ func (rewrite) obstacle(d *decisions.Decisions, decision decisions.Decision) *wa
 	// Detaching needs the volume's object.
 	if attachments := d.Attachments(decision.Volume); len(attachments) > 0 {
 		attached = waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone; "+
-			"--detach-from-gone-nodes or `unmoor fix --detach` does it sooner.", attachments[0].Spec.NodeName)
+			"--detach-from-gone-nodes or `%s` does it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "fix", "--detach"))
 	}
 	return cmp.Or(attached, claimInUse(d, decision.Claim))
 }
@@ -153,18 +154,25 @@ func (rewrite) removeFinalizers(r *repair) step {
 
 func finalizersWait(volume *corev1.PersistentVolume) *waitError {
 	others := slices.DeleteFunc(slices.Clone(volume.Finalizers), func(finalizer string) bool { return finalizer == protectionFinalizer })
+	if len(others) == 0 {
+		others = volume.Finalizers
+	}
 	return waitFor(waitFinalizer, "The old volume waits for its finalizers: %s. Check the storage driver's controller.", strings.Join(others, ", "))
 }
 
 // rebind ends the repair once the claim and the new volume are both Bound. A claim that was deleted
-// meanwhile is not waited for: with its policy back, the volume is reclaimed as usual.
+// meanwhile is not waited for.
 func (a rewrite) rebind(r *repair) step {
+	held := r.claim != nil && controllerutil.ContainsFinalizer(r.claim, pins.Finalizer)
 	switch {
+	case !r.claimLives() && (held || r.record.Status.Committed || marked(r.volume, r.record) || pins.KeptClaim(r.volume) == r.claimKey()):
+		return r.keepReplacement()
 	case !r.claimLives():
+		// It was Bound and let go, so this is a delete like any other.
 	case r.volume.Status.Phase != corev1.VolumeBound:
 		return waiting(waitFor(waitNotBound, "The new volume is %s, not Bound.", r.volume.Status.Phase))
 	case r.claim.Status.Phase != corev1.ClaimBound && r.waited() < rebindPrompts:
-		return writing(r.touchClaim("prompt the volume controller")).thenWaiting(claimNotBound(r.claim))
+		return writing(r.touch("prompt the volume controller", r.claim)).thenWaiting(claimNotBound(r.claim))
 	case r.claim.Status.Phase != corev1.ClaimBound:
 		return waiting(claimNotBound(r.claim))
 	}

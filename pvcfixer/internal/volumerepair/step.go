@@ -51,12 +51,16 @@ func (s step) thenWaiting(wait *waitError) step {
 	return s
 }
 
+func patching[O client.Object](what string, object O, change func(O)) write {
+	return write{what, func(ctx context.Context, e effects) error { return guarded.Patch(ctx, e.client, object, change) }}
+}
+
 func (r *repair) patchClaim(what string, change func(*corev1.PersistentVolumeClaim)) write {
-	return write{what, func(ctx context.Context, e effects) error { return guarded.Patch(ctx, e.client, r.claim, change) }}
+	return patching(what, r.claim, change)
 }
 
 func (r *repair) patchVolume(what string, change func(*corev1.PersistentVolume)) write {
-	return write{what, func(ctx context.Context, e effects) error { return guarded.Patch(ctx, e.client, r.volume, change) }}
+	return patching(what, r.volume, change)
 }
 
 func deleting(what string, object client.Object) write {
@@ -66,6 +70,13 @@ func deleting(what string, object client.Object) write {
 func notifying(notify func(*report.Outcomes)) write {
 	return write{do: func(_ context.Context, e effects) error {
 		notify(e.outcomes)
+		return nil
+	}}
+}
+
+func remembering(change func(*progress)) write {
+	return write{do: func(_ context.Context, e effects) error {
+		change(e.progress)
 		return nil
 	}}
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab/objects"
 )
@@ -50,6 +51,13 @@ func TestStepsOfARewrite(t *testing.T) {
 		{"replaced, the claim Lost", all(ready, replaced, claimLost), "prompt the volume controller, wait NotBound"},
 		{"long Lost", all(ready, replaced, claimLost, waited(time.Minute)), "wait NotBound"},
 		{"both Bound", all(ready, replaced), restores},
+
+		{"the claim is deleted in the gap", all(ready, volumeGone, claimDeleted), "create the new volume"},
+		{"replaced, the claim deleted", all(ready, replaced, claimDeleted), "keep the volume"},
+		{"replaced, the claim removed by force", all(ready, replaced, claimGone), "keep the volume"},
+		{"the policy is back, the claim held and deleted", all(begun, claimHeld, replaced, unretained, claimDeleted), "keep the volume"},
+		{"kept", all(ready, replaced, claimDeleted, kept, unmarked), "record that the volume is back, let the claim go, " + finishes},
+		{"the claim is deleted once it was let go", all(begun, replaced, unretained, claimGone), finishes},
 
 		{"in the grace", inGrace, "wait GraceNotOver"},
 		{"stale view", viewStale, "wait ViewNotFresh"},
@@ -110,10 +118,21 @@ func TestStepsOfARelease(t *testing.T) {
 		{"mounted just before the delete", all(ready, claimDeleted, kept, nodeReturns, podOn("gone")), "wait VolumeInUse"},
 
 		{"the node returns", all(ready, nodeReturns), cancels + ", on live rules"},
+		{"the node returns to a person's decision", all(ready, decided, cancelled), "mark the decision as spent"},
+		{"it returns before that repair began", all(decided, nodeReturns), "mark the decision as spent, on live rules"},
+		{"a decision outlasts a deleted record", all(decided, recordDeleted), finishes},
 		{"the class changes its mind", all(ready, func(f *fixture) { f.class.Annotations = nil }), cancels + ", on live rules"},
 		{"no node is left", all(ready, func(f *fixture) { f.others = nil }), cancels + ", on live rules"},
 		{"dry run", all(ready, dryRun), cancels},
 		{"cancelled", all(ready, cancelled), "keep the claim, restore the reclaim policy, record that the volume is back, " + finishes},
+
+		{"its Node owned it", all(nodeOwned, ready, claimGone), "label the kept volume"},
+		{"it goes with its Node", all(nodeOwned, released, volumeDeleted, newClaim, podReady), "wait FinalizerHeld"},
+		{"its provisioner went too", all(nodeOwned, volumeFinalizer(storagehelpers.PVDeletionProtectionFinalizer), released, volumeDeleted), "remove the provisioner's finalizer"},
+		{"it has gone with its Node", all(nodeOwned, released, volumeGone), "make the kept volume again"},
+		{"it is made again", all(nodeOwned, released, replaced), "record the kept volume"},
+		{"it may not be made again", all(nodeOwned, released, volumeGone, newClaim, podReady, func(f *fixture) { f.copyRefused = true }), finishes + ", on live users"},
+		{"a person has deleted the kept volume", all(released, volumeGone), "wait NoNewClaim"},
 
 		{"an operator's timer", all(strimzi, released), "wait ReplicaNotReady"},
 		{"past an operator's timer", all(strimzi, released, waited(operatorResync), func(f *fixture) { f.evicted = true }), "wait NoNewClaim"},
@@ -141,13 +160,99 @@ func TestStepsOfARecreation(t *testing.T) {
 		{"gone", deleted, "create the new claim"},
 		{"gone, whatever else happens", all(deleted, paused, dryRun, viewStale, recordDeleted, nodeReturns), "create the new claim"},
 		{"made by anyone", all(deleted, newClaim), "label the kept volume"},
-		{"labelled", all(deleted, newClaim, kept), finishes},
+		{"labelled", all(deleted, newClaim, kept), "wait ReplicaNotReady"},
+		{"a person deletes the new claim", all(deleted, kept), finishes},
+		{"Unmoor has withdrawn it", all(deleted, kept, func(f *fixture) { f.record.Status.ClaimWithdrawn = true }), "create the new claim"},
+		{"no pod waits for it", all(deleted, newClaim, kept, podGone), finishes},
+		{"it has a volume", all(deleted, newClaim, kept, boundTo("empty")), finishes},
+		{"it went with its Node", all(nodeOwned, deleted, newClaim, volumeGone), "make the kept volume again"},
 		{"the namespace is gone", all(deleted, func(f *fixture) { f.others = nil }), finishes + ", on live rules"},
 		{"the manifest was removed", all(deleted, func(f *fixture) { f.record.Spec.NewClaim = nil }), finishes},
 		{"mounted", podOn("gone"), "wait VolumeInUse"},
 		{"foreign finalizer", claimFinalizer("example.com/backup"), "wait FinalizerHeld"},
 		{"the node returns", all(ready, nodeReturns), cancels + ", on live rules"},
 	})
+}
+
+func TestStepsOfAPutBack(t *testing.T) {
+	const (
+		points    = "point the new claim at the kept volume"
+		offers    = "offer the kept volume to the new claim, on live users"
+		withdraws = "record the withdrawal, withdraw the unbound claim, on live users"
+		waits     = "wait ReplicaNotReady"
+		// An Event is the whole step.
+		saysWhy = ""
+	)
+	unbound := all(begun, claimStored, secured, committed, claimGone, kept, newClaim)
+	pointed := all(unbound, nodeReturns, func(f *fixture) { pointBack(f.claim, f.record) })
+	offered := all(pointed, func(f *fixture) { f.volume.Spec.ClaimRef.UID = f.claim.UID })
+	bound := all(offered, func(f *fixture) { f.claim.Status.Phase, f.volume.Status.Phase = corev1.ClaimBound, corev1.VolumeBound })
+	returnsAs := func(change func(*corev1.Node)) change {
+		return func(f *fixture) {
+			returned := node("gone")
+			change(returned)
+			f.others = append(f.others, returned)
+		}
+	}
+	cordoned := returnsAs(func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	// wal is a second claim of the pod, as far as the first is when it is added.
+	wal := func(change func(*corev1.PersistentVolumeClaim, *api.VolumeRepair)) change {
+		return func(f *fixture) {
+			claim, volume, record := f.claim.DeepCopy(), f.volume.DeepCopy(), f.record.DeepCopy()
+			claim.Name, claim.Spec.VolumeName, claim.Annotations, volume.Name = "wal", "", nil, "wal"
+			record.Name, record.UID, record.Spec.Claim.Name, record.Spec.Volume.Name = "wal", "wal", "wal", "wal"
+			change(claim, record)
+			objects.Mounting("wal")(f.pod)
+			f.others = append(f.others, claim, volume, record)
+		}
+	}
+	walUnbound := wal(func(*corev1.PersistentVolumeClaim, *api.VolumeRepair) {})
+	walEmpty := wal(func(claim *corev1.PersistentVolumeClaim, _ *api.VolumeRepair) { claim.Spec.VolumeName = "empty" })
+	walOld := func(state api.RepairState) change {
+		return wal(func(claim *corev1.PersistentVolumeClaim, record *api.VolumeRepair) {
+			claim.UID, claim.Spec.VolumeName, record.Status.State = record.Spec.Claim.UID, "wal", state
+		})
+	}
+	tests := []stepTest{
+		{"the node stays away", unbound, waits},
+		{"it returns", all(unbound, nodeReturns), points},
+		{"a provisioner is at work", all(unbound, nodeReturns, func(f *fixture) { f.claim.Annotations = map[string]string{pins.SelectedNode: "other"} }), points},
+		{"pointed", pointed, offers},
+		{"pointed, whatever else happens", all(pointed, paused, dryRun, recordDeleted), offers},
+		{"offered", offered, "prompt the volume controller, wait NotBound"},
+		{"both Bound", bound, "remove the marks of a kept volume"},
+		{"unmarked", all(bound, func(f *fixture) { pins.UnmarkKept(f.volume) }), finishes},
+
+		{"paused", all(unbound, nodeReturns, paused), waits},
+		{"dry run", all(unbound, nodeReturns, dryRun), waits},
+		{"cordoned", all(unbound, cordoned), saysWhy},
+		{"that was said", all(unbound, cordoned, func(f *fixture) { f.keptBecause = "the node is cordoned" }), waits},
+		{"not Ready", all(unbound, returnsAs(func(node *corev1.Node) {
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+		})), saysWhy},
+		{"out of service", all(unbound, returnsAs(func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService}} })), saysWhy},
+		{"the claim no longer fits", all(unbound, nodeReturns, func(f *fixture) { f.claim.Spec.StorageClassName = new("slow") }), saysWhy},
+		{"the claim opts out", all(unbound, nodeReturns, func(f *fixture) { f.claim.Annotations = map[string]string{pins.OnNodeLoss: pins.Ignore} }), saysWhy},
+		{"the claim is filled from a snapshot", all(unbound, nodeReturns, func(f *fixture) { f.claim.Spec.DataSource = &corev1.TypedLocalObjectReference{} }), saysWhy},
+		{"a restore has reserved the volume", all(unbound, nodeReturns, func(f *fixture) { f.volume.Spec.ClaimRef.UID = "" }), saysWhy},
+		{"a CloudNativePG instance", all(unbound, nodeReturns, func(f *fixture) { f.record.Spec.InstanceClaims = []string{"data-db-0"} }), saysWhy},
+		{"the volume is deleted once pointed at", all(pointed, volumeGone), withdraws},
+
+		{"a second claim is unbound", all(unbound, nodeReturns, walUnbound), points},
+		{"it is waited for", all(pointed, walUnbound), waits},
+		{"it has followed", all(pointed, wal(pointBack)), offers},
+		{"it went first, and the node has gone again", all(unbound, paused, wal(pointBack)), points},
+		{"it has an empty volume", all(unbound, nodeReturns, walEmpty), saysWhy},
+		{"it has got one meanwhile", all(pointed, walEmpty), withdraws},
+		{"it no longer fits", all(unbound, nodeReturns, wal(func(claim *corev1.PersistentVolumeClaim, _ *api.VolumeRepair) {
+			claim.Spec.StorageClassName = new("slow")
+		})), saysWhy},
+		{"its delete may be on its way", all(pointed, walOld(api.RepairRunning)), waits},
+		{"its release was cancelled", all(pointed, walOld(api.RepairCancelled)), offers},
+	}
+	for _, action := range []pins.Action{pins.ReleaseClaim, pins.RecreateClaim} {
+		t.Run(string(action), func(t *testing.T) { runSteps(t, action, tests) })
+	}
 }
 
 func TestADeleteNeedsEverySafeguardInAnyState(t *testing.T) {

@@ -75,6 +75,11 @@ func inputsVersion(d *decisions.Decisions, record *api.VolumeRepair) string {
 	}
 	if claim := d.View.Claims[key]; claim != nil {
 		fmt.Fprintln(&version, claim.ResourceVersion)
+		if claim.Spec.VolumeName == "" {
+			// A put-back races the scheduler, so it cannot wait for the next look.
+			node, objection := returnedNode(d.View, d.View.Volumes[volumeName])
+			fmt.Fprintln(&version, node, objection)
+		}
 	}
 	if volume := d.View.Volumes[volumeName]; volume != nil {
 		fmt.Fprintln(&version, volume.ResourceVersion)

@@ -36,7 +36,7 @@ func (w *workload) freezeAfter(writes int32) *trap {
 // Each repair is stopped just before its delete, and its node returns. The process that undoes them
 // is killed too, and two replicas take over at once.
 func TestEveryWriteOfACancellation(t *testing.T) {
-	const mostWrites = 6
+	const mostWrites = 7
 	r := newRig(t)
 	r.forceReplacement()
 	var points []point
@@ -71,7 +71,7 @@ func TestEveryWriteOfACancellation(t *testing.T) {
 	}
 	for i, w := range workloads {
 		r.eventually(fmt.Sprintf("%s is undone, killed after %d writes", w.name, i/2+1), func() error {
-			return errors.Join(w.inState(api.RepairCancelled, ""), w.running(), w.settled(), w.untouched())
+			return errors.Join(w.inState(api.RepairCancelled, ""), w.running(), w.settled(), w.spared())
 		})
 	}
 }

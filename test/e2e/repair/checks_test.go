@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -99,6 +100,14 @@ func (w *workload) untouched() error {
 	return errors.Join(w.keepsClaim(), w.whole(func(*corev1.PersistentVolume) {}))
 }
 
+// spared is untouched, after the node has returned: a person's decision no longer counts.
+func (w *workload) spared() error {
+	if value := w.original.Annotations[pins.OnNodeLoss]; value != "" {
+		return errors.Join(w.keepsClaim(), w.whole(func(want *corev1.PersistentVolume) { want.Annotations[pins.SeenWhileWell] = value }))
+	}
+	return w.untouched()
+}
+
 func (w *workload) unpinned() error {
 	return errors.Join(w.keepsClaim(), w.whole(func(want *corev1.PersistentVolume) {
 		want.Spec.NodeAffinity = nil
@@ -108,14 +117,46 @@ func (w *workload) unpinned() error {
 	}))
 }
 
+// kept changes a volume to what Unmoor keeps.
+func (w *workload) kept(want *corev1.PersistentVolume) {
+	want.Spec.PersistentVolumeReclaimPolicy, want.Status.Phase = corev1.PersistentVolumeReclaimRetain, corev1.VolumeReleased
+	metav1.SetMetaDataLabel(&want.ObjectMeta, "unmoor.io/kept", "true")
+	want.Annotations["unmoor.io/kept-for"] = w.namespace+"/"+w.oldClaim.Name
+	want.Finalizers = slices.DeleteFunc(want.Finalizers, func(name string) bool { return name == storagehelpers.PVDeletionProtectionFinalizer })
+	want.OwnerReferences, want.DeletionTimestamp, want.DeletionGracePeriodSeconds = nil, nil, nil
+}
+
 func (w *workload) retained() error {
 	record, err := w.record()
 	return errors.Join(err, w.whole(func(want *corev1.PersistentVolume) {
-		want.Spec.PersistentVolumeReclaimPolicy, want.Status.Phase = corev1.PersistentVolumeReclaimRetain, corev1.VolumeReleased
+		w.kept(want)
 		want.Annotations["unmoor.io/retained-by"] = string(record.UID)
-		want.Labels["unmoor.io/kept"], want.Annotations["unmoor.io/kept-for"] = "true", w.namespace+"/"+w.oldClaim.Name
-		want.Finalizers = []string{"kubernetes.io/pv-protection"}
 	}))
+}
+
+// replacedAndKept is the end of a replacement whose claim was deleted under it.
+func (w *workload) replacedAndKept() error {
+	return errors.Join(w.settled(), w.whole(func(want *corev1.PersistentVolume) {
+		w.kept(want)
+		want.Spec.NodeAffinity = zoneOnly
+	}))
+}
+
+// putBack checks that the pod runs on its old volume under a new claim, and that no decision is left.
+func (w *workload) putBack() error {
+	claim, err := w.claim(w.oldClaim.Name)
+	return errors.Join(err, w.inState(api.RepairCancelled, ""), w.running(), w.settled(), w.whole(func(want *corev1.PersistentVolume) {
+		want.Spec.ClaimRef.UID, want.Spec.ClaimRef.ResourceVersion = claim.UID, ""
+		delete(want.Annotations, pins.OnNodeLoss)
+	}))
+}
+
+// repairedOrPutBack is for a node that returns while a provisioner is at work, where either may be first.
+func (w *workload) repairedOrPutBack() error {
+	if w.givesUpData() && w.inState(api.RepairCancelled, "") == nil {
+		return w.putBack()
+	}
+	return w.repaired()
 }
 
 // guarded checks a repair that waits half-way: the disk exists, and nothing can reclaim it.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -24,6 +25,8 @@ type point struct {
 	class string
 	// irreversible is set once the repair may have deleted or rewritten something.
 	irreversible bool
+	// held is set from the delete of a replaced volume until its claim is let go.
+	held bool
 }
 
 // upset is something that happens to a repair at one point, with the end that it must come to.
@@ -41,7 +44,10 @@ var (
 		happen: func(w *workload) error {
 			return errors.Join(w.lab.Client.Delete(w.ctx, w.owner), client.IgnoreNotFound(w.lab.Client.Delete(w.ctx, w.oldClaim)))
 		},
-		check: func(w *workload, _ point) error {
+		check: func(w *workload, at point) error {
+			if at.held {
+				return w.replacedAndKept()
+			}
 			// A release that was about to delete the claim itself keeps the volume, as it promised.
 			if w.givesUpData() && w.inState(api.RepairSucceeded, "") == nil {
 				return errors.Join(w.retained(), w.settled())
@@ -54,12 +60,12 @@ var (
 		check: func(w *workload, at point) error {
 			switch record, _ := w.record(); {
 			case !at.irreversible:
-				return errors.Join(w.running(), w.settled(), w.untouched())
+				return errors.Join(w.running(), w.settled(), w.spared())
 			case record.Status.Reason == "VolumeInUse":
 				// The pod beat the delete to the node, and is left to run on its data.
 				return errors.Join(w.running(), w.keepsClaim(), w.guarded())
 			}
-			return w.repaired()
+			return w.repairedOrPutBack()
 		},
 	}
 )
@@ -97,6 +103,7 @@ func TestEveryWrite(t *testing.T) {
 	before := slices.DeleteFunc(slices.Clone(points), func(at point) bool { return at.after })
 	for i := range before {
 		before[i].irreversible = points[2*i+1].irreversible
+		before[i].held = before[i].held || points[2*i+1].held
 	}
 	after := slices.DeleteFunc(slices.Clone(points), func(at point) bool { return !at.after })
 	for _, test := range []struct {
@@ -115,12 +122,14 @@ func TestEveryWrite(t *testing.T) {
 	}
 }
 
-func TestEveryWriteOfARecreationAndOfAnInstancesRelease(t *testing.T) {
+func TestEveryWriteOfOtherReleases(t *testing.T) {
 	l := parallelLab(t)
 	var points []point
-	if !t.Run("undisturbed", func(t *testing.T) { points = findPoints(newRigOn(t, l), classCache, classPostgres) }) {
+	if !t.Run("undisturbed", func(t *testing.T) { points = findPoints(newRigOn(t, l), classCache, classPostgres, classNodeOwned) }) {
 		return
 	}
+	// Up to its claim's delete, a volume that its Node owned takes the course that TestEveryWrite has tested.
+	points = slices.DeleteFunc(points, func(at point) bool { return at.class == classNodeOwned && !at.irreversible })
 	t.Run("killed", func(t *testing.T) {
 		untilAllReached(t, l, points, func(r *rig, points []point) []point { return killAt(r, points, nothingElse, 1) })
 	})
@@ -147,12 +156,13 @@ func findPoints(r *rig, classes ...string) []point {
 	var points []point
 	for i, w := range workloads {
 		r.eventually("the repair is done", w.repaired)
-		irreversible := false
+		irreversible, held := false, false
 		for _, write := range traces[i].all() {
 			r.Logf("%s: %s", w.class, write)
-			points = append(points, point{moment: moment{write: write}, class: w.class, irreversible: irreversible})
+			points = append(points, point{moment: moment{write: write}, class: w.class, irreversible: irreversible, held: held})
+			held = write.kind == beforeDelete.kind || held && !strings.Contains(write.kind, pins.RepairedAt)
 			irreversible = irreversible || strings.HasPrefix(write.kind, "delete ") || strings.Contains(write.kind, "nodeAffinity")
-			points = append(points, point{moment: moment{write: write, after: true}, class: w.class, irreversible: irreversible})
+			points = append(points, point{moment: moment{write: write, after: true}, class: w.class, irreversible: irreversible, held: held})
 		}
 		if !irreversible {
 			r.Fatalf("the trace lacks the write that made the repair: %v", traces[i].all())
@@ -193,7 +203,7 @@ func (r *rig) awaitTraps(workloads []*workload, traps []*trap, points []point) (
 			if traps[i].hasSprung() {
 				return nil
 			}
-			return w.repaired()
+			return w.repairedOrPutBack()
 		})
 		if traps[i].hasSprung() {
 			caught[w] = points[i]

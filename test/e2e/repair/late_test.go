@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
@@ -124,14 +125,14 @@ func TestAVolumeThatWasAttachedLateIsReplacedOnceItsPodLeaves(t *testing.T) {
 	r.eventually("the pod runs on the new volume", w.repaired)
 }
 
-func TestAClaimThatWasMountedLateIsReleasedOnceItsPodLeaves(t *testing.T) {
+func TestAClaimThatWasMountedLateGoesOnlyOnceItsPodLeaves(t *testing.T) {
 	r := newRig(t)
-	w := r.strand(classReleasable)[0]
+	w := r.strand(classCache)[0]
 	w.returnNodeUnder(claimsDelete, w.running)
 	r.run("--repair-timeout=1s")
 
 	r.awaitEvent(w.oldClaim, "VolumeInUse")
 	r.must(errors.Join(w.running(), w.keepsClaim(), w.guarded()))
-	r.must(r.lab.Client.Delete(r.ctx, r.pod(w.name+"-0")))
-	r.eventually("the release ends", w.repaired)
+	r.must(r.lab.Client.DeleteAllOf(r.ctx, &corev1.Pod{}, client.InNamespace(r.namespace)))
+	r.eventually("the pod runs again", w.repairedOrPutBack)
 }

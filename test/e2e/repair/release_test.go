@@ -2,6 +2,8 @@ package repair_test
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -11,15 +13,15 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
-	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
-func TestReleaseWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
+func TestGivingUpWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
 	const grace = 4 * time.Second
 	r := newRig(t)
-	w := r.prepare(classReleasable)[0]
+	w := r.prepare(classCache)[0]
 	r.must(r.lab.Refresh(r.ctx, w.original))
 	r.run("--release-grace=" + grace.String())
 	deleted := make(chan time.Time, 1)
@@ -35,45 +37,46 @@ func TestReleaseWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
 
 	lostAgain := time.Now()
 	r.must(r.lab.Kubelets.RemoveNode(r.ctx, w.node))
-	r.eventually("the claim is released", w.repaired)
+	r.eventually("the claim is made again", w.repaired)
 	if waited := (<-deleted).Sub(lostAgain); waited < grace {
 		t.Errorf("the claim was deleted %s after the second loss, within the grace", waited)
 	}
 }
 
-func TestAVolumeThatItsNodeOwnedIsReleasedWithoutItsDisk(t *testing.T) {
+func TestADecisionCountsForOneOutage(t *testing.T) {
 	r := newRig(t)
 	w := r.prepare(classReleasable)[0]
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
-	r.must(r.lab.Refresh(r.ctx, node))
-	r.must(r.lab.Client.Patch(r.ctx, w.original, merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":%q,"uid":%q}]}}`, node.Name, node.UID)))
+	r.must(w.decide())
+	r.run("--strip-selected-node=false")
+	r.eventually("the value is marked while the node is well", w.spared)
+
 	r.must(w.loseNode())
-	r.eventually("the garbage collector has deleted the volume", func() error {
-		if volume, err := w.volume(); err != nil || volume.DeletionTimestamp == nil {
-			return errors.Join(err, errors.New("it has not"))
+	lab.Consistently(t, time.Second, "it frees no set of one, and the mark is written once", func() error {
+		if writes := r.writes(); len(writes) != 1 {
+			return fmt.Errorf("Unmoor asked to %v", writes)
 		}
-		return nil
+		return w.keepsClaim()
 	})
-	r.run()
-	r.eventually("the pod runs on a new claim", func() error { return errors.Join(w.inState(api.RepairSucceeded, ""), w.running(), w.settled()) })
-	record, err := w.record()
-	r.must(err)
-	if r.lab.Storage.WasDestroyed(w.original) || csi.Disk(&record.Spec.Volume) != csi.Disk(w.original) {
-		t.Errorf("the disk was destroyed, or the VolumeRepair does not name it: %+v", record.Spec.Volume.Spec.CSI)
-	}
+	r.must(r.lab.Client.Patch(r.ctx, w.original, merge(`{"metadata":{"annotations":{%q:null}}}`, pins.OnNodeLoss)))
+	delete(w.original.Annotations, pins.SeenWhileWell)
+	r.eventually("the mark goes with the value", w.untouched)
+	r.must(w.decide())
+	r.eventually("a new decision counts", w.repaired)
 }
 
-func TestAReleaseThatAFinalizerHoldsIsReportedAndGoesOn(t *testing.T) {
+func TestAVolumeThatUnmoorMayNotMakeAgainCanBeKeptByHand(t *testing.T) {
 	r := newRig(t)
-	w := r.strand(classReleasable)[0]
-	r.must(r.lab.Client.Patch(r.ctx, w.oldClaim, merge(`{"metadata":{"finalizers":["example.com/backup"]}}`)))
-	process := r.run("--repair-timeout=1s")
-
-	r.eventually("the repair is stuck", func() error { return w.inState(api.RepairStuck, "FinalizerHeld") })
-	r.awaitMetric(process, 1, "unmoor_stuck_repairs", "reason=FinalizerHeld")
-	r.must(errors.Join(r.noDeletes(), w.untouched()))
-	r.must(r.lab.Client.Patch(r.ctx, w.oldClaim, merge(`{"metadata":{"finalizers":null}}`)))
-	r.eventually("the release ends", w.repaired)
+	w := r.strand(classNodeOwned)[0]
+	r.proxy.Add(apiproxy.Hook{Before: func(request apiproxy.Request) apiproxy.Fault {
+		if request.Verb == "create" && request.Resource == "persistentvolumes" {
+			return apiproxy.Fault{Status: http.StatusForbidden}
+		}
+		return apiproxy.Fault{}
+	}})
+	r.run()
+	r.eventually("the pod runs on a new claim", func() error { return errors.Join(w.inState(api.RepairSucceeded, ""), w.running(), w.settled()) })
+	r.runAdvised(r.awaitEvent(w.oldClaim, "VolumeNotKept"))
+	r.eventually("the volume is kept", func() error { return w.whole(w.kept) })
 }
 
 func TestAReleaseWaitsForItsPodAndThenForANewClaim(t *testing.T) {
@@ -86,7 +89,7 @@ func TestAReleaseWaitsForItsPodAndThenForANewClaim(t *testing.T) {
 	r.must(errors.Join(
 		r.lab.Client.Status().Patch(r.ctx, quota, merge(`{"status":{"hard":{"persistentvolumeclaims":"0"},"used":{"persistentvolumeclaims":"0"}}}`)),
 		r.lab.Client.Patch(r.ctx, pod, merge(`{"metadata":{"finalizers":["example.com/hold"]}}`)),
-		r.lab.Kubelets.RemoveNode(r.ctx, w.node), r.lab.Refresh(r.ctx, w.original)))
+		r.lab.Kubelets.RemoveNode(r.ctx, w.node), w.decide()))
 	r.run("--repair-timeout=1s")
 
 	r.eventually("a pod on the lost node holds the release", func() error {
@@ -96,15 +99,6 @@ func TestAReleaseWaitsForItsPodAndThenForANewClaim(t *testing.T) {
 	r.eventually("the quota refuses the new claim", func() error { return errors.Join(w.inState(api.RepairStuck, "NoNewClaim"), w.retained()) })
 	r.must(r.lab.Client.Delete(r.ctx, quota))
 	r.eventually("the release ends", w.repaired)
-}
-
-func TestDryRunUndoesAReleaseThatHadBegun(t *testing.T) {
-	r := newRig(t)
-	w := r.strand(classReleasable)[0]
-	w.runAndKillAt(claimsDelete).lift()
-
-	r.run("--dry-run")
-	r.eventually("all is as it was", func() error { return errors.Join(w.inState(api.RepairCancelled, ""), w.settled(), w.untouched()) })
 }
 
 func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +23,7 @@ var zoneOnly = objects.Affinity(objects.Term(objects.In(csi.EBSZoneKey, zone)))
 // Classes of node-local volumes whose data may be given up. Each is used by one kind of owner.
 const (
 	classReleasable = "releasable"
+	classNodeOwned  = "node-owned"
 	classCache      = "cache"
 	classStrimzi    = "strimzi"
 	classKruise     = "kruise"
@@ -30,7 +32,8 @@ const (
 
 var (
 	localClasses = map[string]string{
-		classReleasable: pins.Release, classCache: pins.Recreate, classStrimzi: pins.Release, classKruise: pins.Release, classPostgres: pins.Release,
+		classReleasable: pins.Release, classNodeOwned: pins.Release,
+		classCache: pins.Recreate, classStrimzi: pins.Release, classKruise: pins.Release, classPostgres: pins.Release,
 	}
 	operatorKinds = map[string]operators.Kind{classStrimzi: operators.Strimzi, classKruise: operators.OpenKruise, classPostgres: operators.CloudNativePG}
 )
@@ -123,14 +126,35 @@ func (w *workload) start() error {
 	if err != nil {
 		return err
 	}
-	return w.await(w.running)
+	if w.class == classNodeOwned {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
+		err = errors.Join(w.lab.Refresh(w.ctx, node),
+			w.lab.Client.Patch(w.ctx, w.original, merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":%q,"uid":%q}]}}`, node.Name, node.UID)))
+	}
+	return errors.Join(err, w.await(w.running))
+}
+
+// decide is a person's word, after the loss, that the data of a set of one may go. It has no peer to refill it.
+func (w *workload) decide() error {
+	if w.class != classReleasable && w.class != classNodeOwned {
+		return nil
+	}
+	return w.lab.Client.Patch(w.ctx, w.original, merge(`{"metadata":{"annotations":{%q:%q}}}`, pins.OnNodeLoss, pins.Release))
+}
+
+// collected waits for the garbage collector, if the Node owned the volume.
+func (w *workload) collected() error {
+	if err := w.lab.Refresh(w.ctx, w.original); err != nil || w.class != classNodeOwned || w.original.DeletionTimestamp != nil {
+		return err
+	}
+	return errors.New("the volume is not deleted yet")
 }
 
 func (w *workload) loseNode() error {
 	if err := w.lab.Kubelets.RemoveNode(w.ctx, w.node); err != nil {
 		return err
 	}
-	return errors.Join(w.await(w.waiting), w.lab.Refresh(w.ctx, w.original), w.lab.Refresh(w.ctx, w.oldClaim))
+	return errors.Join(w.await(w.waiting), w.decide(), w.await(w.collected), w.lab.Refresh(w.ctx, w.oldClaim))
 }
 
 // loseNodeUnderRepair is loseNode while Unmoor runs, which may repair the volume at any moment.

@@ -224,7 +224,9 @@ spec:
                   own StatefulSet.
                 type: string
               volume:
-                description: Volume is the PersistentVolume as it was before the repair.
+                description: |-
+                  Volume is the PersistentVolume as it was before the repair. If it went with the Node that owned it and was
+                  made again, it has the copy's UID and owners.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
@@ -244,6 +246,11 @@ spec:
                 description: CancelledBecause is set before a repair is undone. From
                   then on nothing is deleted.
                 type: string
+              claimWithdrawn:
+                description: |-
+                  ClaimWithdrawn is set just before Unmoor deletes a new claim that was never bound, since the
+                  kept volume could not be put back under it after all.
+                type: boolean
               committed:
                 description: |-
                   Committed is set just before Unmoor deletes the volume or the claim, to tell its delete from
