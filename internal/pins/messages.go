@@ -91,8 +91,11 @@ func (s stranded) renameKeys(affinity *corev1.VolumeNodeAffinity) Repair {
 
 // volumeFate says what becomes of the volume when its claim is given up.
 func (s stranded) volumeFate() string {
-	if s.volume.DeletionTimestamp != nil {
-		return "the volume object goes with the Node that owned it, its disk is left as it is"
+	switch {
+	case s.volume.DeletionTimestamp != nil && (s.volume.Spec.Local != nil || s.volume.Spec.HostPath != nil):
+		return "the volume object goes with the Node that owned it, its disk is left as it is, Unmoor makes it again as Retain or prints the command for that"
+	case s.volume.DeletionTimestamp != nil:
+		return "the volume object goes with the Node that owned it and is made again, to be kept as Retain"
 	}
 	return "the volume is kept as Retain"
 }

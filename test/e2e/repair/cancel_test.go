@@ -4,18 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
+	"sync"
 	"testing"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"
 )
 
-// freezeAfter lets a number of the repair's writes through, and then stops it as freeze does.
-func (w *workload) freezeAfter(writes int32) *trap {
+const marksDecision = "patch persistentvolumes {metadata:{annotations:{" + pins.SeenWhileWell + "}}}"
+
+// freezeAfter lets a number of the repair's writes through, and then stops it as freeze does. Repeats
+// count once, and the mark on a decision, which another controller may write at any time, not at all.
+func (w *workload) freezeAfter(writes int) *trap {
 	t := &trap{sprung: make(chan struct{})}
-	var done atomic.Int32
+	var mutex sync.Mutex
+	var done []string
 	t.lift = w.proxy.Add(apiproxy.Hook{
 		Before: func(request apiproxy.Request) apiproxy.Fault {
 			if t.hasSprung() && w.concerns(request) {
@@ -24,8 +29,14 @@ func (w *workload) freezeAfter(writes int32) *trap {
 			return apiproxy.Fault{}
 		},
 		After: func(request apiproxy.Request, status int) apiproxy.Fault {
-			if w.concerns(request) && status < http.StatusMultipleChoices && kindOfWrite(request) != "" && done.Add(1) == writes {
-				close(t.sprung)
+			mutex.Lock()
+			defer mutex.Unlock()
+			kind := kindOfWrite(request)
+			counts := kind != "" && kind != marksDecision && (len(done) == 0 || done[len(done)-1] != kind)
+			if counts && w.concerns(request) && status < http.StatusMultipleChoices {
+				if done = append(done, kind); len(done) == writes {
+					close(t.sprung)
+				}
 			}
 			return apiproxy.Fault{}
 		},
@@ -36,7 +47,7 @@ func (w *workload) freezeAfter(writes int32) *trap {
 // Each repair is stopped just before its delete, and its node returns. The process that undoes them
 // is killed too, and two replicas take over at once.
 func TestEveryWriteOfACancellation(t *testing.T) {
-	const mostWrites = 7
+	const mostWrites = 6
 	r := newRig(t)
 	r.forceReplacement()
 	var points []point
@@ -48,7 +59,7 @@ func TestEveryWriteOfACancellation(t *testing.T) {
 
 	var traps []*trap
 	for i, w := range workloads {
-		traps = append(traps, w.freezeAfter(int32(i/2+1)))
+		traps = append(traps, w.freezeAfter(i/2+1))
 	}
 	second := r.run("--strip-selected-node=false")
 	for i, w := range workloads {

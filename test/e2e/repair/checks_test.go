@@ -121,7 +121,7 @@ func (w *workload) unpinned() error {
 func (w *workload) kept(want *corev1.PersistentVolume) {
 	want.Spec.PersistentVolumeReclaimPolicy, want.Status.Phase = corev1.PersistentVolumeReclaimRetain, corev1.VolumeReleased
 	metav1.SetMetaDataLabel(&want.ObjectMeta, "unmoor.io/kept", "true")
-	want.Annotations["unmoor.io/kept-for"] = w.namespace+"/"+w.oldClaim.Name
+	want.Annotations["unmoor.io/kept-for"] = w.namespace + "/" + w.oldClaim.Name
 	want.Finalizers = slices.DeleteFunc(want.Finalizers, func(name string) bool { return name == storagehelpers.PVDeletionProtectionFinalizer })
 	want.OwnerReferences, want.DeletionTimestamp, want.DeletionGracePeriodSeconds = nil, nil, nil
 }
@@ -131,6 +131,9 @@ func (w *workload) retained() error {
 	return errors.Join(err, w.whole(func(want *corev1.PersistentVolume) {
 		w.kept(want)
 		want.Annotations["unmoor.io/retained-by"] = string(record.UID)
+		if value := want.Annotations[pins.OnNodeLoss]; value != "" && w.lab.Refresh(w.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}) == nil {
+			want.Annotations[pins.SeenWhileWell] = value
+		}
 	}))
 }
 

@@ -31,7 +31,7 @@ func (r *rig) isNewAndUnbound(old *corev1.PersistentVolumeClaim) error {
 
 // The nodes return while the driver holds back the new claims' disks, so a provisioner is at work on each.
 func TestEveryWriteOfAPutBack(t *testing.T) {
-	const mostWrites = 8
+	const mostWrites = 6
 	r := newRigOn(t, parallelLab(t))
 	var points []point
 	for range mostWrites {
@@ -41,6 +41,7 @@ func TestEveryWriteOfAPutBack(t *testing.T) {
 	var releases []func()
 	for _, w := range workloads {
 		releases = append(releases, r.lab.Storage.HoldCreateVolume(r.namespace, w.oldClaim.Name))
+		t.Cleanup(releases[len(releases)-1])
 	}
 	first := r.run("--strip-selected-node=false")
 	var traps []*trap
@@ -48,7 +49,7 @@ func TestEveryWriteOfAPutBack(t *testing.T) {
 		r.eventually("the new claim waits for its disk", func() error {
 			return errors.Join(r.isNewAndUnbound(w.oldClaim), r.selects(w.oldClaim.Name, r.survivor), w.retained())
 		})
-		traps = append(traps, w.freezeAfter(int32(i/2+1)))
+		traps = append(traps, w.freezeAfter(i/2+1))
 	}
 	r.each(workloads, func(w *workload) error { return w.addNode(w.node) })
 	for i, w := range workloads {
@@ -64,7 +65,10 @@ func TestEveryWriteOfAPutBack(t *testing.T) {
 		if trap.lift(); i/2+1 == mostWrites && trap.hasSprung() {
 			t.Errorf("a put-back has %d writes or more, so its last may be untested", mostWrites)
 		}
-		releases[i]()
+		// A disk that comes once the claim points at its kept volume must change nothing.
+		if r.isNewAndUnbound(workloads[i].oldClaim) != nil {
+			releases[i]()
+		}
 	}
 
 	for range 2 {
@@ -86,7 +90,7 @@ func TestAReplicaGetsAllItsVolumesBackOrNone(t *testing.T) {
 			set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *objects.Claim("", "wal", classReleasable))
 			var claims []*workload
 			for _, name := range []string{"data-db-0", "wal-db-0"} {
-				w := &workload{rig: r, name: "db", class: classReleasable, owner: set, oldClaim: objects.ClaimOn(r.namespace, name, classReleasable, node)}
+				w := &workload{rig: r, name: "db", node: node, class: classReleasable, owner: set, oldClaim: objects.ClaimOn(r.namespace, name, classReleasable, node)}
 				r.lab.Create(t, w.oldClaim)
 				w.original = r.lab.AwaitBound(t, r.namespace, name)
 				claims = append(claims, w)
@@ -132,7 +136,7 @@ func TestAReplicaGetsAllItsVolumesBackOrNone(t *testing.T) {
 			again, err := r.claim(data.oldClaim.Name)
 			r.must(err)
 			r.awaitEvent(again, "VolumeKept")
-			r.must(errors.Join(data.retained(), wal.retained()))
+			r.eventually("both volumes stay kept", func() error { return errors.Join(data.retained(), wal.retained()) })
 		})
 	}
 }
