@@ -28,7 +28,8 @@ func (r *repair) deleteClaim(obstacle *waitError, checks ...write) step {
 		return writing(r.commit())
 	}
 	writes := append(checks, deleting("delete the claim", r.claim))
-	if len(r.decisions.WaitingPods(r.claimKey())) > 0 {
+	// An instance is counted when its successor is Ready, which may or may not have the same claim.
+	if len(r.decisions.WaitingPods(r.claimKey())) > 0 && len(r.record.Spec.InstanceClaims) == 0 {
 		writes = append(writes, notifying(func(outcomes *report.Outcomes) { outcomes.Unblocked(r.action(), r.claimKey()) }))
 	}
 	return writing(writes...).needing(liveUsers)
