@@ -14,18 +14,18 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // marker keeps pins.SeenWhileWell current, which makes a person's decision count for one outage. It goes
 // on through a pause, since a mark only ever holds Unmoor back.
 type marker struct {
 	client    client.Client
-	decisions func() *decisions.Decisions
+	decisions func() *recovery.Decisions
 }
 
 // Work yields the volumes whose mark must change, with their resourceVersions.
-func (marker) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (marker) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
 		for name := range pins.Marks(d.View, d.Policy) {
 			if !yield(cluster.Key{Name: name}, d.View.Volumes[name].ResourceVersion) {

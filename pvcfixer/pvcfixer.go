@@ -1,5 +1,4 @@
-// Package pvcfixer is the controller that carries repairs out: it strips stale selected-node
-// annotations, rewrites the affinity of stranded volumes, releases or recreates claims, and reports the rest.
+// Package pvcfixer is the controller that carries out what package recovery decides, and reports the rest.
 package pvcfixer
 
 import (
@@ -22,31 +21,30 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/viewcache"
 	"unmoor.io/unmoor/pvcfixer/internal/claims"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/pvcfixer/internal/failover"
+	"unmoor.io/unmoor/pvcfixer/internal/outages"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 	"unmoor.io/unmoor/pvcfixer/internal/volumerepair"
 )
 
-// Options configure the controller. Every limit and the timeout must be above zero.
+// Options configure the controller.
 type Options struct {
-	// DryRun reports repairs and starts none. A replacement that has begun is still finished.
-	DryRun bool
-	// Policy says which actions are taken, and in which namespaces.
-	Policy pins.Policy
-
-	// NodeGoneGrace is how long a node must be missing before anything is done about it.
-	NodeGoneGrace time.Duration
-	// ReleaseGrace is how long it must be missing before a claim is released.
-	ReleaseGrace time.Duration
-
-	// MaxConcurrent and MaxPerHour limit replacements and releases together.
-	MaxConcurrent, MaxPerHour int
+	recovery.Settings
 	// Timeout is how long a repair may wait before it counts as stuck.
 	Timeout time.Duration
-	// Retention is how long a finished VolumeRepair is kept. MaxPerHour needs an hour of them.
+	// Retention is how long a finished VolumeRepair or NodeOutage is kept. The hourly limit needs an hour of them.
 	Retention time.Duration
+
+	// Power, if set, asks the cloud about the machines of lost nodes.
+	Power outages.PowerReader
+	// Tell, if set, gets a sentence about each write and each failure.
+	Tell func(string)
+	// Beside is set if the cluster's own controller runs too. VolumeRepairs, and what the cloud says, are then left to that one.
+	Beside bool
 }
 
 const (
@@ -68,31 +66,48 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 		return err
 	}
 	clock := clock.RealClock{}
-	loop := decisions.NewLoop(cache, decisions.Settings{Policy: options.Policy, NodeGoneGrace: options.NodeGoneGrace, ReleaseGrace: options.ReleaseGrace}, clock)
-	outcomes := report.NewOutcomes(recorder, mgr.GetLogger().WithName("pvcfixer"), clock)
-	// A node that the API server has and the view lacks discredits the view.
-	nodes := absence.NewShared(uncached, clock, func() { cache.Resync(cluster.Nodes) })
+	loop := decisions.NewLoop(cache, options.Settings, clock)
+	outcomes := report.NewOutcomes(recorder, mgr.GetLogger().WithName("pvcfixer"), clock, loop.Note, options.Tell)
+	// A node that is back, and that the view does not show so, discredits the view.
+	nodes := absence.NewShared(uncached, clock, func() { cache.Resync(cluster.Nodes, cluster.NodeLeases) })
 
+	// In a dry run nothing is due, and so these write no more than the records.
+	records := &outages.Recorder{Client: uncached, Cache: cache, Decisions: loop.Current, Outcomes: outcomes, Retention: options.Retention}
+	failovers := &failover.Reconciler{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
+	stripper := &claims.Stripper{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
+	err = errors.Join(
+		mgr.Add(loop),
+		addController(mgr, "record-outage", records, fewWorkers, decisions.Source(loop, records.Work)),
+		addController(mgr, "fail-over", failovers, fewWorkers, decisions.Source(loop, failovers.Work)),
+		addController(mgr, "strip-selected-node", stripper, manyWorkers, decisions.Source(loop, stripper.Work)),
+	)
+	if err != nil || options.Beside {
+		return err
+	}
+
+	loop.SetPower(nil)
 	config := volumerepair.Config{
 		Client: uncached, Clock: clock, Decisions: loop.Current, Replan: loop.Wake, Absence: nodes, Outcomes: outcomes,
-		Limits: volumerepair.Limits{Concurrent: options.MaxConcurrent, PerHour: options.MaxPerHour},
-		DryRun: options.DryRun, Timeout: options.Timeout, Retention: options.Retention,
+		Limits: options.Limits, DryRun: options.DryRun, Timeout: options.Timeout, Retention: options.Retention,
 	}
 	repairs := volumerepair.NewReconciler(config)
 	repairsController, err := newController(mgr, "volumerepair", repairs, manyWorkers, decisions.Source(loop, repairs.Work))
 	if err != nil {
 		return err
 	}
-	err = errors.Join(mgr.Add(loop), mgr.Add(repairs.Draining(repairsController)), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		loop.Each(ctx, report.NewReporter(outcomes, options.DryRun).Report)
-		return nil
-	})))
+	err = errors.Join(
+		mgr.Add(repairs.Draining(repairsController)),
+		mgr.Add(&outages.Cloud{Client: uncached, Clock: clock, Loop: loop, Power: options.Power}),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			loop.Each(ctx, report.NewReporter(outcomes).Report)
+			return nil
+		})),
+	)
 	if err != nil || options.DryRun {
 		return err
 	}
 
 	opener := volumerepair.NewOpener(config, repairs.Postpone)
-	stripper := &claims.Stripper{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
 	nudger := claims.NewNudger(uncached, clock, loop.Current)
 	cleaner := &claims.FinalizerCleaner{Client: uncached, Decisions: loop.Current}
 	// With nothing to give up, the role may lack the right to patch volumes. `fix` looks after one pod alone.
@@ -102,7 +117,6 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	}
 	return errors.Join(err,
 		addController(mgr, "open-repair", opener, fewWorkers, decisions.Source(loop, opener.Work)),
-		addController(mgr, "strip-selected-node", stripper, manyWorkers, decisions.Source(loop, stripper.Work)),
 		addController(mgr, "nudge-scheduler", nudger, fewWorkers, decisions.Source(loop, nudger.Work)),
 		addController(mgr, "clean-finalizer", cleaner, 1, decisions.Source(loop, cleaner.Work)),
 	)
@@ -120,7 +134,7 @@ func newClient(mgr manager.Manager) (client.Client, error) {
 
 func newController(mgr manager.Manager, name string, reconciler reconcile.Reconciler, workers int, work source.Source) (controller.Controller, error) {
 	made, err := controller.NewUnmanaged(name, controller.Options{
-		Reconciler: reconciler, MaxConcurrentReconciles: workers, Logger: mgr.GetLogger(),
+		Reconciler: reconciler, MaxConcurrentReconciles: workers, Logger: mgr.GetLogger(), SkipNameValidation: new(true),
 		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry),
 	})
 	if err != nil {

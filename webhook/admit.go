@@ -18,6 +18,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/metrics"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 func (h *handler) admitClaim(ctx context.Context, request *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error) {
@@ -51,13 +52,13 @@ func (h *handler) admitClaim(ctx context.Context, request *admissionv1.Admission
 		}
 	}
 	view, fresh := h.cache.View()
-	if !fresh || h.policy.Paused(view) {
+	if !fresh {
 		return nil, nil
 	}
 	alone := *view
 	alone.Claims = map[cluster.Key]*corev1.PersistentVolumeClaim{client.ObjectKeyFromObject(claim): claim}
-	for _, repair := range pins.Decide(&alone, h.policy) {
-		if repair.Action == pins.StripSelectedNode && h.approve(ctx, request, claim, repair) {
+	for _, repair := range pins.Decide(&alone) {
+		if repair.Action == pins.StripSelectedNode && h.approve(ctx, request, view, claim, repair) {
 			before := maps.Clone(claim.Annotations)
 			pins.Strip(claim, time.Now())
 			return annotationPatch(before, claim.Annotations), nil
@@ -79,11 +80,11 @@ func (h *handler) admitVolume(ctx context.Context, request *admissionv1.Admissio
 		return nil, nil
 	}
 	view, fresh := h.cache.View()
-	if !fresh || h.policy.Paused(view) {
+	if !fresh {
 		return nil, nil
 	}
-	repair, needed := pins.DecideArriving(view, volume, h.policy)
-	if !needed || repair.Action != pins.RewriteAffinity || !h.approve(ctx, request, volume, repair) {
+	repair, needed := pins.DecideArriving(view, volume)
+	if !needed || repair.Action != pins.RewriteAffinity || !h.approve(ctx, request, view, volume, repair) {
 		return nil, nil
 	}
 	before := maps.Clone(volume.Annotations)
@@ -100,17 +101,18 @@ func ownWrite(request *admissionv1.AdmissionRequest) bool {
 }
 
 // approve reports whether to patch, and accounts for the repair unless the request is a dry run.
-func (h *handler) approve(ctx context.Context, request *admissionv1.AdmissionRequest, object client.Object, repair pins.Repair) bool {
-	if h.departures.withinGrace(repair.Lost, time.Now()) {
+func (h *handler) approve(ctx context.Context, request *admissionv1.AdmissionRequest, view *cluster.View, object client.Object, repair pins.Repair) bool {
+	decision := recovery.Arriving(view, repair, h.settings, time.Now())
+	if !decision.Due() && decision.Wait.Reason != recovery.WaitDryRun {
 		return false
 	}
-	gone, err := absence.Confirm(ctx, h.uncached, repair.Lost)
+	gone, err := absence.Confirm(ctx, h.uncached, decision)
 	switch {
 	case ptr.Deref(request.DryRun, false):
 	case err != nil:
 		metrics.Webhook.Count(repair.Action, metrics.Error)
 		h.log.Error(err, "Leaving a repair to the controller", "object", repair.Object())
-	case gone && h.dryRun:
+	case gone && h.settings.DryRun:
 		metrics.Webhook.Count(repair.Action, metrics.DryRun)
 		h.log.Info("Dry run: would repair", "action", repair.Action, "object", repair.Object(), "why", repair.Message)
 	case gone:
@@ -121,5 +123,5 @@ func (h *handler) approve(ctx context.Context, request *admissionv1.AdmissionReq
 			h.recorder.Normal(object, repair.Reason, fmt.Sprintf("Did %s on arrival. %s", repair.Action, repair.Message))
 		}
 	}
-	return gone && !h.dryRun
+	return gone && !h.settings.DryRun
 }

@@ -17,7 +17,7 @@ type cloudFlags struct {
 func (f *cloudFlags) addFlags(set *pflag.FlagSet) {
 	f.options = scaler.DefaultOptions()
 	options, planner := &f.options, &f.options.Plan
-	set.StringVar(&options.Provider, "cloud-provider", "", "Cloud that holds the pools: aws or azure")
+	set.StringVar(&options.Provider, "cloud-provider", "", "aws or azure. It is asked whether the machines of lost nodes are off, and holds the pools")
 	set.StringArrayVar(&options.AutoDiscovery, "node-group-auto-discovery", nil,
 		"Find pools by tag: asg:tag=KEY[=VALUE],... on AWS, label:KEY=VALUE,... on Azure. Repeatable")
 	set.StringArrayVar(&options.Nodes, "nodes", nil, "A pool and its limits, as MIN:MAX:NAME. Repeatable")
@@ -36,6 +36,15 @@ func (f *cloudFlags) addFlags(set *pflag.FlagSet) {
 
 // validate accepts no pools at all; a command that needs them checks Provider.
 func (f *cloudFlags) validate() error {
+	if err := f.validatePlanner(); err != nil || f.options.Provider == "" && !f.namesPools() {
+		return err
+	}
+	return f.options.CheckPools()
+}
+
+func (f *cloudFlags) namesPools() bool { return len(f.options.AutoDiscovery)+len(f.options.Nodes) > 0 }
+
+func (f *cloudFlags) validatePlanner() error {
 	options := &f.options
 	switch {
 	case options.Plan.MaxNodesTotal < 0:
@@ -44,8 +53,6 @@ func (f *cloudFlags) validate() error {
 		return fmt.Errorf("--max-node-provision-time=%s: want more than 0", options.Plan.MaxNodeProvisionTime)
 	case len(validation.IsDNS1123Label(options.Plan.AutoscalerNamespace)) > 0:
 		return fmt.Errorf("--cluster-autoscaler-namespace=%s: want the name of a namespace", options.Plan.AutoscalerNamespace)
-	case options.Provider == "" && len(options.AutoDiscovery)+len(options.Nodes) == 0:
-		return nil
 	}
-	return options.CheckPools()
+	return nil
 }

@@ -45,6 +45,7 @@ func newRunParts() runParts {
 	repairs := &repairsPart{common: common}
 	webhook := &webhookPart{common: common, repairs: repairs}
 	scaler := &scalerPart{common: common, repairs: repairs}
+	repairs.scaler = scaler
 	findings := &findingsPart{common: common, repairs: repairs, scaler: scaler}
 	return runParts{common: common, webhook: webhook, scaler: scaler, findings: findings, all: []part{
 		common,
@@ -53,7 +54,6 @@ func newRunParts() runParts {
 		scaler,
 		&delegatePart{common: common, repairs: repairs, scaler: scaler},
 		findings,
-		&failoverPart{common: common, repairs: repairs, scaler: scaler},
 	}}
 }
 
@@ -109,8 +109,8 @@ func (r runParts) logIdleFlags(logger logr.Logger, foreign []string) {
 	if len(foreign) > 0 {
 		logger.Info("Ignoring flags of Cluster Autoscaler that concern its logs, or ask for what Unmoor does anyway", "flags", strings.Join(foreign, " "))
 	}
-	if cloud := r.scaler.options; !r.scaler.ownsPools() && (cloud.Provider != "" || len(cloud.AutoDiscovery)+len(cloud.Nodes) > 0) {
-		logger.Error(nil, "WARNING: the cloud flags do nothing, and Unmoor will grow and shrink no pool. "+
+	if !r.scaler.ownsPools() && r.scaler.namesPools() {
+		logger.Error(nil, "WARNING: the flags that name pools do nothing, and Unmoor will grow and shrink no pool. "+
 			"Add --scaler=standalone in place of Cluster Autoscaler, or --scaler=companion beside it", "scaler", r.scaler.mode)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"unmoor.io/unmoor/internal/delegate"
 	"unmoor.io/unmoor/internal/delegate/controller"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // delegatePart asks the cluster's own autoscaler for nodes. It shares the scaler's delays and the repairs' hourly limit.
@@ -31,8 +33,8 @@ func (d *delegatePart) validate() error {
 	case !d.on():
 	case d.image == "" || strings.ContainsAny(d.image, " \t\n"):
 		return fmt.Errorf("--placeholder-image=%q: want an image such as %s", d.image, delegate.DefaultImage)
-	case d.scaler.options.Provider != "":
-		return errors.New("--scaler=delegate speaks to no cloud: leave out --cloud-provider and the pools, or use --scaler=companion")
+	case d.scaler.namesPools():
+		return errors.New("--scaler=delegate resizes no pool: leave the pools out, or use --scaler=companion")
 	}
 	return nil
 }
@@ -48,6 +50,6 @@ func (d *delegatePart) setup(p process) error {
 	scaler := d.scaler.scalerOptions()
 	return controller.Setup(p.manager, p.cache, p.recorder, controller.Options{DryRun: scaler.DryRun, Options: delegate.Options{
 		Repairs: scaler.Repairs, Plan: scaler.Plan, Delay: scaler.CompanionDelay, NewPodDelay: scaler.NewPodDelay,
-		MaxPerHour: d.repairs.options.MaxPerHour, Image: d.image,
+		MaxPerHour: cmp.Or(d.repairs.options.PerHour, recovery.DefaultPerHour), Image: d.image,
 	}})
 }

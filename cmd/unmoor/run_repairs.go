@@ -1,53 +1,77 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/leader"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer"
+	"unmoor.io/unmoor/scaler"
 )
 
 // repairsPart runs the repair controller.
 type repairsPart struct {
 	common *runFlags
+	scaler *scalerPart
 
-	options                 pvcfixer.Options
-	strip, rewrite, release bool
-	namespaceSelector       string
+	options pvcfixer.Options
+	// switches has the value of each of recovery.Switches.
+	switches          map[string]*bool
+	namespaceSelector string
+	given             func(flag string) bool
 }
 
 func (r *repairsPart) addFlags(set *pflag.FlagSet) {
-	set.DurationVar(&r.options.NodeGoneGrace, "node-gone-grace", 10*time.Second, "How long a node must be missing before anything is repaired")
-	set.DurationVar(&r.options.ReleaseGrace, "release-grace", 5*time.Minute, "How long a node must be missing before a claim is released")
-	set.BoolVar(&r.strip, "strip-selected-node", true, "Remove a claim's selected-node annotation when that node is gone")
-	set.BoolVar(&r.rewrite, "rewrite-affinity", true, "Drop a volume's pin to a gone node when the data is elsewhere")
-	set.BoolVar(&r.release, "release-claims", true, "Release or recreate claims whose volume or class has unmoor.io/on-node-loss=release or recreate")
+	defaults := recovery.Defaults("")
+	set.DurationVar(&r.options.NodeGoneGrace, "node-gone-grace", defaults.NodeGoneGrace, "How long a node must be lost before anything is repaired")
+	set.DurationVar(&r.options.ReleaseGrace, "release-grace", defaults.ReleaseGrace, "How long a node must be lost before a claim is released")
+	r.switches = map[string]*bool{}
+	for action, usage := range map[pins.Action]string{
+		pins.StripSelectedNode: "Remove a claim's selected-node annotation when that node is gone",
+		pins.RewriteAffinity:   "Drop a volume's pin to a gone node when the data is elsewhere",
+		pins.ReleaseClaim:      "Release or recreate claims whose volume or class has unmoor.io/on-node-loss=release or recreate",
+		pins.DetachVolume:      "Delete a lost node's pods and VolumeAttachments, if its machine is off or the detach cuts it off",
+		pins.TaintOutOfService: "Taint a Node out of service once its machine is known to be off",
+	} {
+		r.switches[recovery.Switches[action]] = set.Bool(recovery.Switches[action], true, usage)
+	}
 	set.StringVar(&r.namespaceSelector, "repair-namespace-selector", "", "Label selector of the namespaces whose claims are repaired; empty means all")
-	set.IntVar(&r.options.MaxConcurrent, "max-concurrent-repairs", 5, "Most volume replacements and claim releases at a time")
-	set.IntVar(&r.options.MaxPerHour, "max-repairs-per-hour", 60, "Most volume replacements and claim releases begun in an hour")
+	set.IntVar(&r.options.Concurrent, "max-concurrent-repairs", 0,
+		"Most volume replacements and claim releases at a time, and most nodes failed over at a time. Without it, 5 of the former")
+	set.IntVar(&r.options.PerHour, "max-repairs-per-hour", 0,
+		"Most volume replacements and claim releases begun in an hour, and most nodes failed over. Without it, 60 releases")
 	set.DurationVar(&r.options.Timeout, "repair-timeout", 10*time.Minute, "How long a VolumeRepair may wait before it is reported as stuck")
-	set.DurationVar(&r.options.Retention, "repair-retention", 7*24*time.Hour, "How long a finished VolumeRepair is kept")
+	set.DurationVar(&r.options.Retention, "repair-retention", 7*24*time.Hour, "How long a finished VolumeRepair or NodeOutage is kept")
+	r.given = set.Changed
 }
 
 func (r *repairsPart) validate() error {
 	options := &r.options
-	switch {
+	switch provider := r.scaler.options.Provider; {
 	case options.NodeGoneGrace < 0:
 		return fmt.Errorf("--node-gone-grace=%s: want 0 or more", options.NodeGoneGrace)
 	case options.ReleaseGrace < 0:
 		return fmt.Errorf("--release-grace=%s: want 0 or more", options.ReleaseGrace)
-	case options.MaxConcurrent < 1:
-		return fmt.Errorf("--max-concurrent-repairs=%d: want 1 or more", options.MaxConcurrent)
-	case options.MaxPerHour < 1:
-		return fmt.Errorf("--max-repairs-per-hour=%d: want 1 or more", options.MaxPerHour)
+	case options.Concurrent < 1 && r.given("max-concurrent-repairs"):
+		return fmt.Errorf("--max-concurrent-repairs=%d: want 1 or more", options.Concurrent)
+	case options.PerHour < 1 && r.given("max-repairs-per-hour"):
+		return fmt.Errorf("--max-repairs-per-hour=%d: want 1 or more", options.PerHour)
 	case options.Timeout <= 0:
 		return fmt.Errorf("--repair-timeout=%s: want more than 0", options.Timeout)
 	case options.Retention < time.Hour:
 		return fmt.Errorf("--repair-retention=%s: want 1h or more, since the hourly limit counts the VolumeRepairs", options.Retention)
+	case provider != "" && provider != clouds.AWS && provider != clouds.Azure:
+		return fmt.Errorf("--cloud-provider=%s: want aws or azure", provider)
 	}
 	if _, err := labels.Parse(r.namespaceSelector); err != nil {
 		return fmt.Errorf("--repair-namespace-selector=%s: want a label selector: %w", r.namespaceSelector, err)
@@ -55,26 +79,37 @@ func (r *repairsPart) validate() error {
 	return nil
 }
 
-// policy is what every part that repairs or plans goes by. The flags must be valid.
-func (r *repairsPart) policy() pins.Policy {
-	policy := pins.Policy{OwnNamespace: r.common.namespace}
-	policy.Namespaces, _ = labels.Parse(r.namespaceSelector)
-	for action, enabled := range map[pins.Action]bool{
-		pins.StripSelectedNode: r.strip, pins.RewriteAffinity: r.rewrite, pins.ReleaseClaim: r.release, pins.RecreateClaim: r.release,
-	} {
-		if !enabled {
-			policy.Disabled = append(policy.Disabled, action)
-		}
-	}
-	return policy
+// on also goes by --scaler-dry-run, which promises to change no node.
+func (r *repairsPart) on(action pins.Action) bool {
+	return *r.switches[recovery.Switches[action]] && (action != pins.TaintOutOfService || !r.scaler.options.DryRun)
+}
+
+// settings are what every part that repairs or plans goes by. The flags must be valid.
+func (r *repairsPart) settings() recovery.Settings {
+	settings := r.options.Settings
+	settings.DryRun, settings.OwnNamespace = r.common.dryRun, r.common.namespace
+	settings.Namespaces, _ = labels.Parse(r.namespaceSelector)
+	settings.Disabled = slices.DeleteFunc(slices.Clone(pins.Actions), r.on)
+	return settings
 }
 
 func (r *repairsPart) features() features {
-	return features{"strip": r.strip, "rewrite": r.rewrite, "release": r.release}
+	return features{
+		"strip": r.on(pins.StripSelectedNode), "rewrite": r.on(pins.RewriteAffinity), "release": r.on(pins.ReleaseClaim),
+		"detach": r.on(pins.DetachVolume), "fencing": r.on(pins.TaintOutOfService),
+	}
 }
 
-func (r *repairsPart) setup(p process) error {
+func (r *repairsPart) setup(p process) (err error) {
 	options := r.options
-	options.DryRun, options.Policy = r.common.dryRun, r.policy()
-	return pvcfixer.Setup(p.manager, p.cache, p.recorder, options)
+	options.Settings = r.settings()
+	if provider := r.scaler.options.Provider; provider != "" {
+		if options.Power, err = scaler.NewPowerReader(context.Background(), provider); err != nil {
+			return fmt.Errorf("--cloud-provider=%s: %w", provider, err)
+		}
+	}
+	if r.common.leaderElect {
+		err = p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return leader.Publish(ctx, p.manager.GetClient(), options.Settings) }))
+	}
+	return errors.Join(err, pvcfixer.Setup(p.manager, p.cache, p.recorder, options))
 }

@@ -35,7 +35,6 @@ func (s *scalerPart) addFlags(set *pflag.FlagSet) {
 	o := &s.options
 	set.StringVar(&s.mode, "scaler", scalerOff, "off, delegate (asks the cluster's own autoscaler), companion (beside another autoscaler; only grows) or standalone (the only one)")
 	set.BoolVar(&o.DryRun, "scaler-dry-run", false, "Report what the scaler would do; change no pool or node. Repairs stay live")
-	set.BoolVar(&o.TaintOutOfService, "taint-out-of-service", false, "Taint a node out of service once the cloud shows that its machine is off")
 	set.DurationVar(&o.CompanionDelay, "companion-delay", o.CompanionDelay, "How long delegate and companion leave an unschedulable pod to the other autoscaler")
 	set.DurationVar(&o.NewPodDelay, "new-pod-scale-up-delay", o.NewPodDelay, "No node is added for a pod younger than this")
 	set.DurationVar(&o.ScanInterval, "scan-interval", o.ScanInterval, "How often the cloud is read while anything is in motion. Pods never wait for it")
@@ -67,7 +66,7 @@ func (s *scalerPart) validate() error {
 	case s.mode == scalerOff:
 		return nil
 	case s.mode == scalerDelegate:
-		return cmp.Or(s.cloudFlags.validate(), s.validateLimits())
+		return cmp.Or(s.validatePlanner(), s.validateLimits())
 	case !s.ownsPools():
 		return fmt.Errorf("--scaler=%s: want off, delegate, companion or standalone", s.mode)
 	case o.Provider == "":
@@ -121,7 +120,7 @@ func (s *scalerPart) scalerOptions() scaler.Options {
 	options.Standalone = s.mode == scalerStandalone
 	options.DryRun = options.DryRun || s.common.dryRun
 	options.MaxTerminationTime = time.Duration(s.terminationSeconds) * time.Second
-	options.Repairs = s.repairs.policy()
+	options.Repairs = s.repairs.settings().Policy
 	return options
 }
 
@@ -142,7 +141,6 @@ func (s *scalerPart) features() features {
 		"companion":  s.mode == scalerCompanion,
 		"standalone": o.Standalone && !o.DryRun,
 		"scaleDown":  o.Standalone && !o.DryRun && o.ScaleDown,
-		"fencing":    o.TaintOutOfService && !o.DryRun,
 	}
 }
 

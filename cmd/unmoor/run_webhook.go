@@ -84,7 +84,5 @@ func (w *webhookPart) setup(p process) (err error) {
 	if w.certificate, err = certs.Setup(p.manager, options); err != nil {
 		return fmt.Errorf("--certs=%s: %w", options.Mode, err)
 	}
-	return webhook.Setup(p.manager, p.cache, p.recorder, webhook.Options{
-		DryRun: w.common.dryRun, Policy: w.repairs.policy(), NodeGoneGrace: w.repairs.options.NodeGoneGrace,
-	})
+	return webhook.Setup(p.manager, p.cache, p.recorder, w.repairs.settings())
 }

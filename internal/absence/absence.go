@@ -1,4 +1,4 @@
-// Package absence asks the API server whether nodes that a cache lacks are really gone.
+// Package absence asks the API server whether the nodes that a decision takes for lost really are.
 package absence
 
 import (
@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/paging"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // fewNodes is the most that are looked up one by one. Beyond it, one list of all nodes is cheaper.
@@ -22,14 +26,14 @@ const fewNodes = 4
 // everyNode stands for that list.
 var everyNode = pins.NodeRef{}
 
-// Confirm reports whether an uncached read finds none of the nodes.
-func Confirm(ctx context.Context, uncached client.Reader, nodes []pins.NodeRef) (gone bool, err error) {
-	return confirm(nodes, func(query pins.NodeRef) ([]*corev1.Node, error) { return lookUp(ctx, uncached, query) })
+// Confirm reports whether an uncached read finds none of the decision's nodes, or none that is any better than it thought.
+func Confirm(ctx context.Context, uncached client.Reader, decision recovery.Decision) (lost bool, err error) {
+	return confirm(decision, func(query pins.NodeRef) ([]*corev1.Node, error) { return lookUp(ctx, uncached, query) })
 }
 
-func confirm(nodes []pins.NodeRef, lookUp func(query pins.NodeRef) ([]*corev1.Node, error)) (gone bool, err error) {
-	queries := nodes
-	if len(nodes) > fewNodes {
+func confirm(decision recovery.Decision, lookUp func(query pins.NodeRef) ([]*corev1.Node, error)) (lost bool, err error) {
+	queries := decision.Lost
+	if len(queries) > fewNodes {
 		queries = []pins.NodeRef{everyNode}
 	}
 	for _, query := range queries {
@@ -37,10 +41,25 @@ func confirm(nodes []pins.NodeRef, lookUp func(query pins.NodeRef) ([]*corev1.No
 		if err != nil {
 			return false, fmt.Errorf("look for the lost node: %w", err)
 		}
-		for _, node := range nodes {
-			if slices.ContainsFunc(found, node.Matches) {
+		for _, node := range found {
+			if slices.ContainsFunc(decision.Lost, func(ref pins.NodeRef) bool { return ref.Matches(node) }) &&
+				!slices.ContainsFunc(decision.Outages, func(outage *api.NodeOutage) bool { return liveness.StillDown(outage, node) }) {
 				return false, nil
 			}
+		}
+	}
+	return true, nil
+}
+
+// silent reports whether no kubelet of the decision's nodes has renewed its Lease since its last known heartbeat.
+func silent(ctx context.Context, uncached client.Reader, decision recovery.Decision) (bool, error) {
+	for _, outage := range decision.Outages {
+		lease, err := guarded.Get[coordinationv1.Lease](ctx, uncached, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: outage.Name})
+		if err != nil {
+			return false, fmt.Errorf("read the kubelet's Lease: %w", err)
+		}
+		if lease != nil && lease.Spec.RenewTime != nil && !lease.Spec.RenewTime.Equal(&outage.Status.LastHeartbeat) {
+			return false, nil
 		}
 	}
 	return true, nil
@@ -66,10 +85,9 @@ func lookUp(ctx context.Context, uncached client.Reader, query pins.NodeRef) ([]
 	return list(ctx, uncached, client.MatchingLabels{query.Label: query.Value})
 }
 
-// list returns nodes with only their names and labels.
 func list(ctx context.Context, uncached client.Reader, options ...client.ListOption) (nodes []*corev1.Node, err error) {
 	err = paging.Each(ctx, uncached, &corev1.NodeList{}, func(node *corev1.Node) {
-		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+		nodes = append(nodes, cluster.Trim(node).(*corev1.Node))
 	}, options...)
 	return nodes, err
 }

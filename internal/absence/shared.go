@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 const rememberedReads = 1024
@@ -19,7 +20,7 @@ const rememberedReads = 1024
 type Shared struct {
 	uncached client.Reader
 	clock    clock.PassiveClock
-	// onFound is told that a node exists which the caller's cache lacks.
+	// onFound is told that a node is back, which the caller's cache does not show.
 	onFound func()
 
 	mutex sync.Mutex
@@ -41,9 +42,9 @@ func NewShared(uncached client.Reader, clock clock.PassiveClock, onFound func())
 
 // Confirm accepts a read that began less than maxAge before the call. At zero it shares only a read
 // that began while it waited, so the answer is as new as one of its own would be.
-func (s *Shared) Confirm(ctx context.Context, nodes []pins.NodeRef, maxAge time.Duration) (gone bool, err error) {
+func (s *Shared) Confirm(ctx context.Context, decision recovery.Decision, maxAge time.Duration) (gone bool, err error) {
 	oldest := s.clock.Now().Add(-maxAge)
-	gone, err = confirm(nodes, func(query pins.NodeRef) ([]*corev1.Node, error) {
+	gone, err = confirm(decision, func(query pins.NodeRef) ([]*corev1.Node, error) {
 		latest := s.readOf(query)
 		latest.mutex.Lock()
 		defer latest.mutex.Unlock()
@@ -53,6 +54,10 @@ func (s *Shared) Confirm(ctx context.Context, nodes []pins.NodeRef, maxAge time.
 		}
 		return latest.found, latest.err
 	})
+	// Before the kubelet has had its time, there is no silence to confirm.
+	if err == nil && gone && decision.Drastic() && decision.Due() {
+		gone, err = silent(ctx, s.uncached, decision)
+	}
 	if err == nil && !gone {
 		s.onFound()
 	}

@@ -13,6 +13,8 @@ func DecodeError(object metav1.Object) string {
 	switch object := object.(type) {
 	case *VolumeRepair:
 		return object.DecodeError
+	case *NodeOutage:
+		return object.DecodeError
 	case *ScalingPool:
 		return object.DecodeError
 	}
@@ -68,4 +70,17 @@ func (p *ScalingPool) UnmarshalJSON(data []byte) error {
 		Status: ScalingPoolStatus{CloudName: known.Status.CloudName},
 	}
 	return nil
+}
+
+// UnmarshalJSON keeps the metadata of a NodeOutage that it cannot decode.
+func (o *NodeOutage) UnmarshalJSON(data []byte) error {
+	type plain NodeOutage
+	cause := json.Unmarshal(data, (*plain)(o))
+	if cause == nil {
+		return nil
+	}
+	var known metav1.PartialObjectMetadata
+	err := json.Unmarshal(data, &known)
+	*o = NodeOutage{TypeMeta: known.TypeMeta, ObjectMeta: known.ObjectMeta, DecodeError: cause.Error()}
+	return err
 }

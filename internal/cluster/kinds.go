@@ -39,6 +39,9 @@ const (
 	Events        Resource = "events"
 	Leases        Resource = "leases"
 	Bindings      Resource = "clusterrolebindings"
+	Outages       Resource = "nodeoutages"
+	// NodeLeases are the leases in kube-node-lease.
+	NodeLeases Resource = "nodeleases"
 )
 
 // Source says where on the API server a resource is read from.
@@ -64,9 +67,8 @@ var kinds = []*Kind{
 		table: tableOf(func(v *View) *map[string]*corev1.Node { return &v.Nodes }, byName, trimNode)},
 	{Source: Source{Resource: Namespaces}, list: &corev1.NamespaceList{},
 		table: tableOf(func(v *View) *map[string]*corev1.Namespace { return &v.Namespaces }, byName, trimNamespace)},
-	{Source: Source{Resource: Pods}, list: &corev1.PodList{},
-		selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed"),
-		table:    podTable{}},
+	// A selector on the phase would hide how a pod has ended.
+	{Source: Source{Resource: Pods}, list: &corev1.PodList{}, table: podTable{}},
 	{Source: Source{Group: appsv1.GroupName, Resource: DaemonSets}, list: &appsv1.DaemonSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.DaemonSet { return &v.DaemonSets }, client.ObjectKeyFromObject, trimDaemonSet)},
 	{Source: Source{Group: appsv1.GroupName, Resource: StatefulSets}, list: &appsv1.StatefulSetList{},
@@ -89,6 +91,10 @@ var kinds = []*Kind{
 		table: tableOf(func(v *View) *map[string]*resourcev1.DeviceClass { return &v.DeviceClasses }, byName, trimDeviceClass)},
 	{Source: Source{Group: api.GroupVersion.Group, Resource: Repairs}, list: &api.VolumeRepairList{},
 		table: tableOf(func(v *View) *map[string]*api.VolumeRepair { return &v.Repairs }, byName, trimRepair)},
+	{Source: Source{Group: api.GroupVersion.Group, Resource: Outages}, list: &api.NodeOutageList{},
+		table: tableOf(func(v *View) *map[string]*api.NodeOutage { return &v.Outages }, byName, trimOutage)},
+	{Source: Source{Group: coordinationv1.GroupName, Resource: NodeLeases, Namespace: corev1.NamespaceNodeLease}, list: &coordinationv1.LeaseList{},
+		table: tableOf(func(v *View) *map[string]*coordinationv1.Lease { return &v.NodeLeases }, byName, trimNodeLease)},
 	{Source: Source{Group: api.GroupVersion.Group, Resource: Pools}, list: &api.ScalingPoolList{},
 		table: tableOf(func(v *View) *map[string]*api.ScalingPool { return &v.Pools }, byName, trimPool)},
 	{Source: Source{Resource: ConfigMaps, Namespace: PriorityConfigMap.Namespace, Name: PriorityConfigMap.Name}, list: &corev1.ConfigMapList{},
@@ -128,11 +134,14 @@ func (k *Kind) ListOptions() *client.ListOptions {
 func Holds(object client.Object) bool { return kindOf(object) != nil }
 
 // Namespaced reports whether a view files the object's kind by namespace.
-func Namespaced(object client.Object) bool { return Holds(object) && kindOf(object).Namespaced() }
+func Namespaced(object client.Object) bool {
+	kind := kindOf(object)
+	return kind != nil && (kind.Namespaced() || kind.Namespace != "")
+}
 
 func kindOf(object client.Object) *Kind {
 	for _, kind := range kinds {
-		if kind.holds(object) {
+		if kind.holds(object) && (kind.Resource != NodeLeases || object.GetNamespace() == kind.Namespace) {
 			return kind
 		}
 	}

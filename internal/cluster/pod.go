@@ -44,7 +44,8 @@ type Pod struct {
 
 // PodClaim is a claim that a pod mounts, in the pod's namespace.
 type PodClaim struct {
-	Name string
+	Name     string
+	ReadOnly bool
 	// Template is set for a generic ephemeral volume, whose claim is made from it.
 	Template *corev1.PersistentVolumeClaimSpec
 }
@@ -132,7 +133,8 @@ func (p *Pod) GoesWithNode() bool {
 	return p.Static() || p.OwnedBy("DaemonSet") || p.Annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true"
 }
 
-func finished(pod *corev1.Pod) bool {
+// Finished reports whether the pod has reached a final phase.
+func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
@@ -144,7 +146,7 @@ func claimsOf(pod *corev1.Pod) []PodClaim {
 	for i := range pod.Spec.Volumes {
 		switch volume := &pod.Spec.Volumes[i]; {
 		case volume.PersistentVolumeClaim != nil:
-			claims = append(claims, PodClaim{Name: volume.PersistentVolumeClaim.ClaimName})
+			claims = append(claims, PodClaim{Name: volume.PersistentVolumeClaim.ClaimName, ReadOnly: volume.PersistentVolumeClaim.ReadOnly})
 		case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
 			claims = append(claims, PodClaim{Name: ephemeral.VolumeClaimName(pod, volume), Template: &volume.Ephemeral.VolumeClaimTemplate.Spec})
 		}

@@ -86,14 +86,14 @@ func (podTable) holds(object client.Object) bool {
 }
 
 func (podTable) trim(object client.Object) client.Object {
-	if pod := object.(*corev1.Pod); !finished(pod) {
+	if pod := object.(*corev1.Pod); !Finished(pod) {
 		return trimPod(pod)
 	}
 	return nil
 }
 
 func (t podTable) Put(view *View, object client.Object) {
-	if pod := object.(*corev1.Pod); finished(pod) {
+	if pod := object.(*corev1.Pod); Finished(pod) {
 		t.Remove(view, pod)
 	} else {
 		view.Pods.put(NewPod(pod))

@@ -46,13 +46,13 @@ var keptAnnotations = []string{
 }
 
 // keptParameters are lower-case prefixes of volume attributes and class parameters. Others can hold credentials.
-var keptParameters = []string{"skuname", "storageaccounttype", "datalocality", "localdisk.csi.acstor.io/"}
+var keptParameters = []string{"skuname", "storageaccounttype", "datalocality", "maxshares", "localdisk.csi.acstor.io/"}
 
-// keepAttributes also keeps the host of an NFS or SMB share, which can be the node itself.
+// keepAttributes also keeps the host of an NFS or SMB share, which can be the node itself, and the kind of a vSphere volume.
 func keepAttributes(attributes map[string]string) map[string]string {
 	kept := keep(attributes, keptParameters)
 	for key, value := range attributes {
-		if strings.EqualFold(key, "server") || strings.EqualFold(key, "source") {
+		if strings.EqualFold(key, "server") || strings.EqualFold(key, "source") || key == "type" && strings.HasPrefix(value, "vSphere") {
 			kept = labels.Merge(kept, labels.Set{key: value})
 		}
 	}
@@ -148,6 +148,7 @@ func trimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 		trimmed.Spec.CSI = &corev1.CSIPersistentVolumeSource{
 			Driver:           csi.Driver,
 			VolumeHandle:     csi.VolumeHandle,
+			ReadOnly:         csi.ReadOnly,
 			VolumeAttributes: keepAttributes(csi.VolumeAttributes),
 		}
 	}
@@ -224,6 +225,17 @@ func trimRepair(repair *api.VolumeRepair) *api.VolumeRepair {
 
 func trimPool(pool *api.ScalingPool) *api.ScalingPool {
 	return &api.ScalingPool{ObjectMeta: trimMeta(&pool.ObjectMeta), Status: pool.Status, DecodeError: pool.DecodeError}
+}
+
+func trimOutage(outage *api.NodeOutage) *api.NodeOutage {
+	return &api.NodeOutage{ObjectMeta: trimMeta(&outage.ObjectMeta), Spec: outage.Spec, Status: outage.Status, DecodeError: outage.DecodeError}
+}
+
+func trimNodeLease(lease *coordinationv1.Lease) *coordinationv1.Lease {
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name, ResourceVersion: lease.ResourceVersion, OwnerReferences: lease.OwnerReferences},
+		Spec:       coordinationv1.LeaseSpec{RenewTime: lease.Spec.RenewTime, LeaseDurationSeconds: lease.Spec.LeaseDurationSeconds},
+	}
 }
 
 func trimConfigMap(config *corev1.ConfigMap) *corev1.ConfigMap {

@@ -57,6 +57,11 @@ type View struct {
 	// Repairs keep only the name and UID of their volume.
 	Repairs map[string]*api.VolumeRepair
 	Pools   map[string]*api.ScalingPool
+	Outages map[string]*api.NodeOutage
+	// NodeLeases are the kubelets' heartbeats, by node name.
+	NodeLeases map[string]*coordinationv1.Lease
+	// History is nil unless watches keep the view.
+	History *History
 	// ConfigMaps holds only Cluster Autoscaler's priorities and status.
 	ConfigMaps map[Key]*corev1.ConfigMap
 

@@ -13,6 +13,7 @@ import (
 	"unmoor.io/unmoor/internal/nodepools"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 const scaleUpDelay = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
@@ -55,7 +56,7 @@ func findNeeds(view *cluster.View, options Options, now time.Time) map[cluster.K
 		return nil
 	}
 
-	repairs := pins.Decide(view, options.Repairs)
+	repairs := recovery.Repairs(view, options.Repairs, now)
 	needs = slices.DeleteFunc(needs, func(n *need) bool {
 		return slices.ContainsFunc(repairs, func(repair pins.Repair) bool {
 			return !repair.Tidying && slices.Contains(n.pod.ClaimKeys(), repair.Claim)

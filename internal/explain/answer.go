@@ -47,7 +47,7 @@ func DecideWithPools(view *cluster.View, pools []*api.ScalingPool, options plan.
 
 func decide(view *cluster.View, unmoor installation, leftovers []string, options plan.Options, now time.Time) Answer {
 	answer := Answer{
-		Diagnosis: findings.Diagnose(view, findings.Options{Repairs: pins.Policy{OwnNamespace: unmoor.namespace}, Plan: options}, now),
+		Diagnosis: findings.Diagnose(view, findings.Options{Repairs: leader.Of(view).Settings(), Plan: options}, now),
 		notices:   unmoor.notices(view, leftovers),
 		acts:      unmoor.running && !unmoor.says(leader.DryRunLabel, "true"),
 		now:       now,

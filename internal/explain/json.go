@@ -74,6 +74,9 @@ func (a Answer) WriteJSON(out io.Writer) error {
 			Command: repair.Fix, Tidying: repair.Tidying, NodeAffinity: repair.NodeAffinity,
 		})
 	}
+	for _, failover := range a.Failovers {
+		answer.Repairs = append(answer.Repairs, jsonRepair{Object: failover.Object(), Action: failover.Action, Reason: failover.Reason, Message: failover.Message, Command: failover.Fix})
+	}
 	for _, growth := range a.ScaleUps {
 		answer.ScaleUps = append(answer.ScaleUps, jsonScaleUp{Pool: growth.Pool, Add: growth.Add, Zone: growth.Zone})
 	}

@@ -13,6 +13,7 @@ import (
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // StuckAfter is how long a pod may wait before the wait itself is a finding.
@@ -38,7 +39,7 @@ type Finding struct {
 
 // Options are the settings that a diagnosis goes by.
 type Options struct {
-	Repairs pins.Policy
+	Repairs recovery.Settings
 	Plan    plan.Options
 	// OnlyClaimPods is set if the view lacks the pods that have a node and mount no claim.
 	OnlyClaimPods bool
@@ -48,6 +49,8 @@ type Options struct {
 type Diagnosis struct {
 	// Repairs that wait on a pause are Reports. Fix is the command for any repair that a pod waits for.
 	Repairs []pins.Repair
+	// Failovers are the decisions about nodes.
+	Failovers []recovery.Decision
 	plan.Plan
 	// Stuck has at most one finding for a pod, sorted by pod.
 	Stuck []Finding
@@ -55,12 +58,13 @@ type Diagnosis struct {
 
 // Diagnose asks the repair rules and the planner, and then looks at every pod that has not started or gone.
 func Diagnose(view *cluster.View, options Options, now time.Time) Diagnosis {
-	repairs := pins.Decide(view, options.Repairs)
+	decisions := recovery.Decide(view, options.Repairs, now)
+	repairs := decisions.Repairs()
 	if options.Repairs.Paused(view) {
-		repairs, options.Plan.Withheld = holdForPause(repairs, options.Repairs), withholdAll(view)
+		repairs, options.Plan.Withheld = holdForPause(repairs, options.Repairs.Policy), withholdAll(view)
 	}
 	addFixCommands(view, repairs)
-	diagnosis := Diagnosis{Repairs: repairs, Plan: plan.Make(view, repairs, options.Plan, now)}
+	diagnosis := Diagnosis{Repairs: repairs, Failovers: decisions.All[len(decisions.Repairs()):], Plan: plan.Make(view, repairs, options.Plan, now)}
 	// A placeholder is told as a try of the pod that it stands for.
 	diagnosis.Pods = slices.DeleteFunc(diagnosis.Pods, func(answer plan.PodPlan) bool { return delegate.IsPlaceholder(answer.Pod) })
 

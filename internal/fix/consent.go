@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // Consent holds the flags that allow what cannot be undone.
@@ -65,7 +67,7 @@ func needsDecision(repair pins.Repair, value string) bool {
 
 // decideWith returns the repairs of the policy's claims, as if the volumes had the annotations.
 func decideWith(view *cluster.View, policy pins.Policy, annotations map[string]string) []pins.Repair {
-	return slices.DeleteFunc(pins.Decide(annotated(view, annotations, setDecision), policy), func(repair pins.Repair) bool { return !policy.Selects(repair.Claim) })
+	return slices.DeleteFunc(recovery.Repairs(annotated(view, annotations, setDecision), policy, time.Now()), func(repair pins.Repair) bool { return !policy.Selects(repair.Claim) })
 }
 
 func annotated(view *cluster.View, values map[string]string, set func(*corev1.PersistentVolume, string)) *cluster.View {
@@ -99,7 +101,7 @@ func overridden(view *cluster.View, policy pins.Policy, annotations map[string]s
 	// The rules name one hold at a time. With enough nodes left, they name the one behind MostNodesGone.
 	withNodes := *asPolicy
 	withNodes.Nodes = maps.Clone(view.Nodes)
-	for i := range pins.CountLostNodes(asPolicy, pins.Decide(asPolicy, policy)) {
+	for i := range recovery.Decide(asPolicy, recovery.Settings{}, time.Now()).Losses.Lost {
 		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{}
 	}
 	said := sets.New[[2]string]()

@@ -2,7 +2,6 @@ package fix
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/failover"
+
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/terminal"
@@ -88,7 +87,7 @@ func (f *follower) round(ctx context.Context) (done bool, err error) {
 		return false, nil
 	}
 	if err := f.act(ctx, view, left); err != nil {
-		if !guarded.Outdated(err) && !errors.Is(err, failover.ErrTryAgain) && !errors.Is(err, failover.ErrNodeBack) {
+		if !guarded.Outdated(err) {
 			return false, err
 		}
 		f.wait(fmt.Sprintf("Could not %v.", err))
@@ -143,20 +142,6 @@ func (f *follower) act(ctx context.Context, view *cluster.View, left plan) error
 		}
 		if err := f.decisions.make(ctx, view.Volumes[name], value); err != nil {
 			return err
-		}
-	}
-	for _, decision := range left.detaches {
-		if decision.Obstacle != "" || !slices.ContainsFunc(f.agreed.detaches, func(shown failover.Decision) bool { return shown.Node == decision.Node }) {
-			continue
-		}
-		err := failover.Detach(ctx, f.client, decision, func(step failover.Step) {
-			f.steps.Printf("%s", step.Message)
-			for _, claim := range step.Claims {
-				f.recorder.Normal(view.Claims[claim], string(decision.Action), step.Message)
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("detach from node %s: %w", decision.Node, err)
 		}
 	}
 	return nil

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/failover"
+	"unmoor.io/unmoor/internal/recovery"
+
 	"unmoor.io/unmoor/internal/pins"
 )
 
@@ -15,7 +17,7 @@ import (
 type plan struct {
 	// annotations are the person's decisions: a value of pins.OnNodeLoss for each volume that needs one.
 	annotations map[string]string
-	detaches    []failover.Decision
+	detaches    []recovery.Decision
 	// overrides are the holds and doubts that the decisions set aside.
 	overrides []string
 	// repairs are what the rules say once the annotations are set.
@@ -47,7 +49,7 @@ func makePlan(view *cluster.View, policy pins.Policy, pod *cluster.Pod, consent 
 		}
 	}
 	p.repairs = slices.DeleteFunc(p.repairs, func(repair pins.Repair) bool { return repair.Action == pins.Report })
-	p.addDetaches(failover.ForPod(view, policy, pod), consent)
+	p.addDetaches(slices.DeleteFunc(recovery.Decide(view, recovery.Settings{Policy: policy, MachineIsOff: consent.Detach}, time.Now()).All, func(d recovery.Decision) bool { return d.Node == "" }), consent)
 	for _, key := range policy.Claims {
 		if claim := view.Claims[key]; claim != nil && claim.DeletionTimestamp == nil && !pins.Considers(view, claim, policy) {
 			p.notes = append(p.notes, fmt.Sprintf("Claim %s is left alone, since it, its volume or its class has %s=ignore.", key, pins.OnNodeLoss))
@@ -63,12 +65,12 @@ func permitted(repair pins.Repair, consent Consent) bool {
 	return repair.Action != pins.Report && (consent.GiveUpData || !repair.Action.GivesUpData())
 }
 
-func (p *plan) addDetaches(decisions []failover.Decision, consent Consent) {
+func (p *plan) addDetaches(decisions []recovery.Decision, consent Consent) {
 	for _, decision := range decisions {
 		switch {
-		case decision.Obstacle == pins.ReasonMachineRunning && consent.Detach:
+		case decision.Reason == pins.ReasonMachineRunning && consent.Detach:
 			p.obstacles = append(p.obstacles, decision.Message)
-		case decision.Obstacle != "":
+		case decision.Action == pins.Report:
 			p.notes = append(p.notes, decision.Message)
 		case !consent.Detach:
 			p.notes = append(p.notes, fmt.Sprintf(
@@ -120,7 +122,7 @@ func (p plan) scope(policy pins.Policy, pod *cluster.Pod) pins.Policy {
 // changes words the plan for the person who has to agree to it.
 func (p plan) changes() (lines []string) {
 	for _, decision := range p.detaches {
-		if decision.Obstacle != "" {
+		if decision.Action == pins.Report {
 			lines = append(lines, fmt.Sprintf("%s: the pod's disks are detached from node %s once no pod there uses them.", decision.Action, decision.Node))
 			continue
 		}

@@ -15,6 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/leader"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/viewcache"
 	"unmoor.io/unmoor/pvcfixer"
 )
@@ -26,7 +27,7 @@ const flushTimeout = 3 * time.Second
 // the journal is safe for two writers.
 func carryOut(ctx context.Context, options Options, f *follower, controller leader.Leader) error {
 	mgr, err := manager.New(options.Config, manager.Options{
-		Scheme: api.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Logger: logr.New(stepLog{f.steps}),
+		Scheme: api.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Logger: logr.Discard(),
 	})
 	if err != nil {
 		return fmt.Errorf("start: %w", err)
@@ -63,8 +64,8 @@ func carryOut(ctx context.Context, options Options, f *follower, controller lead
 		}
 		// A person's word takes the place of the graces and the limits. The API server is still asked for the node before each change.
 		err := pvcfixer.Setup(mgr, f.cache, recorder, pvcfixer.Options{
-			Policy: f.agreed.scope(f.policy, f.pod), Timeout: options.Timeout,
-			MaxConcurrent: math.MaxInt16, MaxPerHour: math.MaxInt16, Retention: math.MaxInt64,
+			Settings: recovery.Settings{Policy: f.agreed.scope(f.policy, f.pod), Limits: recovery.Limits{Concurrent: math.MaxInt16, PerHour: math.MaxInt16}, MachineIsOff: f.consent.Detach},
+			Timeout:  options.Timeout, Retention: math.MaxInt64, Tell: func(sentence string) { f.steps.Printf("%s", sentence) },
 		})
 		if err != nil {
 			return err

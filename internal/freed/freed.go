@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
 )
 
@@ -48,6 +49,10 @@ func NewCounter(clock clock.PassiveClock, actions ...pins.Action) *Counter {
 func (c *Counter) Acted(action pins.Action, claim cluster.Key) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	// A taint would have freed the pod by itself, so the detach beside it gets no credit.
+	if action == pins.DetachVolume && c.pending[claim].action == pins.TaintOutOfService {
+		return
+	}
 	c.pending[claim] = acted{action: action, at: c.clock.Now()}
 }
 
@@ -62,7 +67,7 @@ func (c *Counter) Observe(view *cluster.View) (waiting bool) {
 	var used []cluster.Key
 	for pod := range view.Pods.All() {
 		// A pod of a lost node keeps its last status, which may say Running.
-		if !pod.Running || !pod.Ready || pod.Deleting || view.Nodes[pod.NodeName] == nil {
+		if !pod.Running || !pod.Ready || pod.Deleting || view.Nodes[pod.NodeName] == nil || !nodestate.Ready(view.Nodes[pod.NodeName]) {
 			continue
 		}
 		var by pins.Action

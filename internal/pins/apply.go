@@ -35,7 +35,6 @@ func Apply(view *cluster.View, repairs []Repair) *cluster.View {
 			volume.Status.Phase = corev1.VolumeReleased
 			corrected.Volumes[repair.Volume] = &volume
 			corrected.Claims[repair.Claim] = newClaim(view, view.Claims[repair.Claim], repair.Successor)
-		case Report:
 		}
 	}
 	return &corrected

@@ -4,22 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/liveness"
 )
 
-// Decide returns the repairs that the view calls for, sorted by claim. Every node that the view
-// lacks counts as gone: callers that act apply the grace and confirm each repair's Lost nodes.
-//
-// A strip or a rewrite depends on one claim alone. Giving data up depends on the whole view: on
-// the other replicas, and on how many nodes are lost.
-func Decide(view *cluster.View, policy Policy) []Repair {
-	rules := newRules(view, policy)
+// Decide returns the repairs that the view's claims call for, sorted by claim. Every node that the
+// view lacks counts as lost. Package recovery says which of them may be made, and when.
+func Decide(view *cluster.View) []Repair {
+	rules := newRules(view)
 	var repairs []Repair
 	var ignored []claimInfo
 	for _, claim := range view.Claims {
@@ -47,7 +45,7 @@ func Decide(view *cluster.View, policy Policy) []Repair {
 
 // DecideArriving returns the rewrite, if any, for a volume that is being created. A restore creates
 // volumes before their claims, so here a claimRef is enough to count as claimed.
-func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume, policy Policy) (_ Repair, needed bool) {
+func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume) (_ Repair, needed bool) {
 	reference := volume.Spec.ClaimRef
 	if reference == nil {
 		return Repair{}, false
@@ -56,7 +54,7 @@ func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume, policy 
 	if claim == nil {
 		claim = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: reference.UID}}
 	}
-	rules := newRules(view, policy)
+	rules := newRules(view)
 	if info, considered := rules.consider(claim, volume); considered {
 		if repair, _ := rules.forVolume(info); repair.Action == RewriteAffinity {
 			return repair, true
@@ -67,7 +65,7 @@ func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume, policy 
 
 // Considers reports whether the claim is Unmoor's to touch: the policy covers it and nothing opts it out.
 func Considers(view *cluster.View, claim *corev1.PersistentVolumeClaim, policy Policy) bool {
-	return claim.DeletionTimestamp == nil && policy.covers(view, claim.Namespace) &&
+	return claim.DeletionTimestamp == nil && policy.Covers(view, claim.Namespace) &&
 		!nodeLossPolicyOf(view, claim, view.Volumes[claim.Spec.VolumeName]).ignore
 }
 
@@ -76,21 +74,25 @@ func MayAct(view *cluster.View, claim *corev1.PersistentVolumeClaim, policy Poli
 	return Considers(view, claim, policy) && nodeLossPolicyOf(view, claim, view.Volumes[claim.Spec.VolumeName]).invalid == ""
 }
 
+// Excluded reports whether the policy or an annotation keeps Unmoor from a claim's pods and disks. The claim may be missing or Terminating.
+func Excluded(view *cluster.View, key cluster.Key, policy Policy) bool {
+	var onLoss nodeLossPolicy
+	if claim := view.Claims[key]; claim != nil {
+		onLoss = nodeLossPolicyOf(view, claim, view.Volumes[claim.Spec.VolumeName])
+	}
+	return !policy.Covers(view, key.Namespace) || onLoss.ignore || onLoss.invalid != ""
+}
+
 // rules holds one decision's inputs. The indexes are built on first use.
 type rules struct {
-	view   *cluster.View
-	policy Policy
-
+	view      *cluster.View
 	nodes     *nodeIndex
-	machines  func() map[string]string
+	outages   *liveness.Index
 	workloads *workloadIndex
 }
 
-func newRules(view *cluster.View, policy Policy) *rules {
-	return &rules{
-		view: view, policy: policy, nodes: newNodeIndex(view.Nodes), workloads: newWorkloadIndex(view),
-		machines: sync.OnceValue(func() map[string]string { return RunningMachines(view) }),
-	}
+func newRules(view *cluster.View) *rules {
+	return &rules{view: view, nodes: newNodeIndex(view.Nodes), outages: liveness.NewIndex(view.Outages), workloads: newWorkloadIndex(view)}
 }
 
 // claimInfo is a claim with its volume, driver and annotations.
@@ -114,7 +116,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 }
 
 func (r *rules) consider(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (_ claimInfo, considered bool) {
-	if claim.DeletionTimestamp != nil || !r.policy.covers(r.view, claim.Namespace) {
+	if claim.DeletionTimestamp != nil {
 		return claimInfo{}, false
 	}
 	info := r.infoOf(claim, volume)
@@ -144,7 +146,7 @@ func (r *rules) forSelectedNode(c claimInfo) (_ Repair, needed bool) {
 	name, selected := c.claim.Annotations[SelectedNode]
 	bound := c.claim.Spec.VolumeName != ""
 	// Drivers of node-local storage find a lost node's bound claims by the annotation.
-	if !selected || r.view.Nodes[name] != nil || bound && (!c.reachable() || c.onLoss.invalid != "") || !r.policy.allows(StripSelectedNode) {
+	if !selected || r.view.Nodes[name] != nil || bound && (!c.reachable() || c.onLoss.invalid != "") {
 		return Repair{}, false
 	}
 	action, reason, effect := StripSelectedNode, ReasonNodeGone, "No other node can take its pod until the selected-node annotation is removed."
@@ -154,10 +156,11 @@ func (r *rules) forSelectedNode(c claimInfo) (_ Repair, needed bool) {
 	case bound:
 		effect = "Removing the selected-node annotation only tidies up: the scheduler ignores it on a bound claim."
 	}
+	cause := fmt.Sprintf("Claim %s names node %s, which is gone.", c.key(), name)
 	return Repair{
 		Action: action, Reason: reason, Claim: c.key(), Volume: c.claim.Spec.VolumeName,
 		Lost: []NodeRef{{Value: name}}, Tidying: bound,
-		Message: fmt.Sprintf("Claim %s names node %s, which is gone. %s", c.key(), name, effect),
+		Cause: cause, Message: cause + " " + effect,
 	}, true
 }
 
@@ -189,9 +192,6 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 	default:
 		repair = r.forStranded(s)
 	}
-	if repair.Action != Report && !r.policy.allows(repair.Action) {
-		repair = s.disabled(repair.Action)
-	}
 	return repair, true
 }
 
@@ -208,36 +208,30 @@ func (r *rules) forStranded(s stranded) Repair {
 	// Unmoor's finalizer marks its own replacement. A Node's volume is deleted by the garbage collector.
 	deletedByHand := s.volume.DeletionTimestamp != nil && !slices.Contains(s.claim.Finalizers, Finalizer) &&
 		(s.reachable() || ownerNode(s.volume) == "")
-	var repair Repair
 	switch {
 	case deletedByHand:
-		repair = s.beingDeleted()
+		return s.beingDeleted()
 	case s.reachable():
-		repair = r.rewrite(s)
-	default:
-		repair = r.giveUp(s)
+		return r.rewrite(s)
 	}
-	if repair.Action == Report {
-		return repair
-	}
-	for _, ref := range s.lost {
-		if machine := r.machines()[ref.Value]; machine != "" {
-			return s.machineRunning(machine)
-		}
-	}
-	return repair
+	return r.giveUp(s)
 }
 
 // rewrite drops the pins of data that other nodes can reach, unless that is unsafe or would be undone.
 func (r *rules) rewrite(s stranded) Repair {
 	affinity, keepsZone := withoutPins(s.volume, s.driver)
 	affinity = withCurrentKeys(affinity, r.nodes)
+	allLost := func(holds func(*api.NodeOutage) bool) bool {
+		return !slices.ContainsFunc(s.lost, func(ref NodeRef) bool { return !holds(r.outages.Find(ref.Label, ref.Value)) })
+	}
+	noWriter := allLost(func(outage *api.NodeOutage) bool { return liveness.HasNoWriter(outage, s.key()) })
+	unfenced := guardOf(s.volume, s.driver) == Unfenced && !noWriter
 	switch tool := deployTool(s.volume); {
 	case s.driver.onDelete != "":
 		return s.unsafeToReplace()
 	case !keepsZone:
 		return s.zoneUnknown()
-	case s.driver.unfenced && !s.onLoss.unpin:
+	case unfenced && !s.onLoss.unpin && !allLost(liveness.OffForGood):
 		return s.pinIsOnlyFence()
 	case tool != "" && !s.onLoss.unpin:
 		return s.managedElsewhere(tool, affinity)
@@ -246,7 +240,9 @@ func (r *rules) rewrite(s stranded) Repair {
 	case removedBefore(s.volume.Annotations, s.lost):
 		return s.pinReturned("pv", s.volume.Name)
 	}
-	return s.dropPins(affinity)
+	repair := s.dropPins(affinity)
+	repair.Unfenced, repair.NoWriter = unfenced, noWriter
+	return repair
 }
 
 // giveUp decides about data that went, or may have gone, with its node. The holds come later.

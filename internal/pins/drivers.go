@@ -32,8 +32,10 @@ type driver struct {
 	place place
 	// zoneKey and nodeKey are the driver's own topology labels.
 	zoneKey, nodeKey string
-	// unfenced block storage has no VolumeAttachment, so only its pin keeps a second writer off it.
-	unfenced bool
+	// fences means that a detach cuts a running machine off from the disk, and that the driver waits for that.
+	fences bool
+	// rawBlock storage has one writer, whatever its access modes say.
+	rawBlock bool
 	// onDelete is what the driver may do when a PersistentVolume object is deleted, even under Retain.
 	onDelete string
 }
@@ -54,8 +56,8 @@ const (
 
 // drivers is keyed by CSI driver name, or by the field of an in-tree source. No driver's name has a slash.
 var drivers = map[string]driver{
-	"in-tree/iscsi":                {place: network, unfenced: true},
-	"in-tree/fc":                   {place: network, unfenced: true},
+	"in-tree/iscsi":                {place: network, rawBlock: true},
+	"in-tree/fc":                   {place: network, rawBlock: true},
 	"in-tree/nfs":                  {place: network},
 	"in-tree/cephfs":               {place: network},
 	"in-tree/rbd":                  {place: network},
@@ -73,11 +75,11 @@ var drivers = map[string]driver{
 	"cephfs.csi.ceph.com":          {place: network},
 	"nfs.csi.ceph.com":             {place: network},
 
-	ebs:                         {place: zonal, zoneKey: "topology.ebs.csi.aws.com/zone"},
-	"ebs.csi.eks.amazonaws.com": {place: zonal, zoneKey: "topology.ebs.csi.eks.amazonaws.com/zone"},
-	azureDisk:                   {place: zonal, zoneKey: "topology.disk.csi.azure.com/zone"},
-	gcePD:                       {place: zonal, zoneKey: "topology.gke.io/zone"},
-	cinder:                      {place: zonal, zoneKey: "topology.cinder.csi.openstack.org/zone"},
+	ebs:                         {place: zonal, fences: true, zoneKey: "topology.ebs.csi.aws.com/zone"},
+	"ebs.csi.eks.amazonaws.com": {place: zonal, fences: true, zoneKey: "topology.ebs.csi.eks.amazonaws.com/zone"},
+	azureDisk:                   {place: zonal, fences: true, zoneKey: "topology.disk.csi.azure.com/zone"},
+	gcePD:                       {place: zonal, fences: true, zoneKey: "topology.gke.io/zone"},
+	cinder:                      {place: zonal, fences: true, zoneKey: "topology.cinder.csi.openstack.org/zone"},
 
 	"in-tree/local":            {place: nodeLocal},
 	"in-tree/hostPath":         {place: nodeLocal},
@@ -101,11 +103,14 @@ var drivers = map[string]driver{
 	"lvm.hwameistor.io":        {place: mayOutliveNode, nodeKey: "topology.lvm.hwameistor.io/node"},
 	longhorn:                   {place: mayOutliveNode},
 	portworx:                   {place: mayOutliveNode},
-	"csi.hetzner.cloud":        {place: mayOutliveNode},
+	"csi.hetzner.cloud":        {place: mayOutliveNode, fences: true},
 	"csi.proxmox.sinextra.dev": {place: mayOutliveNode},
 	"csi.kubevirt.io":          {place: mayOutliveNode},
 	"io.openebs.csi-mayastor":  {place: mayOutliveNode, onDelete: "destroy the data"},
-	vSphere:                    {place: mayOutliveNode, onDelete: "unregister the disk"},
+	vSphere:                    {place: mayOutliveNode, fences: true, onDelete: "unregister the disk"},
+
+	"dobs.csi.digitalocean.com": {fences: true},
+	"linodebs.csi.linode.com":   {fences: true},
 }
 
 // nodeKeys maps each driver's per-node label to where that driver keeps data.
@@ -123,6 +128,7 @@ var nodeKeys = func() map[string]place {
 func driverOf(volume *corev1.PersistentVolume, class *storagev1.StorageClass) driver {
 	name := driverName(volume)
 	found, listed := drivers[name]
+	found.fences = found.fences && fencesThis(volume, class)
 	switch {
 	case servedByItsNode(volume),
 		volume.Spec.CSI != nil && strings.HasPrefix(volume.Spec.CSI.VolumeHandle, "local-ebs://"),

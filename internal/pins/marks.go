@@ -25,7 +25,7 @@ func Marks(view *cluster.View, policy Policy) map[string]string {
 	marks, nodes := map[string]string{}, newNodeIndex(view.Nodes)
 	for _, volume := range view.Volumes {
 		mark, value := volume.Annotations[SeenWhileWell], volume.Annotations[OnNodeLoss]
-		if claim := volume.Spec.ClaimRef; claim != nil && !policy.covers(view, claim.Namespace) {
+		if claim := volume.Spec.ClaimRef; claim != nil && !policy.Covers(view, claim.Namespace) {
 			continue
 		}
 		switch {

@@ -24,7 +24,7 @@ func (s stranded) identifiesNode() bool {
 
 // repair starts every message with the cause.
 func (s stranded) repair(action Action, reason, consequence string) Repair {
-	repair := Repair{Action: action, Reason: reason, Claim: s.key(), Volume: s.volume.Name, Lost: s.lost}
+	repair := Repair{Action: action, Reason: reason, Claim: s.key(), Volume: s.volume.Name, Lost: s.lost, Decided: s.onLoss.onVolume}
 	var cause string
 	switch {
 	case s.lost == nil:
@@ -36,7 +36,8 @@ func (s stranded) repair(action Action, reason, consequence string) Repair {
 	default:
 		cause = fmt.Sprintf("is pinned by %s to node %s, which is gone", s.lost[0].Label, repair.LostNodes())
 	}
-	repair.Message = fmt.Sprintf("Volume %s %s. %s", s.volume.Name, cause, consequence)
+	repair.Cause = fmt.Sprintf("Volume %s %s.", s.volume.Name, cause)
+	repair.Message = repair.Cause + " " + consequence
 	return repair
 }
 
@@ -124,11 +125,6 @@ func (s stranded) held(waiting Repair, hold, why string) Repair {
 }
 
 const orDecide = "or until you decide by annotating the volume itself."
-
-func (s stranded) mostNodesGone(waiting Repair, lost, left int) Repair {
-	return s.held(waiting, HoldMostNodesGone, fmt.Sprintf(
-		"Most nodes look gone (%d missing, %d left), so their machines may still run. %s waits until they return, %s", lost, left, waiting.Action, orDecide))
-}
 
 func (s stranded) tooFewPeers(waiting Repair, c census) Repair {
 	pod, owner := waiting.Successor.Pod, waiting.Successor.Owner.Name
@@ -270,7 +266,7 @@ func (s stranded) unsafeToReplace() Repair {
 
 func (s stranded) pinIsOnlyFence() Repair {
 	return s.report(ReasonPinIsOnlyFence,
-		"Its data is whole, but nothing except the pin keeps a second node from writing to the disk. Once you know that the machine is off, unpin it.",
+		"Its data is whole, but nothing except the pin keeps a second node from writing beside that machine, which may still run. Once you know that the machine is off, unpin it.",
 		annotateCommand(Unpin, []string{s.volume.Name}))
 }
 
@@ -322,15 +318,6 @@ func (s stranded) notRecreated() Repair {
 	return s.undecided(ReasonNotRecreated, fmt.Sprintf(
 		"Its data may be given up, but no owner that Unmoor knows would make claim %s again. With the annotation %s=recreate Unmoor does, empty.", s.key(), OnNodeLoss),
 		Recreate)
-}
-
-func (s stranded) machineRunning(machine string) Repair {
-	return s.report(ReasonMachineRunning, fmt.Sprintf(
-		"Nothing is changed while machine %s still runs and may use the data. Restart its kubelet or terminate it.", machine), "")
-}
-
-func (s stranded) disabled(action Action) Repair {
-	return s.report(ReasonActionDisabled, fmt.Sprintf("%s would repair it, but that action is switched off.", action), "")
 }
 
 func (s stranded) invalidAnnotation() Repair {

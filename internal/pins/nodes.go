@@ -3,8 +3,6 @@ package pins
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodestate"
 )
 
@@ -84,19 +82,4 @@ func (n *nodeIndex) carries(label string) bool {
 		n.carried[label] = carried
 	}
 	return carried
-}
-
-// RunningMachines maps node names and hostnames to the provider IDs of machines that the scaler
-// sees running, whether or not their Nodes exist.
-func RunningMachines(view *cluster.View) map[string]string {
-	machines := map[string]string{}
-	for _, pool := range view.Pools {
-		for _, instance := range pool.Status.Instances {
-			if instance.NodeName != "" && (instance.State == api.InstanceRunning || instance.State == api.InstanceStarting) {
-				machines[instance.NodeName] = instance.ProviderID
-				machines[instance.Hostname] = instance.ProviderID
-			}
-		}
-	}
-	return machines
 }

@@ -181,7 +181,7 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 	for _, m := range members {
 		for _, key := range m.claims {
 			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.infoOf(claim, p.view.Volumes[claim.Spec.VolumeName])) {
-				began, oldestLost = earliest(began, lossBegan(m.pod)), earliest(oldestLost, claim.CreationTimestamp.Time)
+				began, oldestLost = earliest(began, p.lossBegan(m.pod, p.view.Volumes[claim.Spec.VolumeName])), earliest(oldestLost, claim.CreationTimestamp.Time)
 			}
 		}
 	}
@@ -197,11 +197,17 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 
 // lossBegan returns the earliest sign that a replica has lost its data, or the zero time if there is
 // none yet. The pod may be nil. No release begins before one waits.
-func lossBegan(pod *cluster.Pod) time.Time {
-	if pod == nil || pod.NodeName != "" {
-		return time.Time{}
+func (p *peerIndex) lossBegan(pod *cluster.Pod, volume *corev1.PersistentVolume) (began time.Time) {
+	if pod != nil && pod.NodeName == "" {
+		began = pod.Created
 	}
-	return pod.Created
+	lost, _ := lostNodes(volume.Spec.NodeAffinity, driverOf(volume, nil), p.nodes)
+	for _, ref := range lost {
+		if outage := p.outages.Find(ref.Label, ref.Value); outage != nil {
+			began = earliest(began, outage.Status.Began.Truncate(time.Second))
+		}
+	}
+	return began
 }
 
 // earliest ignores a zero time.

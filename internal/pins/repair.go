@@ -46,10 +46,18 @@ const (
 	RewriteAffinity   Action = "RewriteAffinity"
 	ReleaseClaim      Action = "ReleaseClaim"
 	RecreateClaim     Action = "RecreateClaim"
+	DetachVolume      Action = "DetachVolume"
+	TaintOutOfService Action = "TaintOutOfService"
 	Report            Action = "Report"
 )
 
-// GivesUpData reports whether the action deletes a claim. The holds apply to such actions.
+// Actions lists all but Report, in the order in which they are taken.
+var Actions = []Action{TaintOutOfService, DetachVolume, StripSelectedNode, RewriteAffinity, ReleaseClaim, RecreateClaim}
+
+// FailsOver reports whether the action frees the pods and disks of a node.
+func (a Action) FailsOver() bool { return a == DetachVolume || a == TaintOutOfService }
+
+// GivesUpData reports whether the action deletes a claim.
 func (a Action) GivesUpData() bool { return a == ReleaseClaim || a == RecreateClaim }
 
 // The reasons for a change.
@@ -77,7 +85,15 @@ const (
 	ReasonOperatorStep      = "OperatorStepNeeded"
 )
 
-// ReportReasons lists every reason that a Report can have.
+// The reasons for a Report about a node.
+const (
+	ReasonNoAttachment     = "NoAttachment"
+	ReasonDetachIsNoFence  = "DetachIsNoFence"
+	ReasonShutdownUnproven = "ShutdownUnproven"
+	ReasonClaimExcluded    = "ClaimExcluded"
+)
+
+// ReportReasons lists every reason that a Report about a volume can have.
 var ReportReasons = []string{
 	ReasonLocalData, ReasonUnknownDriver, ReasonZoneUnknown, ReasonManagedElsewhere, ReasonPinReturned,
 	ReasonNotRecreated, ReasonMachineRunning, ReasonActionDisabled, ReasonInvalidAnnotation, ReasonVolumeDeleting,
@@ -90,6 +106,8 @@ type Repair struct {
 	Action  Action
 	Reason  string
 	Message string
+	// Cause is how Message begins: what is tied to which node.
+	Cause string
 	// Fix is a command that a person can run about a Report.
 	Fix string
 	// Decision is Release or Recreate if Fix gives the data up, by setting that on the volume.
@@ -111,6 +129,11 @@ type Repair struct {
 	ManifestAdvice string
 	// Successor is set for ReleaseClaim, also while that is held.
 	Successor *Successor
+	// Replica has the lost claims of the same pod, if it has data to give up. Decided means that a person has, for this outage.
+	Replica []cluster.Key
+	Decided bool
+	// Unfenced marks a rewrite that would let a second writer in if the machine ran, and NoWriter one that would not even then.
+	Unfenced, NoWriter bool
 	// Tidying marks a repair that no pod waits for.
 	Tidying bool
 }
@@ -148,7 +171,7 @@ type Policy struct {
 	Namespaces labels.Selector
 	// OwnNamespace is where Unmoor runs, and so where it is paused.
 	OwnNamespace string
-	// Claims, if set, are the only ones to act on. Decide still answers for all, since the holds weigh them all.
+	// Claims, if set, are the only ones to act on. The holds still weigh them all.
 	Claims []cluster.Key
 }
 
@@ -157,11 +180,8 @@ func (p Policy) Selects(claim cluster.Key) bool {
 	return p.Claims == nil || slices.Contains(p.Claims, claim)
 }
 
-func (p Policy) allows(action Action) bool {
-	return !slices.Contains(p.Disabled, action)
-}
-
-func (p Policy) covers(view *cluster.View, name string) bool {
+// Covers reports whether the namespace is among those selected.
+func (p Policy) Covers(view *cluster.View, name string) bool {
 	if p.Namespaces == nil || p.Namespaces.Empty() {
 		return true
 	}

@@ -37,8 +37,12 @@ func (r *rules) keepReplicasWhole(repairs []Repair, ignored []claimInfo) {
 	for _, replica := range r.groupByReplica(repairs, ignored) {
 		r.keepWhole(replica)
 		command := r.decideCommand(replica.repairs)
+		var claims []cluster.Key
 		for _, repair := range replica.repairs {
-			if repair.Decision != "" {
+			claims = append(claims, repair.Claim)
+		}
+		for _, repair := range replica.repairs {
+			if repair.Replica = claims; repair.Decision != "" {
 				repair.Fix = command
 			}
 		}
@@ -104,6 +108,17 @@ func (r *rules) instanceClaimThatStays(replica *replica, release Repair) string 
 		}
 	}
 	return ""
+}
+
+// Deciding returns the standing value of a repair that gives data up, and the command by which a person confirms it for the whole replica.
+func Deciding(view *cluster.View, repair Repair) (value, command string) {
+	r := newRules(view)
+	var replica []*Repair
+	for _, key := range repair.Replica {
+		claim := view.Claims[key]
+		replica = append(replica, &Repair{Volume: claim.Spec.VolumeName, Decision: r.infoOf(claim, view.Volumes[claim.Spec.VolumeName]).onLoss.giveUp})
+	}
+	return r.strandedBy(repair).onLoss.giveUp, r.decideCommand(replica)
 }
 
 // decideCommand gives up the data of each repair that asks for a decision.

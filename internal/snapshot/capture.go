@@ -25,7 +25,7 @@ func Capture(ctx context.Context, reader client.Reader, now time.Time) (*Snapsho
 	for _, resource := range resources {
 		switch err := paging.List(ctx, reader, resource, snapshot.add); {
 		case err == nil:
-		case (resource == cluster.Pools || resource == cluster.Repairs || resource == cluster.DeviceClasses) && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
+		case (resource == cluster.Pools || resource == cluster.Repairs || resource == cluster.Outages || resource == cluster.DeviceClasses) && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
 			// Unmoor is not installed, or Kubernetes is older than the kind.
 		case apierrors.IsForbidden(err) && resource != cluster.Nodes && resource != cluster.Pods:
 			snapshot.Warnings = append(snapshot.Warnings, fmt.Sprintf("you may not list %s, so they are left out and the answer may be wrong", resource))

@@ -132,7 +132,7 @@ func (r *reporter) leftAlone(view *cluster.View, pod *cluster.Pod) bool {
 		if claim == nil || claim.DeletionTimestamp != nil {
 			claim = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 		}
-		return !pins.Considers(view, claim, r.options.Repairs)
+		return !pins.Considers(view, claim, r.options.Repairs.Policy)
 	})
 }
 

@@ -127,10 +127,10 @@ func (c *Cache) Age() time.Duration { return c.store.age(c.needs) }
 func (c *Cache) Resync(resources ...cluster.Resource) { c.store.invalidate(resources...) }
 
 // Subscribe returns a channel that is signalled when one of the resources changes, and when the
-// cache becomes fresh or is resynced. Signals coalesce. With no resources it covers all.
+// cache becomes fresh or is resynced. Signals coalesce. With no resources it covers all but the heartbeats.
 func (c *Cache) Subscribe(resources ...cluster.Resource) <-chan struct{} {
 	if len(resources) == 0 {
-		resources = cluster.Resources()
+		resources = slices.DeleteFunc(cluster.Resources(), func(resource cluster.Resource) bool { return resource == cluster.NodeLeases })
 	}
 	return c.store.subscribe(resources, c.needs)
 }

@@ -40,5 +40,5 @@ func (s Scope) watches(resource cluster.Resource) bool {
 
 func (s Scope) keeps(object client.Object) bool {
 	pod, isPod := object.(*corev1.Pod)
-	return s != ForRepairs || !isPod || pod.Spec.NodeName == "" || cluster.MountsClaim(pod)
+	return !isPod || !cluster.Finished(pod) && (s != ForRepairs || pod.Spec.NodeName == "" || cluster.MountsClaim(pod))
 }

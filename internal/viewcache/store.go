@@ -16,6 +16,7 @@ type store struct {
 
 	mutex       sync.Mutex
 	view        cluster.View
+	history     cluster.History
 	subscribers []subscriber
 	waiters     []waiter
 }
@@ -65,6 +66,11 @@ func (s *store) share(wanted func(cluster.Resource) bool, needs []cluster.Resour
 		} else {
 			entry.kind.Move(&noView, &view)
 		}
+	}
+	if wanted(cluster.NodeLeases) {
+		view.History = s.history.Share()
+		view.History.Listening = s.fresh([]cluster.Resource{cluster.NodeLeases, cluster.Outages})
+		view.History.RepairsStale = !s.fresh([]cluster.Resource{cluster.Repairs})
 	}
 	return &view, s.fresh(needs)
 }
@@ -156,6 +162,7 @@ func (s *store) invalidate(resources ...cluster.Resource) {
 // replace takes a resource from a complete list.
 func (s *store) replace(entry *entry, listed *cluster.View, freshFor time.Duration) {
 	s.update(entry, freshFor, func() bool {
+		s.history.Listed(&s.view, listed, entry.kind.Resource, time.Now())
 		entry.kind.Move(listed, &s.view)
 		// A request that came in during the list may concern something newer than the list.
 		entry.listed, entry.shared = len(entry.relist) == 0, false
@@ -165,6 +172,7 @@ func (s *store) replace(entry *entry, listed *cluster.View, freshFor time.Durati
 
 func (s *store) put(entry *entry, object client.Object, freshFor time.Duration) {
 	s.update(entry, freshFor, func() bool {
+		s.history.Changed(&s.view, object, false, time.Now())
 		s.unshare(entry)
 		entry.kind.Put(&s.view, object)
 		return true
@@ -176,6 +184,7 @@ func (s *store) remove(entry *entry, object client.Object, freshFor time.Duratio
 	s.update(entry, freshFor, func() bool {
 		held := entry.kind.Has(&s.view, object)
 		if held {
+			s.history.Changed(&s.view, object, true, time.Now())
 			s.unshare(entry)
 			entry.kind.Remove(&s.view, object)
 		}

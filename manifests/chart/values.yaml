@@ -22,17 +22,18 @@ repairs:
   rewriteAffinity: true
   # Acts only where a volume or class has unmoor.io/on-node-loss set to release or recreate.
   releaseClaims: true
-  # Most volume replacements and claim releases at a time, and begun in an hour.
-  maxConcurrent: 5
-  maxPerHour: 60
+  # Most volume replacements and claim releases at a time, and begun in an hour. Each also limits the nodes that are failed over.
+  # At 0, five replacements or releases run at a time, 60 releases an hour, and nothing else is limited.
+  maxConcurrent: 0
+  maxPerHour: 0
   # How long a node must be missing before it counts as gone.
   nodeGoneGrace: 10s
   # How long to wait before giving up a claim whose volume is marked `release`.
   releaseGrace: 5m
   # A label selector for the namespaces whose claims are repaired. Empty means all.
   namespaceSelector: ""
-  # Free the pods and disks of a deleted Node without the six-minute wait. Read the risk in docs/failover.md.
-  detachFromGoneNodes: false
+  # Free the pods and disks of a lost node, if its machine is off or the detach cuts it off.
+  detachFromGoneNodes: true
 
 scaler:
   # "off": repairs only. delegate: asks the cluster's own autoscaler, and needs no cloud access.
@@ -60,9 +61,8 @@ scaler:
   enforceMinSize: false
   # Keys of taints that tell one node's condition, so that its pool's next node will not have them.
   statusTaints: []
-  # Taint a Node out-of-service once the cloud shows that its machine is off, so its disks detach at once.
-  # It works in every mode, "off" too. See docs/failover.md.
-  taintOutOfService: false
+  # Taint a Node out-of-service once its machine is known to be off. It works in every mode, "off" too.
+  taintOutOfService: true
 
 aws:
   region: ""

@@ -40,7 +40,7 @@ func (l *Lab) InstallCRDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{"scalingpools", "volumerepairs"} {
+	for _, name := range []string{"nodeoutages", "scalingpools", "volumerepairs"} {
 		manifest, err := os.ReadFile(filepath.Join(root, "manifests", "chart", "files", "crds", "unmoor.io_"+name+".yaml"))
 		if err != nil {
 			return err

@@ -38,6 +38,10 @@
 - {when: [release], apiGroups: [""], resources: [pods], verbs: [get]}
 - {when: [release], apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 
+# What is known of each node. A Lease in a deleted Node's name asks its kubelet whether it runs.
+- {apiGroups: [unmoor.io], resources: [nodeoutages], verbs: [list, watch, create, patch, delete], inDryRun: true}
+- {namespace: kube-node-lease, apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}
+
 # Failover.
 - {when: [detach], apiGroups: [""], resources: [pods], verbs: [delete]}
 - {when: [detach], apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [delete]}

@@ -10,16 +10,10 @@
 {{- with .Values.repairs }}
 {{- include "unmoor.flagsIfSet" (dict "max-concurrent-repairs" .maxConcurrent "max-repairs-per-hour" .maxPerHour) }}
 {{- end }}
-{{- range $feature, $flag := dict "strip" "strip-selected-node" "rewrite" "rewrite-affinity" "release" "release-claims" }}
+{{- range $feature, $flag := dict "strip" "strip-selected-node" "rewrite" "rewrite-affinity" "release" "release-claims" "detach" "detach-from-gone-nodes" "fencing" "taint-out-of-service" }}
 {{- if not (get $features $feature) }}
 - --{{ $flag }}=false
 {{- end }}
-{{- end }}
-{{- if .Values.repairs.detachFromGoneNodes }}
-- --detach-from-gone-nodes
-{{- end }}
-{{- if .Values.scaler.taintOutOfService }}
-- --taint-out-of-service
 {{- end }}
 - --metrics-bind-address=:{{ .Values.metrics.port }}
 - --health-probe-bind-address=:{{ .Values.health.port }}

@@ -18,8 +18,8 @@ placeholders: {{ and (eq $scaler "delegate") (not (or .Values.readOnly .Values.d
 companion: {{ eq $scaler "companion" }}
 standalone: {{ eq $scaler "standalone" }}
 scaleDown: {{ and (eq $scaler "standalone") (include "unmoor.stillOn" (list . .Values.scaler.scaleDown "--scale-down-enabled") | eq "true") }}
-fencing: {{ .Values.scaler.taintOutOfService }}
-detach: {{ .Values.repairs.detachFromGoneNodes | default false }}
+fencing: {{ and (not .Values.scaler.dryRun) (include "unmoor.stillOn" (list . .Values.scaler.taintOutOfService "--taint-out-of-service") | eq "true") }}
+detach: {{ include "unmoor.stillOn" (list . .Values.repairs.detachFromGoneNodes "--detach-from-gone-nodes") }}
 {{- end }}
 
 {{/* Whether neither a switch's value nor its flag in extraArgs turns it off. It takes the root, the value and the flag. */}}

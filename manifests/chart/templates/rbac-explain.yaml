@@ -11,6 +11,6 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [unmoor], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [unmoor], verbs: [list]}
-  - {apiGroups: [unmoor.io], resources: [volumerepairs, scalingpools], verbs: [list]}
+  - {apiGroups: [unmoor.io], resources: [nodeoutages, volumerepairs, scalingpools], verbs: [list]}

@@ -17,17 +17,17 @@ import (
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/paging"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // FinalizerCleaner removes Unmoor's finalizer from a claim that has no open VolumeRepair, as after a restore.
 type FinalizerCleaner struct {
 	Client    client.Client
-	Decisions func() *decisions.Decisions
+	Decisions func() *recovery.Decisions
 }
 
 // Work yields those claims, with their resourceVersions.
-func (f *FinalizerCleaner) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (f *FinalizerCleaner) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
 		for key, claim := range d.View.Claims {
 			if orphaned(d, claim) && !yield(key, claim.ResourceVersion) {
@@ -37,8 +37,8 @@ func (f *FinalizerCleaner) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, s
 	}
 }
 
-func orphaned(d *decisions.Decisions, claim *corev1.PersistentVolumeClaim) bool {
-	return controllerutil.ContainsFinalizer(claim, pins.Finalizer) && d.RepairsKnown && !d.Paused &&
+func orphaned(d *recovery.Decisions, claim *corev1.PersistentVolumeClaim) bool {
+	return controllerutil.ContainsFinalizer(claim, pins.Finalizer) && d.RepairsKnown() && !d.Paused &&
 		d.OpenRepair(claim.UID) == nil && d.Policy.Selects(client.ObjectKeyFromObject(claim))
 }
 

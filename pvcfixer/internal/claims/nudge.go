@@ -15,7 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // The scheduler often retries a pod before it has seen the repair, and then not again until its
@@ -36,7 +36,7 @@ func Touch(claim *corev1.PersistentVolumeClaim, now time.Time) {
 type Nudger struct {
 	client    client.Client
 	clock     clock.Clock
-	decisions func() *decisions.Decisions
+	decisions func() *recovery.Decisions
 	// schedules holds a nudgeSchedule for each claim and RepairedAt.
 	schedules *cache.Expiring
 }
@@ -47,12 +47,12 @@ type nudgeSchedule struct {
 }
 
 // NewNudger returns a nudger that has sent nothing.
-func NewNudger(client client.Client, clock clock.Clock, decisions func() *decisions.Decisions) *Nudger {
+func NewNudger(client client.Client, clock clock.Clock, decisions func() *recovery.Decisions) *Nudger {
 	return &Nudger{client: client, clock: clock, decisions: decisions, schedules: cache.NewExpiringWithClock(clock)}
 }
 
 // Work yields the claims that need nudging, with their RepairedAt.
-func (n *Nudger) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (n *Nudger) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
 		for key, claim := range d.View.Claims {
 			if needsNudge(d, claim) && !yield(key, claim.Annotations[pins.RepairedAt]) {
@@ -92,7 +92,7 @@ func (n *Nudger) Reconcile(ctx context.Context, request reconcile.Request) (reco
 }
 
 // needsNudge leaves out an unbound claim that has a node again: its pod is moving.
-func needsNudge(d *decisions.Decisions, claim *corev1.PersistentVolumeClaim) bool {
+func needsNudge(d *recovery.Decisions, claim *corev1.PersistentVolumeClaim) bool {
 	stamp, key := claim.Annotations[pins.RepairedAt], client.ObjectKeyFromObject(claim)
 	if stamp == "" || d.Paused || claim.Spec.VolumeName == "" && metav1.HasAnnotation(claim.ObjectMeta, pins.SelectedNode) {
 		return false

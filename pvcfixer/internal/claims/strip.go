@@ -15,7 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -26,17 +26,17 @@ const confirmationLasts = time.Second
 type Stripper struct {
 	Client    client.Client
 	Clock     clock.PassiveClock
-	Decisions func() *decisions.Decisions
+	Decisions func() *recovery.Decisions
 	Absence   *absence.Shared
 	Outcomes  *report.Outcomes
 }
 
 // Work yields the claims that a pod may wait for before those that are only tidied.
-func (s *Stripper) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (s *Stripper) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
 		for _, tidying := range []bool{false, true} {
 			for _, decision := range d.All {
-				due := decision.Action == pins.StripSelectedNode && decision.Due && !d.Paused && decision.Tidying == tidying
+				due := decision.Action == pins.StripSelectedNode && decision.Due() && decision.Tidying == tidying
 				if due && !yield(decision.Claim, d.View.Claims[decision.Claim].ResourceVersion) {
 					return
 				}
@@ -52,7 +52,7 @@ func (s *Stripper) Reconcile(ctx context.Context, request reconcile.Request) (re
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	decision, found := d.Strip(request.NamespacedName)
-	if !found || !decision.Due || d.Paused {
+	if !found || !decision.Due() {
 		return reconcile.Result{}, nil
 	}
 	claim := d.View.Claims[decision.Claim]
@@ -69,8 +69,8 @@ func (s *Stripper) Reconcile(ctx context.Context, request reconcile.Request) (re
 	return reconcile.Result{}, s.Outcomes.Failed(claim, decision.Action, s.strip(ctx, d, decision))
 }
 
-func (s *Stripper) strip(ctx context.Context, d *decisions.Decisions, decision decisions.Decision) error {
-	if gone, err := s.Absence.Confirm(ctx, decision.Lost, confirmationLasts); err != nil || !gone {
+func (s *Stripper) strip(ctx context.Context, d *recovery.Decisions, decision recovery.Decision) error {
+	if gone, err := s.Absence.Confirm(ctx, decision, confirmationLasts); err != nil || !gone {
 		return err
 	}
 	claim := d.View.Claims[decision.Claim]
@@ -78,6 +78,10 @@ func (s *Stripper) strip(ctx context.Context, d *decisions.Decisions, decision d
 		return err
 	}
 	s.Outcomes.Succeeded(claim, decision.Action, decision.Reason, "Removed the annotation. "+decision.Message, decision.LostAt)
+	s.Outcomes.Stepped(decision.Claim, "remove the selected-node annotation")
+	if !decision.Tidying {
+		s.Outcomes.Record(decision, decision.Object())
+	}
 	if !decision.Tidying && len(d.WaitingPods(decision.Claim)) > 0 {
 		s.Outcomes.Unblocked(decision.Action, decision.Claim)
 	}

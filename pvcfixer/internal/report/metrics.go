@@ -4,11 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-
-	"unmoor.io/unmoor/internal/pins"
 )
-
-var actions = []pins.Action{pins.StripSelectedNode, pins.RewriteAffinity, pins.ReleaseClaim, pins.RecreateClaim}
 
 var (
 	strandedVolumes = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
@@ -19,6 +15,10 @@ var (
 		Name: "unmoor_kept_volumes",
 		Help: "Volumes that were kept when their claims were given up, by whether their node is gone or has returned.",
 	}, []string{"node"})
+	lostNodes = promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{
+		Name: "unmoor_lost_nodes",
+		Help: "Nodes that were lost without explanation. MostNodesGone weighs them against the Ready ones.",
+	})
 	repairDelay = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "unmoor_repair_delay_seconds",
 		Help:    "Time from missing a node to finishing the repair, grace included.",

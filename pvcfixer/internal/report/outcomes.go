@@ -2,47 +2,103 @@ package report
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/freed"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/metrics"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
-const eventFailed = "RepairFailed"
+// EventFailed is the reason of the Warning about a request that will be tried again.
+const EventFailed = "RepairFailed"
 
-// Outcomes tells of repairs that were made or failed: in Events, the log and the metrics.
+// Outcomes tells of what was done or failed, for every action alike: in Events, the log, the metrics and the NodeOutages.
 type Outcomes struct {
 	*events.Recorder
 	log   logr.Logger
 	clock clock.PassiveClock
 	freed *freed.Counter
+	note  func(outage string, change func(*api.NodeOutage))
+	// tell takes a sentence about each write and each failure.
+	tell func(string)
 }
 
-// NewOutcomes starts every action's series at zero.
-func NewOutcomes(recorder *events.Recorder, log logr.Logger, clock clock.PassiveClock) *Outcomes {
-	metrics.Controller.Declare(actions...)
-	for _, action := range actions {
+// NewOutcomes starts every action's series at zero. tell may be nil.
+func NewOutcomes(recorder *events.Recorder, log logr.Logger, clock clock.PassiveClock, note func(string, func(*api.NodeOutage)), tell func(string)) *Outcomes {
+	metrics.Controller.Declare(pins.Actions...)
+	for _, action := range pins.Actions {
 		repairDelay.WithLabelValues(string(action))
 	}
-	return &Outcomes{Recorder: recorder, log: log, clock: clock, freed: freed.NewCounter(clock, actions...)}
+	if tell == nil {
+		tell = func(sentence string) { log.V(1).Info(sentence) }
+	}
+	return &Outcomes{Recorder: recorder, log: log, clock: clock, freed: freed.NewCounter(clock, pins.Actions...), note: note, tell: tell}
 }
 
 // Succeeded takes a zero lostAt for a repair that no lost node caused.
 func (o *Outcomes) Succeeded(claim *corev1.PersistentVolumeClaim, action pins.Action, reason, message string, lostAt time.Time) {
+	o.count(action, lostAt)
+	o.log.Info("Repaired", "action", action, "claim", claim.Namespace+"/"+claim.Name, "detail", message)
+	o.Normal(claim, reason, message)
+}
+
+func (o *Outcomes) count(action pins.Action, lostAt time.Time) {
 	metrics.Controller.Count(action, metrics.Success)
 	if !lostAt.IsZero() {
 		repairDelay.WithLabelValues(string(action)).Observe(o.clock.Since(lostAt).Seconds())
 	}
-	o.log.Info("Repaired", "action", action, "claim", claim.Namespace+"/"+claim.Name, "detail", message)
-	o.Normal(claim, reason, message)
+}
+
+// FailedOver tells of one write of an action on a node. Each disk and each taint counts as a repair, and a pod does not.
+func (o *Outcomes) FailedOver(d *recovery.Decisions, decision recovery.Decision, object string, claims []cluster.Key, message string) {
+	o.log.Info("Acted", "action", decision.Action, "node", decision.Node, "detail", message)
+	o.tell(message)
+	o.Record(decision, object)
+	if !strings.HasPrefix(object, "pod/") {
+		o.count(decision.Action, decision.LostAt)
+	}
+	for _, claim := range claims {
+		o.Normal(Claim(d, claim), string(decision.Action), message)
+		o.freed.Acted(decision.Action, claim)
+	}
+}
+
+// Record adds an action to the outages that it answers.
+func (o *Outcomes) Record(decision recovery.Decision, object string) {
+	done := api.OutageAction{Action: string(decision.Action), Object: object, Time: metav1.NewMicroTime(o.clock.Now().Truncate(time.Microsecond))}
+	for _, outage := range decision.Outages {
+		o.note(outage.Name, func(outage *api.NodeOutage) {
+			actions := &outage.Status.Actions
+			if len(*actions) < recovery.MostEntries && !slices.ContainsFunc(*actions, func(known api.OutageAction) bool { return known.Object == object && known.Time.Equal(&done.Time) }) {
+				*actions = append(*actions, done)
+			}
+		})
+	}
+}
+
+// Stepped tells of one write of a repair.
+func (o *Outcomes) Stepped(claim cluster.Key, what string) {
+	o.tell(fmt.Sprintf("Claim %s: %s.", claim, what))
+}
+
+// StepFailed tells of a failure that the repair's own status shows.
+func (o *Outcomes) StepFailed(claim cluster.Key, action pins.Action, err error) {
+	metrics.Controller.Count(action, metrics.Error)
+	o.log.Error(err, "A repair's step failed; it will be tried again", "claim", claim.String())
+	o.tell(fmt.Sprintf("Claim %s: could not %v. It will be tried again.", claim, err))
 }
 
 // Unblocked notes that a pod was stuck on the claim, so that it counts as freed once it runs.
@@ -50,11 +106,21 @@ func (o *Outcomes) Unblocked(action pins.Action, claim cluster.Key) { o.freed.Ac
 
 // Failed passes a reconciler's error on, after telling of it. It drops the error of a write that was
 // only outdated, since the change that outdated it wakes the reconciler again.
-func (o *Outcomes) Failed(claim *corev1.PersistentVolumeClaim, action pins.Action, err error) error {
+func (o *Outcomes) Failed(about client.Object, action pins.Action, err error) error {
 	if err == nil || guarded.Outdated(err) {
 		return nil
 	}
 	metrics.Controller.Count(action, metrics.Error)
-	o.Warning(claim, eventFailed, fmt.Sprintf("%s failed and will be tried again: %v", action, err))
+	message := fmt.Sprintf("%s failed and will be tried again: %v", action, err)
+	o.tell(message)
+	o.Warning(about, EventFailed, message)
 	return fmt.Errorf("%s: %w", action, err)
+}
+
+// Claim is enough of a claim for an Event, even if a pod names one that does not exist.
+func Claim(d *recovery.Decisions, key cluster.Key) *corev1.PersistentVolumeClaim {
+	if claim := d.View.Claims[key]; claim != nil {
+		return claim
+	}
+	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 }

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,12 +12,11 @@ import (
 	"unmoor.io/unmoor/internal/freed"
 	"unmoor.io/unmoor/internal/metrics"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // The reasons of Events, beside those of the rules.
 const (
-	eventDryRun           = "DryRun"
 	eventReleaseScheduled = "ReleaseScheduled"
 	eventNodeReturned     = "KeptNodeReturned"
 )
@@ -24,7 +24,6 @@ const (
 // Reporter tells of the decisions that change nothing now. The recorder holds back its repeats.
 type Reporter struct {
 	outcomes *Outcomes
-	dryRun   bool
 	// announced are the actions that a dry run has already counted.
 	announced sets.Set[claimAction]
 	wouldFree *freed.DryRun
@@ -41,52 +40,62 @@ type heldAction struct {
 }
 
 // NewReporter returns a reporter for one goroutine.
-func NewReporter(outcomes *Outcomes, dryRun bool) *Reporter {
-	return &Reporter{outcomes: outcomes, dryRun: dryRun, wouldFree: freed.NewDryRun(outcomes.log, actions...)}
+func NewReporter(outcomes *Outcomes) *Reporter {
+	return &Reporter{outcomes: outcomes, wouldFree: freed.NewDryRun(outcomes.log, pins.Actions...)}
 }
 
 // Report takes each pass's decisions, which may be nil.
-func (r *Reporter) Report(d *decisions.Decisions) {
+func (r *Reporter) Report(d *recovery.Decisions) {
 	if d == nil {
 		return
 	}
 	stranded, held, announced := map[string]int{}, map[heldAction]int{}, sets.New[claimAction]()
 	for _, decision := range d.All {
-		switch {
-		case !decision.NodeGone:
+		waits := withCommand(decision.Message+" "+decision.Wait.Message, decision.Wait.Command)
+		switch reason := decision.Wait.Reason; {
+		case decision.Early || decision.Tidying && reason != recovery.WaitDryRun:
 		case decision.Action == pins.Report:
-			stranded[decision.Reason]++
-			held[heldAction{decision.Held, decision.Reason}]++
+			if held[heldAction{decision.Held, decision.Reason}] += count(decision); decision.Node == "" {
+				stranded[decision.Reason]++
+			}
 			r.warn(d, decision, decision.Reason, withCommand(decision.Message, decision.Fix))
-		case d.Paused && decision.Tidying:
-		case d.Paused:
-			held[heldAction{decision.Action, pins.HoldPaused}]++
-			r.warn(d, decision, pins.HoldPaused, withCommand(
-				fmt.Sprintf("%s %s waits while Unmoor is paused.", decision.Message, decision.Action),
-				pins.ResumeCommand(d.Policy.OwnNamespace)))
-		case r.dryRun && decision.Due:
+		case reason == pins.HoldPaused:
+			held[heldAction{decision.Action, reason}] += count(decision)
+			r.warn(d, decision, reason, waits)
+		case reason == recovery.WaitDryRun:
 			announced.Insert(r.announce(d, decision))
-		case !r.dryRun && !decision.Due:
-			r.warn(d, decision, eventReleaseScheduled, fmt.Sprintf("%s This happens once the node has been gone for %s.", decision.Message, d.ReleaseGrace))
+		case reason == recovery.WaitLimit:
+			r.warn(d, decision, reason, waits)
+		case reason == recovery.WaitGrace && decision.Action.GivesUpData() && !d.DryRun:
+			r.warn(d, decision, eventReleaseScheduled, waits)
 		}
 	}
 	r.announced = announced
 	setGauges(stranded, held)
+	lostNodes.Set(float64(d.Losses.Lost))
 	r.reportKept(d)
 	r.outcomes.freed.Observe(d.View)
+}
+
+// count is what a decision adds to the metrics: one for each disk of a detach, and one for anything else.
+func count(decision recovery.Decision) int {
+	if cmp.Or(decision.Held, decision.Action) == pins.DetachVolume {
+		return len(decision.Claims)
+	}
+	return 1
 }
 
 func setGauges(stranded map[string]int, held map[heldAction]int) {
 	for _, reason := range pins.ReportReasons {
 		strandedVolumes.WithLabelValues(reason).Set(float64(stranded[reason]))
 	}
-	for _, action := range actions {
-		holds := []string{pins.HoldPaused}
-		if action.GivesUpData() {
-			holds = append(holds, pins.HoldMostNodesGone, pins.HoldAllReplicasLost)
-		}
-		for _, hold := range holds {
-			metrics.SetHeld(string(action), hold, held[heldAction{action, hold}])
+	for _, action := range pins.Actions {
+		for hold, applies := range map[string]bool{
+			pins.HoldPaused: true, pins.HoldMostNodesGone: action.GivesUpData() || action.FailsOver(), pins.HoldAllReplicasLost: action.GivesUpData(),
+		} {
+			if applies {
+				metrics.SetHeld(string(action), hold, held[heldAction{action, hold}])
+			}
 		}
 	}
 }
@@ -98,30 +107,39 @@ func withCommand(message, command string) string {
 	return message + " Command: " + command
 }
 
-// warn puts an Event on the claim and on the pods that wait for it.
-func (r *Reporter) warn(d *decisions.Decisions, decision decisions.Decision, reason, message string) {
-	r.outcomes.Warning(d.View.Claims[decision.Claim], reason, message)
-	for _, pod := range d.WaitingPods(decision.Claim) {
-		r.outcomes.Warning(events.Pod(pod), reason, message)
+// warn puts an Event on the claims and on the pods that wait for them.
+func (r *Reporter) warn(d *recovery.Decisions, decision recovery.Decision, reason, message string) {
+	for _, claim := range decision.Claims {
+		r.outcomes.Warning(Claim(d, claim), reason, message)
+		for _, pod := range d.WaitingPods(claim) {
+			r.outcomes.Warning(events.Pod(pod), reason, message)
+		}
 	}
 }
 
-// announce says once what a repair would do.
-func (r *Reporter) announce(d *decisions.Decisions, decision decisions.Decision) claimAction {
-	claim := d.View.Claims[decision.Claim]
-	key := claimAction{claim: claim.UID, action: decision.Action}
+// announce says once what an action would do.
+func (r *Reporter) announce(d *recovery.Decisions, decision recovery.Decision) claimAction {
+	key := claimAction{claim: Claim(d, decision.Claim).UID, action: decision.Action}
 	if !r.announced.Has(key) {
-		metrics.Controller.Count(decision.Action, metrics.DryRun)
+		for range count(decision) {
+			metrics.Controller.Count(decision.Action, metrics.DryRun)
+		}
 		r.outcomes.log.Info("Dry run: would repair", "action", decision.Action, "object", decision.Object(), "why", decision.Message)
-		r.outcomes.Normal(claim, eventDryRun, fmt.Sprintf("Would do %s. %s", decision.Action, decision.Message))
 	}
-	if !decision.Tidying {
-		r.wouldFree.WouldFree(d.View, decision.Action, d.WaitingPods(decision.Claim)...)
+	for _, claim := range decision.Claims {
+		if !r.announced.Has(key) {
+			r.outcomes.Normal(Claim(d, claim), recovery.WaitDryRun, fmt.Sprintf("Would do %s. %s", decision.Action, decision.Message))
+		}
+		if decision.Node != "" {
+			r.wouldFree.WouldFree(d.View, decision.Action, d.Pods(claim)...)
+		} else if !decision.Tidying {
+			r.wouldFree.WouldFree(d.View, decision.Action, d.WaitingPods(claim)...)
+		}
 	}
 	return key
 }
 
-func (r *Reporter) reportKept(d *decisions.Decisions) {
+func (r *Reporter) reportKept(d *recovery.Decisions) {
 	var gone, returned float64
 	for _, kept := range pins.Kept(d.View) {
 		if kept.ReturnedNode == "" {

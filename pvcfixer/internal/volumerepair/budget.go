@@ -12,6 +12,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 var errQueued = waitFor(waitLimit, "It waits for its turn under the limits.")
@@ -19,7 +21,7 @@ var errQueued = waitFor(waitLimit, "It waits for its turn under the limits.")
 // budget says which repairs may begin. It counts the view's VolumeRepairs, so the limits hold across
 // restarts, and its own reservations, which the view shows a moment later.
 type budget struct {
-	limits Limits
+	limits recovery.Limits
 
 	mutex sync.Mutex
 	// answers has nil for each claim whose repair may begin.
@@ -33,10 +35,11 @@ type budget struct {
 
 type start struct {
 	namespace string
+	lossless  bool
 	at        time.Time
 }
 
-func newBudget(limits Limits) *budget {
+func newBudget(limits recovery.Limits) *budget {
 	return &budget{limits: limits, reserved: map[types.UID]*api.VolumeRepair{}, starts: map[types.UID]start{}, postponed: sets.New[cluster.Key]()}
 }
 
@@ -46,18 +49,19 @@ func (b *budget) plan(records map[string]*api.VolumeRepair, requests []request, 
 	defer b.mutex.Unlock()
 	used, reserved, begun := newUsage(b.limits), map[types.UID]*api.VolumeRepair{}, sets.New[cluster.Key]()
 	for _, record := range records {
+		lossless := !pins.Action(record.Spec.Action).GivesUpData()
 		if own := b.reserved[record.UID]; own != nil && record.Open() && !record.Begun() {
 			record, reserved[record.UID] = own, own
 			begun.Insert(record.Spec.Claim.Key())
-			used.started(record.Spec.Claim.Namespace)
+			used.started(record.Spec.Claim.Namespace, lossless)
 		} else if record.Begun() && record.Status.BegunAs == record.UID {
-			b.starts[record.UID] = start{namespace: record.Spec.Claim.Namespace, at: record.Status.Started.Time}
+			b.starts[record.UID] = start{namespace: record.Spec.Claim.Namespace, lossless: lossless, at: record.Status.Started.Time}
 		}
 		used.count(record)
 	}
 	maps.DeleteFunc(b.starts, func(_ types.UID, s start) bool { return now.Sub(s.at) >= time.Hour })
 	for _, s := range b.starts {
-		used.started(s.namespace)
+		used.started(s.namespace, s.lossless)
 	}
 	postponed := sets.New[cluster.Key]()
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r request) bool {

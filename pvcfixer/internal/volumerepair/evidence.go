@@ -17,7 +17,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/paging"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // evidence is how much of a repair's input comes from the API server and not from the view. Each
@@ -99,9 +99,9 @@ func (rd reader) confirm(ctx context.Context, r repair, level evidence) (*repair
 			return nil, err
 		}
 	}
-	r.decisions, r.evidence = decisions.Make(&view, r.decisions.Settings, r.decisions, r.now), level
+	r.decisions, r.evidence = recovery.Decide(&view, r.decisions.Settings, r.now), level
 	if decision, found := r.decisions.AboutVolume(r.claimKey()); found && r.carriesOut(decision) {
-		gone, err := rd.absence.Confirm(ctx, decision.Lost, 0)
+		gone, err := rd.absence.Confirm(ctx, decision, 0)
 		if err != nil {
 			return nil, err
 		}

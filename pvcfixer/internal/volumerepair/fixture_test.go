@@ -15,6 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/test/lab/objects"
 )
@@ -98,7 +99,7 @@ func (f *fixture) objects() []client.Object {
 	return present
 }
 
-func (f *fixture) decide() *decisions.Decisions {
+func (f *fixture) decide() *recovery.Decisions {
 	return decisions.Make(cluster.NewView(f.objects()...), f.settings, nil, now)
 }
 

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -49,7 +49,7 @@ func (r *repair) deletedClaimWait() *waitError {
 }
 
 // claimInUse waits while the claim is not Bound, or a pod on a node mounts it.
-func claimInUse(d *decisions.Decisions, key cluster.Key) *waitError {
+func claimInUse(d *recovery.Decisions, key cluster.Key) *waitError {
 	if claim := d.View.Claims[key]; claim.Status.Phase != corev1.ClaimBound {
 		return claimNotBound(claim)
 	}

@@ -6,18 +6,15 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/recovery"
 )
-
-// Limits bound replacements, releases and recreations together.
-type Limits struct {
-	Concurrent, PerHour int
-}
 
 // request is a repair that is due and that nothing else holds back.
 type request struct {
 	claim cluster.Key
 	// idle means that no pod mounts the claim.
-	idle bool
+	idle     bool
+	lossless bool
 	// owner, pod and ordinal are set for the release of a replica.
 	owner   api.PodOwner
 	pod     string
@@ -30,7 +27,9 @@ type request struct {
 
 // usage is how much of the limits is taken.
 type usage struct {
-	Limits
+	recovery.Limits
+	// countsLossless is set if the user has chosen the hourly limit. The default one lets a whole zone recover.
+	countsLossless     bool
 	active, inLastHour int
 	byNamespace        map[string]int
 	// releasing is the replica that each owner is getting back.
@@ -42,13 +41,17 @@ type ownerKey struct {
 	owner     api.PodOwner
 }
 
-func newUsage(limits Limits) *usage {
-	return &usage{Limits: limits, byNamespace: map[string]int{}, releasing: map[ownerKey]string{}}
+func newUsage(limits recovery.Limits) *usage {
+	return &usage{
+		Limits:         recovery.Limits{Concurrent: cmp.Or(limits.Concurrent, recovery.DefaultConcurrent), PerHour: cmp.Or(limits.PerHour, recovery.DefaultPerHour)},
+		countsLossless: limits.PerHour > 0, byNamespace: map[string]int{}, releasing: map[ownerKey]string{},
+	}
 }
 
-func (u *usage) started(namespace string) {
-	u.inLastHour++
-	u.byNamespace[namespace]++
+func (u *usage) started(namespace string, lossless bool) {
+	if u.byNamespace[namespace]++; !lossless || u.countsLossless {
+		u.inLastHour++
+	}
 }
 
 // count leaves a stuck repair out of the active ones, so that it delays no other.
@@ -78,7 +81,7 @@ func (u *usage) share(requests []request) map[cluster.Key]*waitError {
 		first := slices.MinFunc(requests, u.compare)
 		requests = slices.DeleteFunc(requests, func(r request) bool { return r == first })
 		u.active++
-		u.started(first.claim.Namespace)
+		u.started(first.claim.Namespace, first.lossless)
 		if first.owner.Name != "" {
 			u.releasing[ownerKey{first.claim.Namespace, first.owner}] = first.pod
 		}
@@ -109,10 +112,10 @@ func (u *usage) refusal(r request) *waitError {
 	}
 	// Idle volumes leave a quarter of the hour's repairs for pods that get stuck later.
 	keptForPods := (u.PerHour + 3) / 4
-	switch {
-	case u.inLastHour+needed > u.PerHour:
+	switch hourly := !r.lossless || u.countsLossless; {
+	case hourly && u.inLastHour+needed > u.PerHour:
 		return waitFor(waitLimit, "The limit of %d replacements and releases an hour is reached (--max-repairs-per-hour).", u.PerHour)
-	case r.idle && u.inLastHour >= u.PerHour-keptForPods:
+	case hourly && r.idle && u.inLastHour >= u.PerHour-keptForPods:
 		return waitFor(waitLimit, "No pod mounts the claim, and the last %d of the %d repairs an hour are kept for those that a pod waits for (--max-repairs-per-hour).", keptForPods, u.PerHour)
 	case other != "" && other != r.pod && !r.awaited:
 		return waitFor(waitReplica, "Pod %s of the same %s goes first, and is not Ready yet.", other, r.owner.Kind)

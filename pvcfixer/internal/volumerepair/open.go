@@ -19,7 +19,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 const (
@@ -45,7 +45,7 @@ func NewOpener(config Config, failed func(cluster.Key)) *Opener {
 }
 
 // Work yields the claims to open a repair for, those with a pod first, with their volumes' resourceVersions.
-func (o *Opener) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (o *Opener) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
 		for _, idle := range []bool{false, true} {
 			for _, decision := range d.All {
@@ -57,15 +57,15 @@ func (o *Opener) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
 	}
 }
 
-func isDue(d *decisions.Decisions, decision decisions.Decision) bool {
-	return actions[decision.Action] != nil && decision.Due && !d.Paused && d.RepairsKnown
+func isDue(d *recovery.Decisions, decision recovery.Decision) bool {
+	return actions[decision.Action] != nil && decision.Due() && d.RepairsKnown()
 }
 
-func needsOpening(d *decisions.Decisions, decision decisions.Decision) bool {
+func needsOpening(d *recovery.Decisions, decision recovery.Decision) bool {
 	return isDue(d, decision) && d.OpenRepair(d.View.Claims[decision.Claim].UID) == nil
 }
 
-func isIdle(d *decisions.Decisions, decision decisions.Decision) bool {
+func isIdle(d *recovery.Decisions, decision recovery.Decision) bool {
 	return len(d.Pods(decision.Claim)) == 0
 }
 
@@ -90,7 +90,7 @@ func (o *Opener) Reconcile(ctx context.Context, request reconcile.Request) (reco
 }
 
 // open does nothing if the view is behind on the claim or the volume, since the change will wake it again.
-func (o *Opener) open(ctx context.Context, d *decisions.Decisions, decision decisions.Decision) error {
+func (o *Opener) open(ctx context.Context, d *recovery.Decisions, decision recovery.Decision) error {
 	claim, err := guarded.Get[corev1.PersistentVolumeClaim](ctx, o.config.Client, decision.Claim)
 	if err != nil || claim == nil || claim.UID != d.View.Claims[decision.Claim].UID || claim.DeletionTimestamp != nil {
 		return err
@@ -102,7 +102,7 @@ func (o *Opener) open(ctx context.Context, d *decisions.Decisions, decision deci
 	if volume.DeletionTimestamp != nil && !decision.Action.GivesUpData() {
 		return nil
 	}
-	if gone, err := o.config.Absence.Confirm(ctx, decision.Lost, confirmationLasts); err != nil || !gone {
+	if gone, err := o.config.Absence.Confirm(ctx, decision, confirmationLasts); err != nil || !gone {
 		return err
 	}
 	return o.store(ctx, newRecord(decision.Repair, claim, volume, d.Time))

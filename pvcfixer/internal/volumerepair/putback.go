@@ -14,7 +14,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -154,7 +154,7 @@ func unusable(node *corev1.Node) string {
 }
 
 // cannotTakeBack says why the new claim must not get the record's volume, which may be nil, or returns "".
-func cannotTakeBack(d *decisions.Decisions, record *api.VolumeRepair, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) string {
+func cannotTakeBack(d *recovery.Decisions, record *api.VolumeRepair, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) string {
 	switch {
 	case len(record.Spec.InstanceClaims) > 0:
 		return "its operator takes no old volume for a new instance"
@@ -212,7 +212,7 @@ func (r *repair) otherClaims() (others otherClaims) {
 }
 
 // replicaRecords maps each other claim of the record's pod to its newest repair for the same node, or to nil.
-func replicaRecords(d *decisions.Decisions, own *api.VolumeRepair) map[string]*api.VolumeRepair {
+func replicaRecords(d *recovery.Decisions, own *api.VolumeRepair) map[string]*api.VolumeRepair {
 	records := map[string]*api.VolumeRepair{}
 	for _, pod := range d.Pods(own.Spec.Claim.Key()) {
 		for _, claim := range pod.Claims {

@@ -16,7 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -29,12 +29,12 @@ type Config struct {
 	Client client.Client
 	Clock  clock.Clock
 	// Decisions returns nil while the view is not fresh. Replan asks for new ones.
-	Decisions func() *decisions.Decisions
+	Decisions func() *recovery.Decisions
 	Replan    func()
 	Absence   *absence.Shared
 	Outcomes  *report.Outcomes
 
-	Limits             Limits
+	Limits             recovery.Limits
 	DryRun             bool
 	Timeout, Retention time.Duration
 }
@@ -118,7 +118,7 @@ func (rc *Reconciler) takeStep(ctx context.Context, tracked *trackedRepair) (*re
 			return r, fmt.Errorf("%s: %w", write.what, err)
 		}
 		if write.what != "" {
-			log.FromContext(ctx).V(1).Info("Step done", "step", write.what, "claim", r.claimKey().String())
+			rc.config.Outcomes.Stepped(r.claimKey(), write.what)
 		}
 	}
 	tracked.wrote = len(next.writes) > 0

@@ -10,14 +10,14 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // recreate deletes a cache's claim and creates it again, empty. The new claim is in the journal before
 // the delete, and is created afterwards whatever else happens: nothing else may have a copy of it.
 type recreate struct{}
 
-func (recreate) obstacle(d *decisions.Decisions, decision decisions.Decision) *waitError {
+func (recreate) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
 	return cmp.Or(claimInUse(d, decision.Claim), foreignFinalizer(d.View.Claims[decision.Claim]))
 }
 

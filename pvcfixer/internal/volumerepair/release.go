@@ -14,7 +14,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -29,7 +29,7 @@ const (
 // replica is Ready, which holds back the release of the owner's other replicas.
 type release struct{}
 
-func (release) obstacle(d *decisions.Decisions, decision decisions.Decision) *waitError {
+func (release) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
 	if len(d.WaitingPods(decision.Claim)) == 0 {
 		return waitFor(waitNoPod, "Pod %s is not waiting for a node yet.", decision.Successor.Pod)
 	}

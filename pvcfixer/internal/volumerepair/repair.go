@@ -12,13 +12,13 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // action is the part of a repair that is particular to one pins.Action.
 type action interface {
 	// obstacle returns what keeps the repair from its delete, or nil.
-	obstacle(d *decisions.Decisions, decision decisions.Decision) *waitError
+	obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError
 	// prepare is the step of a repair that has changed nothing yet.
 	prepare(r *repair) step
 	// advance is the step of a repair that has begun.
@@ -39,7 +39,7 @@ type repair struct {
 	// volume may be the original, its replacement, another of that name, or nil.
 	volume *corev1.PersistentVolume
 	// decisions is nil while the view is not fresh.
-	decisions *decisions.Decisions
+	decisions *recovery.Decisions
 	evidence  evidence
 	// nodeBack is set if an uncached read has found a node that the view lacks.
 	nodeBack bool

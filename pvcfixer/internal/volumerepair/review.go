@@ -8,17 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
 // review asks whether a repair that has deleted nothing is still wanted and due. If it is not, review
 // returns the step to take instead.
-func (r *repair) review() (_ decisions.Decision, instead *step) {
+func (r *repair) review() (_ recovery.Decision, instead *step) {
 	if why := r.objection(); why != "" {
-		return decisions.Decision{}, new(r.cancel(why))
+		return recovery.Decision{}, new(r.cancel(why))
 	}
 	if r.decisions == nil {
-		return decisions.Decision{}, new(waiting(errViewStale))
+		return recovery.Decision{}, new(waiting(errViewStale))
 	}
 	decision, found := r.decisions.AboutVolume(r.claimKey())
 	switch {
@@ -29,10 +30,8 @@ func (r *repair) review() (_ decisions.Decision, instead *step) {
 	case !r.carriesOut(decision):
 		instead = new(r.cancel("The rules now give another answer. " + decision.Message).needing(liveRules))
 	case r.finishesRegardless():
-	case r.decisions.Paused:
-		instead = new(waiting(errPaused))
-	case !decision.Due:
-		instead = new(waiting(errGrace))
+	case !decision.Due():
+		instead = new(waiting(&waitError{reason: decision.Wait.Reason, message: decision.Wait.Message}))
 	}
 	return decision, instead
 }
@@ -60,7 +59,7 @@ func (r *repair) finishesRegardless() bool {
 	return r.record.Begun() && !r.action().GivesUpData()
 }
 
-func (r *repair) carriesOut(decision decisions.Decision) bool {
+func (r *repair) carriesOut(decision recovery.Decision) bool {
 	return decision.Action == r.action() && equality.Semantic.DeepEqual(decision.NodeAffinity, r.record.Spec.NodeAffinity)
 }
 
@@ -81,6 +80,9 @@ func (r *repair) begin(obstacle *waitError, checks ...write) step {
 	return writing(append(checks, reserve, r.save("begin the repair", func(record *api.VolumeRepair) {
 		record.Spec.Volume = *journalled(r.volume)
 		record.Status.State, record.Status.BegunAs, record.Status.Started = api.RepairRunning, record.UID, metav1.NewTime(r.now)
+	}), notifying(func(outcomes *report.Outcomes) {
+		decision, _ := r.decisions.AboutVolume(r.claimKey())
+		outcomes.Record(decision, "volumerepair/"+r.record.Name)
 	}))...).needing(liveRules)
 }
 

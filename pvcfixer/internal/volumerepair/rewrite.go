@@ -16,8 +16,8 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -33,7 +33,7 @@ const (
 // from before the delete until its replacement is Bound, and the claim has a finalizer all that time.
 type rewrite struct{}
 
-func (rewrite) obstacle(d *decisions.Decisions, decision decisions.Decision) *waitError {
+func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
 	for _, finalizer := range d.View.Volumes[decision.Volume].Finalizers {
 		if finalizer != protectionFinalizer && !isReclaimFinalizer(finalizer) && !isAttacherFinalizer(finalizer) {
 			return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could hold its replacement forever. Have its owner remove it.", finalizer)

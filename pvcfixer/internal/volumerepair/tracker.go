@@ -10,7 +10,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 const (
@@ -52,7 +52,7 @@ func (t *trackedRepair) inGap() bool {
 
 // viewSuffices reports whether a wait can be decided on trimmed objects. It cannot between the
 // beginning and a claim's delete, nor in a replacement, where steps compare whole volumes.
-func (t *trackedRepair) viewSuffices(d *decisions.Decisions) bool {
+func (t *trackedRepair) viewSuffices(d *recovery.Decisions) bool {
 	if d == nil {
 		return !t.record.Begun()
 	}

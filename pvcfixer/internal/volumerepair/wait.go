@@ -5,14 +5,16 @@ import (
 	"time"
 
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // What a repair can wait for. Each is a status reason, an Event reason and a metric label.
 const (
-	waitGrace            = "GraceNotOver"
-	waitViewStale        = "ViewNotFresh"
+	waitGrace            = recovery.WaitGrace
+	waitSilence          = recovery.WaitSilence
+	waitViewStale        = recovery.WaitViewStale
 	waitPaused           = pins.HoldPaused
-	waitLimit            = "LimitReached"
+	waitLimit            = recovery.WaitLimit
 	waitAttached         = "VolumeAttached"
 	waitInUse            = "VolumeInUse"
 	waitUnknownFinalizer = "UnknownFinalizer"
@@ -28,7 +30,7 @@ const (
 )
 
 var waitReasons = []string{
-	waitGrace, waitViewStale, waitPaused, waitLimit, waitAttached, waitInUse, waitUnknownFinalizer, waitRefused,
+	waitGrace, waitSilence, waitViewStale, waitPaused, waitLimit, waitAttached, waitInUse, waitUnknownFinalizer, waitRefused,
 	waitFinalizer, waitNameTaken, waitNotBound, waitNoPod, waitNoNewClaim, waitReplica, waitUndone, waitAPI,
 }
 
@@ -49,14 +51,12 @@ func waitFor(reason, format string, arguments ...any) *waitError {
 
 var (
 	errViewStale = waitFor(waitViewStale, "Unmoor's view of the cluster is not fresh.")
-	errPaused    = waitFor(waitPaused, "Unmoor is paused by the annotation %s on its namespace.", pins.PausedAnnotation)
 	errUndone    = waitFor(waitUndone, "Another controller or an admission webhook keeps undoing Unmoor's changes to the claim or the volume.")
-	errGrace     = waitFor(waitGrace, "This process has not missed the node for the whole grace yet.")
 )
 
 // takesLong reports whether a repair that is under way may rightly wait minutes for this.
 func takesLong(reason string) bool {
-	return reason == waitReplica || reason == waitGrace || reason == waitNoPod || reason == waitPaused
+	return reason == waitReplica || reason == waitGrace || reason == waitSilence || reason == waitNoPod || reason == waitPaused
 }
 
 // deadline is how long the wait may last before the repair counts as stuck.

@@ -12,7 +12,6 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/metrics"
 )
 
 // Changes in the view wake a repair. It also looks again after a quarter of the time that it has
@@ -36,8 +35,7 @@ func (rc *Reconciler) wait(ctx context.Context, tracked *trackedRepair, r *repai
 		// A failed request is one more thing to wait for, and counts once.
 		if !guarded.Outdated(cause) && cause.Error() != tracked.lastFailure {
 			tracked.lastFailure = cause.Error()
-			metrics.Controller.Count(r.action(), metrics.Error)
-			log.FromContext(ctx).Error(cause, "A repair's step failed; it will be tried again")
+			rc.config.Outcomes.StepFailed(r.claimKey(), r.action(), cause)
 		}
 	}
 	if !tracked.record.Begun() && !guarded.Outdated(cause) && (wait.reason == waitAPI || wait.reason == waitRefused) {
@@ -60,12 +58,15 @@ func (rc *Reconciler) showWait(ctx context.Context, tracked *trackedRepair, r *r
 	}
 	known := tracked.record
 	stuck := waited >= wait.deadline(known.Begun(), rc.config.Timeout, grace)
-	if stuck {
+	if stuck && wait.reason != waitViewStale {
 		message := fmt.Sprintf("VolumeRepair %s is stuck. %s", known.Name, wait.message)
 		rc.config.Outcomes.Warning(claimStub(known), wait.reason, message)
 		rc.config.Outcomes.Warning(known, wait.reason, message)
 	}
-	if !stuck && waited < showWaitAfter || known.Status.Reason == wait.reason && stuck == (known.Status.State == api.RepairStuck) {
+	// A failed watch, and the moment after it, say nothing about this repair. The two limits share a reason.
+	passing := (wait.reason == waitViewStale || wait == errQueued) && known.Status.Reason != ""
+	shown := known.Status.Reason == wait.reason && (wait.reason != waitLimit || known.Status.Message == wait.message)
+	if passing || !stuck && waited < showWaitAfter || shown && stuck == (known.Status.State == api.RepairStuck) {
 		return nil
 	}
 	// The view's copy is trimmed, so it cannot be written back.

@@ -12,7 +12,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 var (
@@ -27,7 +27,7 @@ var (
 )
 
 // Work plans the budget, and yields each VolumeRepair with a version of what its next step depends on.
-func (rc *Reconciler) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string] {
+func (rc *Reconciler) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	rc.budget.plan(d.View.Repairs, requestsOf(d), d.Time)
 	setGauges(d)
 	return func(yield func(cluster.Key, string) bool) {
@@ -47,7 +47,7 @@ func (rc *Reconciler) Work(d *decisions.Decisions) iter.Seq2[cluster.Key, string
 }
 
 // requestsOf includes decisions whose VolumeRepair is not stored yet, so that the first to be stored gain nothing.
-func requestsOf(d *decisions.Decisions) (requests []request) {
+func requestsOf(d *recovery.Decisions) (requests []request) {
 	for _, decision := range d.All {
 		if !isDue(d, decision) || actions[decision.Action].obstacle(d, decision) != nil {
 			continue
@@ -55,7 +55,7 @@ func requestsOf(d *decisions.Decisions) (requests []request) {
 		if open := d.OpenRepair(d.View.Claims[decision.Claim].UID); open != nil && (open.Begun() || open.DecodeError != "") {
 			continue
 		}
-		next := request{claim: decision.Claim, idle: isIdle(d, decision)}
+		next := request{claim: decision.Claim, idle: isIdle(d, decision), lossless: !decision.Action.GivesUpData()}
 		if successor := decision.Successor; successor != nil && successor.Owner.Name != "" {
 			next.owner, next.pod, next.ordinal, next.together = api.PodOwner(successor.Owner), successor.Pod, successor.Ordinal, len(successor.Claims)
 			next.awaited = awaited(d.View, decision.Claim.Namespace, successor)
@@ -65,11 +65,11 @@ func requestsOf(d *decisions.Decisions) (requests []request) {
 	return requests
 }
 
-func inputsVersion(d *decisions.Decisions, record *api.VolumeRepair) string {
+func inputsVersion(d *recovery.Decisions, record *api.VolumeRepair) string {
 	var version strings.Builder
 	key, volumeName := record.Spec.Claim.Key(), record.Spec.Volume.Name
 	decision, _ := d.AboutVolume(key)
-	fmt.Fprintln(&version, decision.Action, decision.Due, d.Paused)
+	fmt.Fprintln(&version, decision.Action, decision.Wait.Reason, d.Paused)
 	if action := actions[decision.Action]; action != nil {
 		fmt.Fprintln(&version, action.obstacle(d, decision) == nil)
 	}
@@ -93,7 +93,7 @@ func inputsVersion(d *decisions.Decisions, record *api.VolumeRepair) string {
 	return version.String()
 }
 
-func setGauges(d *decisions.Decisions) {
+func setGauges(d *recovery.Decisions) {
 	var oldest time.Duration
 	stuck := map[string]int{}
 	for _, record := range d.View.Repairs {

@@ -13,11 +13,10 @@ import (
 // Settings are the scaler's policy. Each is a flag of `unmoor run`, where it is described.
 type Settings struct {
 	// Standalone makes the scaler the pools' only one. Otherwise it is a companion, and never removes a machine.
-	Standalone        bool
-	DryRun            bool
-	TaintOutOfService bool
-	EnforceMinSize    bool
-	StatusTaints      []string
+	Standalone     bool
+	DryRun         bool
+	EnforceMinSize bool
+	StatusTaints   []string
 
 	Plan    plan.Options
 	Repairs pins.Policy

@@ -8,6 +8,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
@@ -90,7 +91,7 @@ func MostNodesGone(provider string, pools []*poolstate.State, nodes map[string]*
 			lost++
 		}
 	}
-	return pins.MostNodesGone(lost, left)
+	return liveness.Losses{Lost: lost, Ready: left}.Most()
 }
 
 // MostNodesUnready weighs the nodes that have stopped being Ready against those that are.
@@ -103,7 +104,7 @@ func MostNodesUnready(nodes map[string]*corev1.Node, now time.Time) bool {
 			unready++
 		}
 	}
-	return pins.MostNodesGone(unready, ready)
+	return liveness.Losses{Lost: unready, Ready: ready}.Most()
 }
 
 // starting reports whether a Node's kubelet is alive, and too new for NotReady to mean a fault.

@@ -1,4 +1,4 @@
-// Package loop runs the scaler's parts in order: pools, scale-up, clean-up, scale-down and fencing.
+// Package loop runs the scaler's parts in order: pools, scale-up, clean-up and scale-down.
 //
 // Their state belongs to whoever calls Step, which never blocks. Each call to the cloud or the API
 // server is a Task that runs elsewhere and hands back what to do with its result. So no slow call
@@ -20,7 +20,6 @@ import (
 	"unmoor.io/unmoor/scaler/internal/cleanup"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/config"
-	"unmoor.io/unmoor/scaler/internal/fencing"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"
 	"unmoor.io/unmoor/scaler/internal/scaledown"
@@ -55,7 +54,6 @@ type Loop struct {
 	scaleUp   *scaleup.ScaleUp
 	cleanup   *cleanup.Cleanup
 	scaleDown *scaledown.ScaleDown
-	fencing   *fencing.Fencing
 
 	// indexed is the view's map of Nodes that nodes was made from.
 	indexed map[string]*corev1.Node
@@ -76,7 +74,6 @@ func New(world World, settings config.Settings) *Loop {
 		scaleUp:   scaleup.New(env, registry, world.Clock),
 		cleanup:   cleanup.New(env, registry, remover),
 		scaleDown: scaledown.New(env, registry, remover),
-		fencing:   fencing.New(env, registry, world.Clock),
 	}
 }
 
@@ -109,13 +106,8 @@ func (l *Loop) observe(view *cluster.View) step.Input {
 		l.indexed, l.nodes = view.Nodes, nodestate.NewIndex(view.Nodes)
 	}
 	in := step.Input{Now: l.clients.Clock.Now(), View: view, Nodes: l.nodes}
-	if l.pools.Refresh(in, nodesChanged) && !l.settings.DryRun {
-		if l.settings.Standalone {
-			l.scaleDown.FindLeftoverTaints(view)
-		}
-		if l.settings.TaintOutOfService {
-			l.fencing.FindSuspects(view)
-		}
+	if l.pools.Refresh(in, nodesChanged) && !l.settings.DryRun && l.settings.Standalone {
+		l.scaleDown.FindLeftoverTaints(view)
 	}
 	in.Holds = l.pools.Holds()
 	in.Holds.Paused = l.settings.Repairs.Paused(view)
@@ -134,9 +126,6 @@ func (l *Loop) act(in step.Input) step.Result {
 	}
 	if l.settings.Standalone && l.settings.ScaleDown {
 		result.Add(l.scaleDown.Step(in, l.scaleUp.Demand()))
-	}
-	if l.settings.TaintOutOfService {
-		result.Add(l.fencing.Step(in))
 	}
 	return result
 }

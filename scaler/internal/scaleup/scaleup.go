@@ -11,8 +11,8 @@ import (
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/step"
@@ -138,7 +138,7 @@ func (s *ScaleUp) makePlan(in step.Input) {
 	s.pools.UpdateBackoffs(in)
 	s.grower.noteBackoffs()
 	view := s.pools.PlanningView(in.View)
-	s.adopt(plan.Make(view, pins.Decide(view, s.env.Settings.Repairs), s.planOptions(in), in.Now), in.Now)
+	s.adopt(plan.Make(view, recovery.Repairs(view, s.env.Settings.Repairs, in.Now), s.planOptions(in), in.Now), in.Now)
 	telemetry.Planned(s.clock.Since(began))
 	for i := range s.plan.Pods {
 		if pod := &s.plan.Pods[i]; pod.Verdict == plan.Blocked && !pod.Pod.UnschedulableSince.IsZero() {

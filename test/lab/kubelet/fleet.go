@@ -24,8 +24,11 @@ import (
 type Options struct {
 	// BootDelay is from Boot to the Node (500 ms), and CSIDelay from the Node to its CSINode and CSI labels (300 ms).
 	BootDelay, CSIDelay time.Duration
-	// Heartbeat is how often each node renews its Lease (5 minutes; a real kubelet takes 10 s).
+	// Heartbeat is how often each node renews its Lease (10 s).
 	Heartbeat time.Duration
+	// LeaseDuration is what the Lease declares, and so how long Unmoor waits for an answer (1 s; a real kubelet's is 40 s).
+	// A machine that is to answer after its Node's deletion needs a Heartbeat well below it.
+	LeaseDuration time.Duration
 	// PromptPodGC deletes a forgotten node's pods at once. Kubernetes takes about a minute.
 	PromptPodGC bool
 	// ReportVolumesInUse makes a lost node's disks stay attached for six minutes, as real ones do, unless it is out of service.
@@ -77,7 +80,8 @@ const byNode = "node"
 func Start(ctx context.Context, client kubernetes.Interface, options Options, awaitAttach bool) (*Fleet, error) {
 	options.BootDelay = cmp.Or(options.BootDelay, 500*time.Millisecond)
 	options.CSIDelay = cmp.Or(options.CSIDelay, 300*time.Millisecond)
-	options.Heartbeat = cmp.Or(options.Heartbeat, 5*time.Minute)
+	options.Heartbeat = cmp.Or(options.Heartbeat, 10*time.Second)
+	options.LeaseDuration = cmp.Or(options.LeaseDuration, time.Second)
 	f := &Fleet{
 		client: client, options: options, awaitAttach: awaitAttach,
 		informers: informers.NewSharedInformerFactory(client, 0),

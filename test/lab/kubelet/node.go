@@ -110,7 +110,7 @@ func (f *Fleet) registerDriver(ctx context.Context, m fleet.Machine) error {
 	}
 	_, err = f.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: ownedBy(node),
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, RenewTime: new(metav1.NowMicro())},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(f.options.LeaseDuration.Seconds()))},
 	}, metav1.CreateOptions{})
 	return client.IgnoreAlreadyExists(err)
 }
@@ -128,7 +128,7 @@ func (f *Fleet) putCSINode(ctx context.Context, csiNode *storagev1.CSINode) erro
 }
 
 func (f *Fleet) renewLease(ctx context.Context, name string) error {
-	patch, err := json.Marshal(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro())}})
+	patch, err := json.Marshal(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(f.options.LeaseDuration.Seconds()))}})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (f *Fleet) syncPod(ctx context.Context, key string) error {
 		if err := f.reportVolumes(ctx, pod); err != nil {
 			return err
 		}
-		return f.removePod(ctx, pod)
+		return f.removePod(ctx, stopped(pod))
 	}
 	switch pod.Status.Phase {
 	case corev1.PodSucceeded, corev1.PodFailed:
@@ -46,12 +46,24 @@ func (f *Fleet) syncPod(ctx context.Context, key string) error {
 		if runFor, err := time.ParseDuration(pod.Annotations[RunFor]); err == nil && pod.Status.StartTime != nil {
 			left := runFor - time.Since(pod.Status.StartTime.Time)
 			if left <= 0 {
-				return f.setPhase(ctx, pod, corev1.PodSucceeded)
+				return f.setPhase(ctx, stopped(pod), corev1.PodSucceeded)
 			}
 			f.pods.AddAfter(key, left)
 		}
 	}
 	return f.setPhase(ctx, pod, corev1.PodRunning)
+}
+
+// stopped reports the containers as terminated, which a kubelet does and the garbage collector does not.
+func stopped(pod *corev1.Pod) *corev1.Pod {
+	pod = pod.DeepCopy()
+	pod.Status.ContainerStatuses = nil
+	for _, container := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}},
+		})
+	}
+	return pod
 }
 
 func (f *Fleet) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {

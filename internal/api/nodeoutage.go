@@ -1,0 +1,149 @@
+package api
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodeOutage records one loss of a node: what is known of its machine, and what was done about it.
+// Graces run from its times, so they outlive a restart.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Began,type=date,JSONPath=`.status.began`
+// +kubebuilder:printcolumn:name=Ended,type=date,JSONPath=`.status.ended`
+// +kubebuilder:printcolumn:name=Evidence,type=string,JSONPath=`.status.evidence`
+// +kubebuilder:printcolumn:name=Explanation,type=string,JSONPath=`.status.explanation`,priority=1
+// +kubebuilder:printcolumn:name=Pods,type=string,JSONPath=`.status.pods[*].name`,priority=1
+type NodeOutage struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   NodeOutageSpec   `json:"spec"`
+	Status NodeOutageStatus `json:"status,omitempty"`
+
+	// DecodeError says why the stored object could not be read whole. Such an object must not be written back.
+	DecodeError string `json:"-"`
+}
+
+// NodeOutageSpec is the node as it was last seen, and what a person has said of it.
+type NodeOutageSpec struct {
+	// Node is its name or, if Unmoor never saw it, the value by which a volume is pinned to it.
+	Node       string            `json:"node"`
+	NodeUID    types.UID         `json:"nodeUID,omitempty"`
+	ProviderID string            `json:"providerID,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	// MachineIsOff is a person's word. Any sign of life removes it.
+	MachineIsOff *Word `json:"machineIsOff,omitempty"`
+}
+
+// Word says who has vouched for something, and when.
+type Word struct {
+	By   string      `json:"by,omitempty"`
+	Time metav1.Time `json:"time,omitzero,omitempty"`
+}
+
+// NodeState is what is known of a node's machine.
+type NodeState string
+
+// The states of a node.
+const (
+	// NodeAlive has a kubelet that is heard, or a machine that runs though its Node was deleted.
+	NodeAlive NodeState = "Alive"
+	// NodeUnreachable has a Node, and a kubelet that is not heard.
+	NodeUnreachable NodeState = "Unreachable"
+	// NodeGone has neither. Its machine may be cut off and still running.
+	NodeGone NodeState = "Gone"
+	// NodeOff has a machine that is known not to run.
+	NodeOff NodeState = "Off"
+)
+
+// NodeOutageStatus holds the evidence and the course of an outage. Its times are by Unmoor's clock, but for LastHeartbeat.
+type NodeOutageStatus struct {
+	State NodeState `json:"state,omitempty"`
+	// Evidence is the reason for the state, in words.
+	Evidence string `json:"evidence,omitempty"`
+
+	Began metav1.MicroTime `json:"began,omitzero,omitempty"`
+	// Deleted is when the Node was first missed.
+	Deleted metav1.MicroTime `json:"deleted,omitzero,omitempty"`
+	// LastHeartbeat is the renewTime of the kubelet's Lease once it was no longer heard. Any other is a sign of life.
+	LastHeartbeat metav1.MicroTime `json:"lastHeartbeat,omitzero,omitempty"`
+	// Probed is since when the deleted Node has had a Lease that a live kubelet would renew.
+	Probed metav1.MicroTime `json:"probed,omitzero,omitempty"`
+	// SilentSince is set once the kubelet has been silent for its Lease's duration while most others were heard.
+	SilentSince metav1.MicroTime `json:"silentSince,omitzero,omitempty"`
+	OffSince    metav1.MicroTime `json:"offSince,omitzero,omitempty"`
+	// Ended is when the Node was back, or nothing was tied to it any more.
+	Ended metav1.MicroTime `json:"ended,omitzero,omitempty"`
+
+	// Machine is the cloud's latest answer.
+	Machine Power `json:"machine,omitempty"`
+	// DeletedByCloud is set if the cloud's controller has said that it deleted this very Node.
+	DeletedByCloud bool `json:"deletedByCloud,omitempty"`
+	// Taints are those on the Node that say that its machine is off.
+	Taints []SeenTaint `json:"taints,omitempty"`
+	// StoppedClaims have no writer on the node: its kubelet reported their pods' containers as terminated. Each is NAMESPACE/NAME.
+	StoppedClaims []string `json:"stoppedClaims,omitempty"`
+
+	// Witnessed is set if Unmoor saw the Node, or found a disk or local data on it. Only such a loss can count towards MostNodesGone.
+	Witnessed bool `json:"witnessed,omitempty"`
+	// Explanation says why it does not count.
+	Explanation string `json:"explanation,omitempty"`
+	// ReplacedBy names the newer Node that is that explanation.
+	ReplacedBy string `json:"replacedBy,omitempty"`
+
+	Holds   []OutageHold   `json:"holds,omitempty"`
+	Pods    []OutagePod    `json:"pods,omitempty"`
+	Actions []OutageAction `json:"actions,omitempty"`
+}
+
+// SeenTaint proves nothing once the kubelet has outlived it.
+type SeenTaint struct {
+	Key      string           `json:"key"`
+	Seen     metav1.MicroTime `json:"seen"`
+	Outlived bool             `json:"outlived,omitempty"`
+}
+
+// OutageHold is a hold on an action. Its grace starts again when the hold is lifted, since nodes return one by one.
+type OutageHold struct {
+	// Object is KIND/NAME or KIND/NAMESPACE/NAME.
+	Object string           `json:"object"`
+	Reason string           `json:"reason"`
+	Lifted metav1.MicroTime `json:"lifted,omitzero,omitempty"`
+}
+
+// OutagePod is a pod with a claim that the outage has stopped.
+type OutagePod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Owner is KIND/NAME.
+	Owner  string   `json:"owner,omitempty"`
+	Claims []string `json:"claims"`
+	// RanAgain is when it, or its successor, was first seen Ready on a live node.
+	RanAgain metav1.MicroTime `json:"ranAgain,omitzero,omitempty"`
+}
+
+// OutageAction is something that Unmoor did.
+type OutageAction struct {
+	Action string           `json:"action"`
+	Object string           `json:"object"`
+	Time   metav1.MicroTime `json:"time"`
+}
+
+// Open reports whether the outage has not ended.
+func (o *NodeOutage) Open() bool { return o.Status.Ended.IsZero() }
+
+// NodeDeleted reports whether the Node was deleted in this outage.
+func (o *NodeOutage) NodeDeleted() bool { return !o.Status.Deleted.IsZero() }
+
+// NodeOutageList is a list of NodeOutages.
+//
+// +kubebuilder:object:root=true
+type NodeOutageList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []NodeOutage `json:"items"`
+}

@@ -1,0 +1,98 @@
+package pins
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// Guard is what keeps a volume from having two writers once its pod moves.
+type Guard int
+
+// The guards.
+const (
+	// Unfenced is meant for one writer, and nothing cuts a running machine off from it.
+	Unfenced Guard = iota
+	// Fenced is a disk that a detach takes from a running machine.
+	Fenced
+	ReadOnly
+	// Shared is meant for many writers.
+	Shared
+	// Local can be reached from its node alone.
+	Local
+)
+
+// SingleWriter reports whether a second node could reach the volume and must not write beside the first.
+func (g Guard) SingleWriter() bool { return g == Unfenced || g == Fenced }
+
+// GuardOf returns Unfenced for a claim whose volume is not known.
+func GuardOf(view *cluster.View, key cluster.Key) Guard {
+	claim := view.Claims[key]
+	if claim == nil || view.Volumes[claim.Spec.VolumeName] == nil {
+		return Unfenced
+	}
+	volume := view.Volumes[claim.Spec.VolumeName]
+	return guardOf(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]))
+}
+
+func guardOf(volume *corev1.PersistentVolume, driver driver) Guard {
+	source, modes := &volume.Spec, volume.Spec.AccessModes
+	switch {
+	case driver.place == nodeLocal:
+		return Local
+	case slices.Equal(modes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}),
+		source.CSI != nil && source.CSI.ReadOnly, source.NFS != nil && source.NFS.ReadOnly:
+		return ReadOnly
+	case slices.Contains(modes, corev1.ReadWriteMany) && !driver.rawBlock:
+		return Shared
+	// Kubernetes attaches a volume with either of these modes elsewhere without waiting for the detach.
+	case driver.fences && !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany):
+		return Fenced
+	}
+	return Unfenced
+}
+
+// fencesThis finds the volumes that a driver's detach does not take from a machine, though it does others.
+func fencesThis(volume *corev1.PersistentVolume, class *storagev1.StorageClass) bool {
+	switch csi := volume.Spec.CSI; {
+	case driverName(volume) == azureDisk:
+		return slices.Contains([]string{"", "0", "1"}, setting(volume, class, "maxShares"))
+	case driverName(volume) == vSphere && csi != nil:
+		return !strings.HasPrefix(csi.VolumeHandle, "file:") && csi.VolumeAttributes["type"] == "vSphere CNS Block Volume"
+	}
+	return true
+}
+
+// FailoverAfter is the annotation by which a claim, its volume or its class accepts a failover from a node that is only silent.
+const FailoverAfter = "unmoor.io/failover-after"
+
+// FailoverTime returns the claim's FailoverAfter, else its volume's, else its class's, or zero.
+func FailoverTime(view *cluster.View, key cluster.Key) (time.Duration, error) {
+	claim := view.Claims[key]
+	if claim == nil {
+		return 0, nil
+	}
+	value, class := claim.Annotations[FailoverAfter], storagehelpers.GetPersistentVolumeClaimClass(claim)
+	if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil {
+		value, class = cmp.Or(value, volume.Annotations[FailoverAfter]), storagehelpers.GetPersistentVolumeClass(volume)
+	}
+	if view.Classes[class] != nil {
+		value = cmp.Or(value, view.Classes[class].Annotations[FailoverAfter])
+	}
+	if value == "" {
+		return 0, nil
+	}
+	after, err := time.ParseDuration(value)
+	if err != nil || after <= 0 {
+		return 0, fmt.Errorf("%s is %.40q on claim %s, its volume or its class: want a time such as 60s or 5m", FailoverAfter, value, key)
+	}
+	return after, nil
+}

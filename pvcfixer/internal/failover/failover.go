@@ -1,0 +1,95 @@
+// Package failover carries out the actions on a node. It keeps no journal: each write is safe alone,
+// and the view shows what is left.
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"unmoor.io/unmoor/internal/absence"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/pvcfixer/internal/report"
+)
+
+// lookAgainAfter covers a write that was outdated, and a pod that a finalizer holds.
+const lookAgainAfter = 2 * time.Second
+
+var errNodeBack = errors.New("the node is back")
+
+// Reconciler works on one node at a time. Its client is uncached.
+type Reconciler struct {
+	Client    client.Client
+	Clock     clock.PassiveClock
+	Decisions func() *recovery.Decisions
+	Absence   *absence.Shared
+	Outcomes  *report.Outcomes
+}
+
+// Work yields the nodes that have an action due or a taint to lift, with the number of things to do.
+func (r *Reconciler) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, int] {
+	work := map[cluster.Key]int{}
+	for _, decision := range d.All {
+		if decision.Node != "" && decision.Due() {
+			work[cluster.Key{Name: decision.Node}]++
+		}
+	}
+	for _, node := range d.Returned() {
+		work[cluster.Key{Name: node}] = -1
+	}
+	return maps.All(work)
+}
+
+// Reconcile does all that is due on a node.
+func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, failed error) {
+	d := r.Decisions()
+	if d == nil {
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	}
+	if node := d.View.Nodes[request.Name]; node != nil && slices.Contains(d.Returned(), node.Name) {
+		return r.settle(r.Outcomes.Failed(node, pins.TaintOutOfService, r.liftTaint(ctx, node)))
+	}
+	for _, decision := range d.All {
+		if decision.Node != request.Name || !decision.Due() {
+			continue
+		}
+		act := r.detach
+		if decision.Action == pins.TaintOutOfService {
+			act = r.taint
+		}
+		err := act(ctx, d, decision)
+		if errors.Is(err, errNodeBack) {
+			return r.settle(nil)
+		}
+		result, failed = r.settle(errors.Join(failed, r.Outcomes.Failed(report.Claim(d, decision.Claim), decision.Action, err)))
+	}
+	return result, failed
+}
+
+func (*Reconciler) settle(err error) (reconcile.Result, error) {
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: lookAgainAfter}, nil
+}
+
+// confirm asks the API server just before each write, since a kubelet may come back at any time.
+func (r *Reconciler) confirm(ctx context.Context, decision recovery.Decision) error {
+	switch lost, err := r.Absence.Confirm(ctx, decision, 0); {
+	case err != nil:
+		return fmt.Errorf("confirm that node %s is lost: %w", decision.Node, err)
+	case !lost:
+		return errNodeBack
+	}
+	return nil
+}
