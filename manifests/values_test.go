@@ -107,6 +107,25 @@ func TestValuesReachTheirFlags(t *testing.T) {
 	}
 }
 
+func TestTheCloudIsAskedWithoutAScaler(t *testing.T) {
+	for values, want := range map[string]bool{
+		"scaler.mode=off,scaler.cloudProvider=aws":      true,
+		"scaler.mode=delegate,scaler.cloudProvider=aws": true,
+		scalerOn + "companion":                          true,
+		scalerOn + "off":                                false,
+		scalerOn + "delegate":                           false,
+		"scaler.mode=off":                               false,
+	} {
+		container := podOf(t, "--set=aws.region=us-east-1,"+values).Spec.Containers[0]
+		if got := slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasPrefix(arg, "--cloud-provider=") }); got != want {
+			t.Errorf("%s: got the arguments %q", values, container.Args)
+		}
+		if want && !slices.Contains(container.Env, corev1.EnvVar{Name: "AWS_REGION", Value: "us-east-1"}) {
+			t.Errorf("%s: got the environment %v", values, container.Env)
+		}
+	}
+}
+
 // `helm upgrade --reuse-values` renders today's templates with the release's values in place of the defaults.
 func TestTheValuesOfTheFirstReleaseRenderTheDefaults(t *testing.T) {
 	dir := t.TempDir()

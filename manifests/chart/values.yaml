@@ -41,7 +41,8 @@ scaler:
   mode: "off"
   # What delegate's placeholder pods run. See docs/delegate.md.
   placeholderImage: registry.k8s.io/pause:3.10
-  # aws or azure, for companion and standalone.
+  # aws or azure. Companion and standalone need it. In the other modes, given no pools, Unmoor only
+  # asks that cloud whether the machines of silent nodes are off. See docs/clouds.md.
   cloudProvider: ""
   # Values of --node-group-auto-discovery, such as asg:tag=k8s.io/cluster-autoscaler/enabled.
   autoDiscovery: []
@@ -71,7 +72,7 @@ aws:
 
 azure:
   subscriptionId: ""
-  # The resource group of the scale sets.
+  # The resource group of the scale sets. Only the scaler needs it.
   resourceGroup: ""
   # The identity for workload identity.
   clientId: ""

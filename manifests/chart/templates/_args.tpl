@@ -41,10 +41,13 @@
 - --scaler-dry-run
 {{- end }}
 {{- end }}
+{{- /* Pools without a scaler are left over from one, and so may be the cloud: its credentials can be gone. */}}
+{{- if and .Values.scaler.cloudProvider (or $features.scaler (not (or .Values.scaler.autoDiscovery .Values.scaler.nodes))) }}
+- --cloud-provider={{ .Values.scaler.cloudProvider }}
+{{- end }}
 {{- if eq (include "unmoor.scalerMode" .) "delegate" }}
 - {{ print "--placeholder-image=" (include "unmoor.placeholderImage" .) | quote }}
 {{- else if ne (include "unmoor.scalerMode" .) "off" }}
-- --cloud-provider={{ .Values.scaler.cloudProvider }}
 {{- if and $features.standalone (not $features.scaleDown) }}
 - --scale-down-enabled=false
 {{- end }}
