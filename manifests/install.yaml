@@ -47,6 +47,257 @@ metadata:
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: 0.2.0
+  name: nodeoutages.unmoor.io
+spec:
+  group: unmoor.io
+  names:
+    kind: NodeOutage
+    listKind: NodeOutageList
+    plural: nodeoutages
+    singular: nodeoutage
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.began
+      name: Began
+      type: date
+    - jsonPath: .status.ended
+      name: Ended
+      type: date
+    - jsonPath: .status.evidence
+      name: Evidence
+      type: string
+    - jsonPath: .status.explanation
+      name: Explanation
+      priority: 1
+      type: string
+    - jsonPath: .status.pods[*].name
+      name: Pods
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeOutage records one loss of a node: what is known of its machine, and what was done about it.
+          Graces run from its times, so they outlive a restart.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeOutageSpec is the node as it was last seen, and what
+              a person has said of it.
+            properties:
+              labels:
+                additionalProperties:
+                  type: string
+                type: object
+              machineIsOff:
+                description: MachineIsOff is a person's word. Any sign of life removes
+                  it.
+                properties:
+                  by:
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                type: object
+              node:
+                description: Node is its name or, if Unmoor never saw it, the value
+                  by which a volume is pinned to it.
+                type: string
+              nodeUID:
+                description: |-
+                  UID is a type that holds unique ID values, including UUIDs.  Because we
+                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                  intent and helps make sure that UIDs and names do not get conflated.
+                type: string
+              providerID:
+                type: string
+            required:
+            - node
+            type: object
+          status:
+            description: NodeOutageStatus holds the evidence and the course of an
+              outage. Its times are by Unmoor's clock, but for LastHeartbeat.
+            properties:
+              actions:
+                items:
+                  description: OutageAction is something that Unmoor did.
+                  properties:
+                    action:
+                      type: string
+                    object:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - action
+                  - object
+                  - time
+                  type: object
+                type: array
+              began:
+                format: date-time
+                type: string
+              deleted:
+                description: Deleted is when the Node was first missed.
+                format: date-time
+                type: string
+              deletedByCloud:
+                description: DeletedByCloud is set if the cloud's controller has said
+                  that it deleted this very Node.
+                type: boolean
+              ended:
+                description: Ended is when the Node was back, or nothing was tied
+                  to it any more.
+                format: date-time
+                type: string
+              evidence:
+                description: Evidence is the reason for the state, in words.
+                type: string
+              explanation:
+                description: Explanation says why it does not count.
+                type: string
+              holds:
+                items:
+                  description: OutageHold is a hold on an action. Its grace starts
+                    again when the hold is lifted, since nodes return one by one.
+                  properties:
+                    lifted:
+                      format: date-time
+                      type: string
+                    object:
+                      description: Object is KIND/NAME or KIND/NAMESPACE/NAME.
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - object
+                  - reason
+                  type: object
+                type: array
+              lastHeartbeat:
+                description: LastHeartbeat is the renewTime of the kubelet's Lease
+                  once it was no longer heard. Any other is a sign of life.
+                format: date-time
+                type: string
+              machine:
+                description: Machine is the cloud's latest answer.
+                type: string
+              offSince:
+                format: date-time
+                type: string
+              pods:
+                items:
+                  description: OutagePod is a pod with a claim that the outage has
+                    stopped.
+                  properties:
+                    claims:
+                      items:
+                        type: string
+                      type: array
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    owner:
+                      description: Owner is KIND/NAME.
+                      type: string
+                    ranAgain:
+                      description: RanAgain is when it, or its successor, was first
+                        seen Ready on a live node.
+                      format: date-time
+                      type: string
+                  required:
+                  - claims
+                  - name
+                  - namespace
+                  type: object
+                type: array
+              probed:
+                description: Probed is since when the deleted Node has had a Lease
+                  that a live kubelet would renew.
+                format: date-time
+                type: string
+              replacedBy:
+                description: ReplacedBy names the newer Node that is that explanation.
+                type: string
+              silentSince:
+                description: SilentSince is set once the kubelet has been silent for
+                  its Lease's duration while most others were heard.
+                format: date-time
+                type: string
+              state:
+                description: NodeState is what is known of a node's machine.
+                type: string
+              stoppedClaims:
+                description: 'StoppedClaims have no writer on the node: its kubelet
+                  reported their pods'' containers as terminated. Each is NAMESPACE/NAME.'
+                items:
+                  type: string
+                type: array
+              taints:
+                description: Taints are those on the Node that say that its machine
+                  is off.
+                items:
+                  description: SeenTaint proves nothing once the kubelet has outlived
+                    it.
+                  properties:
+                    key:
+                      type: string
+                    outlived:
+                      type: boolean
+                    seen:
+                      format: date-time
+                      type: string
+                  required:
+                  - key
+                  - seen
+                  type: object
+                type: array
+              witnessed:
+                description: Witnessed is set if Unmoor saw the Node, or found a disk
+                  or local data on it. Only such a loss can count towards MostNodesGone.
+                type: boolean
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+# Source: unmoor/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    controller-gen.kubebuilder.io/version: v0.22.0
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: 0.2.0
   name: scalingpools.unmoor.io
 spec:
   group: unmoor.io
@@ -750,9 +1001,9 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [unmoor], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [unmoor], verbs: [list]}
-  - {apiGroups: [unmoor.io], resources: [volumerepairs, scalingpools], verbs: [list]}
+  - {apiGroups: [unmoor.io], resources: [nodeoutages, volumerepairs, scalingpools], verbs: [list]}
 ---
 # Source: unmoor/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -827,6 +1078,15 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: ["unmoor.io"]
+    resources: [nodeoutages]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: ["storage.k8s.io"]
+    resources: [volumeattachments]
+    verbs: [delete]
   - apiGroups: ["admissionregistration.k8s.io"]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [unmoor]
@@ -834,6 +1094,9 @@ rules:
   - apiGroups: ["admissionregistration.k8s.io"]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [unmoor]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
     verbs: [patch]
 ---
 # Source: unmoor/templates/rbac.yaml
@@ -847,6 +1110,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: "unmoor", namespace: "unmoor-system"}
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch]
 ---
 # Source: unmoor/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -872,6 +1149,19 @@ rules:
     resources: [secrets]
     resourceNames: [unmoor-webhook-tls]
     verbs: [get, create, update, patch]
+---
+# Source: unmoor/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
+subjects:
+  - {kind: ServiceAccount, name: "unmoor", namespace: "unmoor-system"}
 ---
 # Source: unmoor/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -943,8 +1233,6 @@ spec:
             - --namespace=unmoor-system
             - --node-gone-grace=10s
             - --release-grace=5m
-            - --max-concurrent-repairs=5
-            - --max-repairs-per-hour=60
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --webhook-bind-address=:9443
