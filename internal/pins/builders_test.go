@@ -39,7 +39,7 @@ var (
 )
 
 // world is a StatefulSet's Bound claim, whose volume is pinned to the node "gone". One other node
-// lives, under a name that differs from its hostname, and runs the set's second replica.
+// lives, under a name that differs from its hostname, and runs the set's second replica. Any volume but a cloud's disk is for many writers.
 type world struct {
 	node   *corev1.Node
 	class  *storagev1.StorageClass
@@ -62,6 +62,9 @@ func newWorld(driver string, changes ...change) *world {
 	w.claim.UID, w.claim.Spec.VolumeName = "claim-uid", "pv"
 	w.volume = objects.Volume("pv", driver, w.claim, term(onGone))
 	w.volume.Status.Phase = corev1.VolumeBound
+	if !slices.Contains([]string{ebs, "ebs.csi.eks.amazonaws.com", "disk.csi.azure.com", "pd.csi.storage.gke.io"}, driver) {
+		modes(corev1.ReadWriteMany)(w)
+	}
 	for _, change := range changes {
 		change(w)
 	}
@@ -110,6 +113,10 @@ func source(source corev1.PersistentVolumeSource) change {
 
 func selected(node string) change {
 	return func(w *world) { metav1.SetMetaDataAnnotation(&w.claim.ObjectMeta, pins.SelectedNode, node) }
+}
+
+func modes(modes ...corev1.PersistentVolumeAccessMode) change {
+	return func(w *world) { w.volume.Spec.AccessModes = modes }
 }
 
 func unbound(w *world) { w.claim.Spec.VolumeName, w.volume.Spec.ClaimRef = "", nil }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -34,7 +36,7 @@ type rule struct {
 func checkRules(t *testing.T, rules []rule) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
-			repairs := pins.Decide(rule.world.view(), rule.world.policy)
+			repairs := recovery.Repairs(rule.world.view(), rule.world.policy, time.Now())
 			if got := summary(repairs); got != rule.want {
 				t.Fatalf("got %q, want %q", got, rule.want)
 			}
@@ -294,7 +296,7 @@ func TestANodeThatMayLive(t *testing.T) {
 }
 
 func TestAReleaseRestsOnEveryNameOfItsNode(t *testing.T) {
-	repair := pins.Decide(newWorld(topolvm, selected("gone.internal"), onClass("release")).view(), pins.Policy{})[0]
+	repair := pins.Decide(newWorld(topolvm, selected("gone.internal"), onClass("release")).view())[0]
 	if want := []pins.NodeRef{{Label: host, Value: "gone"}, {Value: "gone.internal"}}; !slices.Equal(repair.Lost, want) || repair.LostNodes() != "gone" {
 		t.Errorf("got %v, named %q", repair.Lost, repair.LostNodes())
 	}
@@ -318,11 +320,11 @@ func TestAdvice(t *testing.T) {
 		{"a manifest", newWorld(nfs, applied), "In the volume's manifest, remove spec.nodeAffinity", ""},
 		{"a manifest of a zonal disk", newWorld(ebs, applied, needs(onGone, in(zone, "a"))), `set spec.nodeAffinity to {"required"`, ""},
 	} {
-		if got := pins.Decide(test.world.view(), pins.Policy{})[0]; !strings.Contains(got.Message, test.message) || got.Fix != test.fix {
+		if got := pins.Decide(test.world.view())[0]; !strings.Contains(got.Message, test.message) || got.Fix != test.fix {
 			t.Errorf("%s: got %q and the command %q", test.name, got.Message, got.Fix)
 		}
 	}
-	if got := pins.Decide(newWorld(nfs).view(), pins.Policy{})[0]; got.ManifestAdvice != "" {
+	if got := pins.Decide(newWorld(nfs).view())[0]; got.ManifestAdvice != "" {
 		t.Errorf("a volume without a manifest got %q", got.ManifestAdvice)
 	}
 }
@@ -330,11 +332,12 @@ func TestAdvice(t *testing.T) {
 func TestArrivingVolumesAreOnlyRewritten(t *testing.T) {
 	for w, want := range map[*world]bool{
 		newWorld(nfs): true,
-		newWorld(nfs, machine(api.InstanceRunning)): false,
-		newWorld(mayastor, onVolume("unpin")):       false,
-		newWorld(topolvm, onVolume("release")):      false,
+		newWorld(nfs, modes(corev1.ReadWriteOnce)):                   false,
+		newWorld(nfs, modes(corev1.ReadWriteOnce), onClass("unpin")): true,
+		newWorld(mayastor, onVolume("unpin")):                        false,
+		newWorld(topolvm, onVolume("release")):                       false,
 	} {
-		if _, needed := pins.DecideArriving(w.view(), w.volume, pins.Policy{}); needed != want {
+		if _, needed := pins.DecideArriving(w.view(), w.volume); needed != want {
 			t.Errorf("got %t for %v", needed, w.volume)
 		}
 	}
@@ -364,7 +367,7 @@ func TestNewAffinity(t *testing.T) {
 		{"a retired key beside a lost pin", newWorld(ebs, needs(in(betaZone, "b"), onGone)), affinity(term(in(zone, "b")))},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			repairs := pins.Decide(test.world.view(), pins.Policy{})
+			repairs := pins.Decide(test.world.view())
 			if summary(repairs) != rewrite || repairs[0].Object() != "pv/pv" {
 				t.Fatalf("got %+v", repairs)
 			}
@@ -387,7 +390,7 @@ func TestApplyGivesAReleasedClaimItsTemplatesClass(t *testing.T) {
 		onClass("release")(w)
 		selected("gone")(w)
 		view := w.view()
-		corrected := pins.Apply(view, pins.Decide(view, pins.Policy{}))
+		corrected := pins.Apply(view, pins.Decide(view))
 		claim := corrected.Claims[cluster.Key{Namespace: "apps", Name: w.claim.Name}]
 		if diff := cmp.Diff(objects.Claim("", "", class).Spec, claim.Spec); diff != "" || len(claim.Annotations) > 0 {
 			t.Errorf("the new claim has %v and (-want +got):\n%s", claim.Annotations, diff)

@@ -60,7 +60,7 @@ func TestRewritesWidenButNeverLeaveTheZone(t *testing.T) {
 	for seed := range uint64(3000) {
 		w := randomWorld(rand.New(rand.NewPCG(seed, 0)))
 		view := w.view()
-		repairs := pins.Decide(view, pins.Policy{})
+		repairs := pins.Decide(view)
 		if len(repairs) == 0 || repairs[0].Action != pins.RewriteAffinity {
 			continue
 		}
@@ -89,7 +89,7 @@ func TestRewritesWidenButNeverLeaveTheZone(t *testing.T) {
 func TestApplyLeavesItsInputAndNothingToChange(t *testing.T) {
 	for seed := range uint64(1000) {
 		view, pristine := randomWorld(rand.New(rand.NewPCG(seed, 0))).view(), randomWorld(rand.New(rand.NewPCG(seed, 0))).view()
-		for _, left := range pins.Decide(pins.Apply(view, pins.Decide(view, pins.Policy{})), pins.Policy{}) {
+		for _, left := range pins.Decide(pins.Apply(view, pins.Decide(view))) {
 			if left.Action != pins.Report {
 				t.Fatalf("seed %d: %+v is left", seed, left)
 			}
@@ -104,7 +104,7 @@ func TestOnlyLostDataIsGivenUp(t *testing.T) {
 	givenUp := 0
 	for seed := range uint64(3000) {
 		w := randomWorld(rand.New(rand.NewPCG(seed, 0)))
-		for _, repair := range pins.Decide(w.view(), pins.Policy{}) {
+		for _, repair := range pins.Decide(w.view()) {
 			if !repair.Action.GivesUpData() {
 				continue
 			}
@@ -136,7 +136,7 @@ func BenchmarkDecide(b *testing.B) {
 		}
 		b.Run(fmt.Sprintf("nodes=%d", nodes), func(b *testing.B) {
 			for b.Loop() {
-				if got := len(pins.Decide(view, pins.Policy{})); got != nodes {
+				if got := len(pins.Decide(view)); got != nodes {
 					b.Fatalf("got %d repairs", got)
 				}
 			}

@@ -15,6 +15,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -167,7 +168,7 @@ type fleetRule struct {
 func checkFleets(t *testing.T, rules []fleetRule) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
-			repairs := pins.Decide(rule.fleet.View, pins.Policy{})
+			repairs := recovery.Repairs(rule.fleet.View, pins.Policy{}, time.Now())
 			if got := summary(repairs); got != strings.TrimSpace(rule.want) {
 				t.Fatalf("got %q, want %q", got, rule.want)
 			}
@@ -300,6 +301,9 @@ func TestAReplicasLostClaimsGoTogether(t *testing.T) {
 	pair := func(claim, value string) fleet { return newFleet(9).set("db", 2, "x", "n1").second(claim, value) }
 	noPeer := func(f fleet) { delete(f.Claims, inApps("data-db-1")) }
 	driver := func(name string) func(fleet) { return func(f fleet) { f.Volumes["wal-db-0"].Spec.CSI.Driver = name } }
+	manyWriters := func(f fleet) {
+		f.Volumes["wal-db-0"].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	}
 	both := annotate + "data-db-0 wal-db-0 unmoor.io/on-node-loss=release"
 	for _, test := range []struct {
 		name      string
@@ -311,14 +315,14 @@ func TestAReplicasLostClaimsGoTogether(t *testing.T) {
 		{"the log may not", pair("wal-db-0", ""), waits + waits, both},
 		{"a decision about the data alone", pair("wal-db-0", "").annotate("release", "data-db-0"), waits + waits, both},
 		{"the log is ignored", pair("wal-db-0", "ignore"), waits, ""},
-		{"the log is on the network", pair("wal-db-0", "").change(driver(nfs)), released + rewrite, ""},
+		{"the log is on the network", pair("wal-db-0", "").change(driver(nfs)).change(manyWriters), released + rewrite, ""},
 		{"the log may be whole", pair("wal-db-0", "release").change(driver(linstor)), waits + pins.ReasonUnknownDriver, ""},
 		{"a claim that no template makes", pair("own", ""), waits + waits,
 			annotate + "data-db-0 unmoor.io/on-node-loss=release && " + annotate + "own unmoor.io/on-node-loss=recreate"},
 		{"the log shares the data's hold", pair("wal-db-0", "release").change(noPeer), allLost + allLost, both},
 		{"a standing value is made a decision", pair("wal-db-0", "release").change(noPeer).standing("wal-db-0"), allLost + allLost, both + " unmoor.io/on-node-loss-seen-"},
 	} {
-		repairs := pins.Decide(test.fleet.View, pins.Policy{})
+		repairs := pins.Decide(test.fleet.View)
 		if got := summary(repairs); got != strings.TrimSpace(test.want) {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
@@ -346,22 +350,22 @@ func TestRedisWaitsForAPerson(t *testing.T) {
 		},
 	} {
 		for _, value := range []string{"release", "recreate"} {
-			if got := summary(pins.Decide(newWorld(topolvm, mark, onClass(value)).view(), pins.Policy{})); got != pins.ReasonOperatorStep {
+			if got := summary(pins.Decide(newWorld(topolvm, mark, onClass(value)).view())); got != pins.ReasonOperatorStep {
 				t.Errorf("by %s, with %s on the class: got %s", name, value, got)
 			}
 		}
-		if got := summary(pins.Decide(newWorld(topolvm, mark, onVolume("release")).view(), pins.Policy{})); got != release {
+		if got := summary(pins.Decide(newWorld(topolvm, mark, onVolume("release")).view())); got != release {
 			t.Errorf("by %s, after a person's decision: got %s", name, got)
 		}
 	}
-	if got := summary(pins.Decide(newWorld(topolvm, pod("redistribute:1", nil), onClass("release")).view(), pins.Policy{})); got != release {
+	if got := summary(pins.Decide(newWorld(topolvm, pod("redistribute:1", nil), onClass("release")).view())); got != release {
 		t.Errorf("another program got %s", got)
 	}
 }
 
 func TestAnOwnersNameStaysText(t *testing.T) {
 	f := newFleet(9).run(cnpg, "main; touch x", "n0", "x").annotate("ignore", "main; touch x-1-wal")
-	if got, want := pins.Decide(f.View, pins.Policy{})[0].Fix, "kubectl cnpg destroy 'main; touch x' 1 -n apps"; got != want {
+	if got, want := pins.Decide(f.View)[0].Fix, "kubectl cnpg destroy 'main; touch x' 1 -n apps"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -391,7 +395,7 @@ func TestSuccessors(t *testing.T) {
 		{newFleet(9).run(kruise, "db", "n0", "x"), pins.Successor{Pod: "db-1", Owner: pins.Owner{Group: "apps.kruise.io", Kind: "StatefulSet", Name: "db"}, Ordinal: 1, SameName: true}},
 		{newFleet(9).run(cnpg, "pg", "n0", "x"), pins.Successor{Pod: "pg-1", Owner: pins.Owner{Group: "postgresql.cnpg.io", Kind: "Cluster", Name: "pg"}, Ordinal: 1, DeletePod: true, Claims: []string{"pg-1", "pg-1-wal"}}},
 	} {
-		if diff := cmp.Diff(&test.want, pins.Decide(test.fleet.View, pins.Policy{})[0].Successor, cmpopts.IgnoreUnexported(pins.Successor{})); diff != "" {
+		if diff := cmp.Diff(&test.want, pins.Decide(test.fleet.View)[0].Successor, cmpopts.IgnoreUnexported(pins.Successor{})); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 	}
@@ -417,12 +421,12 @@ func TestOperatorsWithAStepOfTheirOwn(t *testing.T) {
 		{pod(map[string]string{"app": "rook-ceph-mon"}), "monitor", ""},
 	} {
 		for value, reason := range map[string]string{"": pins.ReasonLocalData, "release": pins.ReasonOperatorStep, "recreate": pins.ReasonOperatorStep} {
-			got := pins.Decide(newWorld(topolvm, test.mark, onClass(value)).view(), pins.Policy{})[0]
+			got := pins.Decide(newWorld(topolvm, test.mark, onClass(value)).view())[0]
 			if got.Reason != reason || !strings.Contains(got.Message, test.message) || got.Fix != test.fix {
 				t.Errorf("with %q on the class, got %s: %s (%s)", value, got.Reason, got.Message, got.Fix)
 			}
 		}
-		if got := summary(pins.Decide(newWorld(topolvm, test.mark, onVolume("release")).view(), pins.Policy{})); got != release {
+		if got := summary(pins.Decide(newWorld(topolvm, test.mark, onVolume("release")).view())); got != release {
 			t.Errorf("after a person's decision about %q, got %s", test.message, got)
 		}
 	}
@@ -444,7 +448,7 @@ func TestAClassNeverEmptiesMostOfASet(t *testing.T) {
 		}
 		for {
 			var releases []string
-			repairs := pins.Decide(f.View, pins.Policy{})
+			repairs := pins.Decide(f.View)
 			for _, repair := range repairs {
 				if repair.Action == pins.ReleaseClaim {
 					releases = append(releases, repair.Claim.Name)

@@ -11,6 +11,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 var setDB = api.PodOwner{Group: "apps", Kind: "StatefulSet", Name: "db"}
@@ -56,7 +57,7 @@ func TestLimits(t *testing.T) {
 		{"once one is an hour old", byName(done("a", 0), done("b", time.Hour)), ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			b, own := newBudget(Limits{Concurrent: 1, PerHour: 2}), recordOf("own", api.RepairPending, "", "db-0", 0)
+			b, own := newBudget(recovery.Limits{Concurrent: 1, PerHour: 2}), recordOf("own", api.RepairPending, "", "db-0", 0)
 			b.plan(test.others, []request{{claim: own.Spec.Claim.Key(), owner: setDB, pod: "db-0"}}, now)
 			var got string
 			if wait := b.reserve(own, now); wait != nil {
@@ -71,7 +72,7 @@ func TestLimits(t *testing.T) {
 
 func TestAPlaceIsHeldUntilTheViewShowsItOrItIsReturned(t *testing.T) {
 	first, second := recordOf("b", api.RepairPending, "", "", 0), recordOf("a", api.RepairPending, "", "", 0)
-	b, records := newBudget(Limits{Concurrent: 1, PerHour: 1}), byName(first, second)
+	b, records := newBudget(recovery.Limits{Concurrent: 1, PerHour: 1}), byName(first, second)
 	b.plan(records, []request{{claim: first.Spec.Claim.Key()}}, now)
 	if wait := b.reserve(first, now); wait != nil {
 		t.Fatal(wait)
@@ -87,7 +88,7 @@ func TestAPlaceIsHeldUntilTheViewShowsItOrItIsReturned(t *testing.T) {
 }
 
 func TestDeletingAFinishedRecordFreesNoPlace(t *testing.T) {
-	b, next := newBudget(Limits{Concurrent: 1, PerHour: 1}), []request{{claim: cluster.Key{Name: "next"}}}
+	b, next := newBudget(recovery.Limits{Concurrent: 1, PerHour: 1}), []request{{claim: cluster.Key{Name: "next"}}}
 	b.plan(byName(recordOf("a", api.RepairSucceeded, "", "", 0)), nil, now)
 	if b.plan(nil, next, now); b.answer(next[0].claim) == nil {
 		t.Error("the hour's only repair was given twice")
@@ -95,7 +96,7 @@ func TestDeletingAFinishedRecordFreesNoPlace(t *testing.T) {
 }
 
 func TestAPostponedRepairKeepsNoPlace(t *testing.T) {
-	b, requests := newBudget(Limits{Concurrent: 1, PerHour: 9}), []request{{claim: cluster.Key{Name: "a"}}, {claim: cluster.Key{Name: "b"}}}
+	b, requests := newBudget(recovery.Limits{Concurrent: 1, PerHour: 9}), []request{{claim: cluster.Key{Name: "a"}}, {claim: cluster.Key{Name: "b"}}}
 	b.postpone(requests[0].claim)
 	if b.plan(nil, requests, now); b.answer(requests[1].claim) != nil {
 		t.Error("a repair that cannot begin holds up the next")
@@ -130,7 +131,7 @@ func TestSharing(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			begin := map[string]int{}
-			for claim, wait := range newUsage(Limits{Concurrent: 1000, PerHour: test.perHour}).share(slices.Clone(test.requests)) {
+			for claim, wait := range newUsage(recovery.Limits{Concurrent: 1000, PerHour: test.perHour}).share(slices.Clone(test.requests)) {
 				if wait == nil {
 					begin[claim.Namespace]++
 				}
@@ -139,5 +140,22 @@ func TestSharing(t *testing.T) {
 				t.Errorf("%s may begin, want %s", got, test.want)
 			}
 		})
+	}
+}
+
+func TestByDefaultOnlyWhatGivesDataUpHasAnHourlyLimit(t *testing.T) {
+	for lossless, want := range map[bool]int{true: 100, false: 60} {
+		requests, begin := requestsIn("shop", 100, false), 0
+		for i := range requests {
+			requests[i].lossless = lossless
+		}
+		for _, wait := range newUsage(recovery.Limits{Concurrent: 1000}).share(requests) {
+			if wait == nil {
+				begin++
+			}
+		}
+		if begin != want {
+			t.Errorf("lossless %v: %d may begin, want %d", lossless, begin, want)
+		}
 	}
 }

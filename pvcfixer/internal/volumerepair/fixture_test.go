@@ -16,7 +16,6 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
-	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -33,7 +32,7 @@ type fixture struct {
 	others []client.Object
 	record *api.VolumeRepair
 
-	settings decisions.Settings
+	settings recovery.Settings
 	progress
 	dryRun, viewStale, nodeBack bool
 	limit                       *waitError
@@ -48,7 +47,7 @@ func newFixture(t *testing.T, action pins.Action, changes ...change) *fixture {
 		set: objects.StatefulSet(objects.Pod("shop", "db"), 2, "fast"), claim: objects.Claim("shop", "data-db-0", "fast"),
 		pod:      objects.Pod("shop", "db-0", objects.Mounting("data-db-0")),
 		others:   append([]client.Object{objects.Namespace("shop"), node("other")}, readyPeer()...),
-		settings: decisions.Settings{Policy: pins.Policy{OwnNamespace: "unmoor", Disabled: []pins.Action{pins.StripSelectedNode}}},
+		settings: recovery.Settings{Policy: pins.Policy{OwnNamespace: "unmoor", Disabled: []pins.Action{pins.StripSelectedNode}}},
 	}
 	f.pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(f.set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
 	f.claim.UID, f.claim.Spec.VolumeName, f.claim.Status.Phase = "claim", "pv", corev1.ClaimBound
@@ -57,6 +56,9 @@ func newFixture(t *testing.T, action pins.Action, changes ...change) *fixture {
 		driver, f.class.Annotations = "topolvm.io", map[string]string{pins.OnNodeLoss: value}
 	}
 	f.volume = objects.Volume("pv", driver, f.claim, objects.Term(objects.In(corev1.LabelHostname, "gone")))
+	if action == pins.RewriteAffinity {
+		f.volume.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	}
 	f.volume.UID, f.volume.Finalizers, f.volume.Status.Phase = "volume", []string{protectionFinalizer}, corev1.VolumeBound
 
 	decision, _ := f.decide().AboutVolume(client.ObjectKeyFromObject(f.claim))
@@ -100,7 +102,9 @@ func (f *fixture) objects() []client.Object {
 }
 
 func (f *fixture) decide() *recovery.Decisions {
-	return decisions.Make(cluster.NewView(f.objects()...), f.settings, nil, now)
+	silent := &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: "gone"}, Spec: api.NodeOutageSpec{Node: "gone"}}
+	silent.Status.Began, silent.Status.Deleted, silent.Status.SilentSince = metav1.NewMicroTime(now), metav1.NewMicroTime(now), metav1.NewMicroTime(now)
+	return recovery.Decide(cluster.NewView(append(f.objects(), silent)...), f.settings, now)
 }
 
 // next words the step: its requests, what it then waits for, and the evidence that it needs beyond its own objects.

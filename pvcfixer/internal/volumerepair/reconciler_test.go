@@ -20,6 +20,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -44,8 +45,8 @@ func newHarness(t *testing.T, f *fixture) *harness {
 	})
 	h.stored, h.reconciler = stored, NewReconciler(Config{
 		Client: counted, Clock: h.clock, Decisions: f.decide, Replan: func() {}, Absence: absence.NewShared(counted, h.clock, func() {}),
-		Outcomes: report.NewOutcomes(events.New(&record.FakeRecorder{}), logr.Discard(), h.clock),
-		Limits:   Limits{Concurrent: 1, PerHour: 1}, Timeout: 10 * time.Minute, Retention: time.Hour,
+		Outcomes: report.NewOutcomes(events.New(&record.FakeRecorder{}), logr.Discard(), h.clock, func(string, func(*api.NodeOutage)) {}, nil),
+		Limits:   recovery.Limits{Concurrent: 1, PerHour: 1}, Timeout: 10 * time.Minute, Retention: time.Hour,
 	})
 	return h
 }

@@ -8,6 +8,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -31,7 +32,7 @@ func TestAReleaseDoesNotWaitForOneThatWaitsForIt(t *testing.T) {
 		open := recordOf("open", api.RepairRunning, waitReplica, "", 0)
 		open.Spec.Owner, open.Spec.Pod, open.Spec.InstanceClaims = api.PodOwner(test.next.Owner), "db-2", []string{"db-2", "db-2-wal"}
 		view := cluster.NewView(append(test.others, open)...)
-		b, claim := newBudget(Limits{Concurrent: 5, PerHour: 5}), cluster.Key{Name: "next"}
+		b, claim := newBudget(recovery.Limits{Concurrent: 5, PerHour: 5}), cluster.Key{Name: "next"}
 		b.plan(view.Repairs, []request{{claim: claim, owner: open.Spec.Owner, pod: test.next.Pod, awaited: awaited(view, "", &test.next)}}, now)
 		if wait := b.answer(claim); (wait == nil) != test.goes {
 			t.Errorf("%s waits for %v", test.name, wait)
