@@ -2,6 +2,7 @@ package clouds
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"unmoor.io/unmoor/internal/api"
@@ -17,13 +18,14 @@ func RaiseMaximum(name string, pool *api.ScalingPoolStatus, size int32) string {
 }
 
 func raiseGroupMaximum(name string, _ *api.ScalingPoolStatus, size int32) string {
-	return terminal.Command("aws", "autoscaling", "update-auto-scaling-group", "--auto-scaling-group-name", name, "--max-size", fmt.Sprint(size))
+	return terminal.Command(slices.Concat([]string{"aws", "autoscaling", "update-auto-scaling-group"},
+		terminal.Option("--auto-scaling-group-name", name), terminal.Option("--max-size", fmt.Sprint(size)))...)
 }
 
 // raiseScaleSetMaximum needs a member, whose provider ID is the only record of the scale set's resource group.
 func raiseScaleSetMaximum(_ string, pool *api.ScalingPoolStatus, size int32) string {
 	for _, instance := range pool.Instances {
-		if id, _, ok := strings.Cut(strings.TrimPrefix(instance.ProviderID, Azure+"://"), "/virtualMachines/"); ok && strings.Contains(id, "/virtualMachineScaleSets/") {
+		if id, _, ok := strings.Cut(strings.TrimPrefix(instance.ProviderID, Azure+"://"), "/virtualMachines/"); ok && strings.HasPrefix(id, "/") && strings.Contains(id, "/virtualMachineScaleSets/") {
 			return terminal.Command("az", "vmss", "update", "--ids", id, "--set", fmt.Sprint("tags.max=", size))
 		}
 	}

@@ -129,7 +129,7 @@ func heldByPod(pod, holder *cluster.Pod, claim cluster.Key) *Finding {
 
 // deploymentOf goes by the ReplicaSet's name, which is the Deployment's and a hash. Argo Rollouts names its own the same way.
 func deploymentOf(pod *cluster.Pod) string {
-	if !pod.OwnedBy("ReplicaSet") || pod.Labels["rollouts-pod-template-hash"] != "" {
+	if !pod.OwnedBy("ReplicaSet") || pod.Labels["rollouts-pod-template-hash"] != "" || terminal.LooksLikeFlag(pod.Owner.Name) {
 		return ""
 	}
 	return pod.Owner.Name[:max(0, strings.LastIndexByte(pod.Owner.Name, '-'))]

@@ -25,11 +25,15 @@ func awsRegion(node *corev1.Node) string {
 
 // eksCluster is a shell word for the cluster's name. Without eksctl no label holds it, but a tag of the machine does.
 func eksCluster(node *corev1.Node) string {
-	if name := node.Labels[eksctlClusterLabel]; name != "" {
-		return terminal.Quote(name)
+	if name := node.Labels[eksctlClusterLabel]; name != "" && !terminal.LooksLikeFlag(name) {
+		return terminal.Command(name)
 	}
-	return fmt.Sprintf(`"$(aws ec2 describe-tags%s --filters %s Name=key,Values=eks:cluster-name --query 'Tags[0].Value' --output text)"`,
-		awsRegion(node), terminal.Quote("Name=resource-id,Values="+providerField(node, 1)))
+	return fmt.Sprintf(`"$(%s%s %s)"`, terminal.Command("aws", "ec2", "describe-tags"), awsRegion(node),
+		terminal.Command("--filters", "Name=resource-id,Values="+providerField(node, 1), "Name=key,Values=eks:cluster-name", "--query", "Tags[0].Value", "--output", "text"))
+}
+
+func onEKS(node *corev1.Node, verb string) string {
+	return terminal.Command("aws", "eks", verb) + awsRegion(node) + " --cluster-name " + eksCluster(node)
 }
 
 func growEKS(p *pool, size int) string {
@@ -37,8 +41,7 @@ func growEKS(p *pool, size int) string {
 	if maximum := p.maximum(); maximum > 0 && maximum < size {
 		config += fmt.Sprintf(",maxSize=%d", size)
 	}
-	return fmt.Sprintf("aws eks update-nodegroup-config%s --cluster-name %s --nodegroup-name %s --scaling-config %s",
-		awsRegion(p.nodes[0]), eksCluster(p.nodes[0]), terminal.Quote(p.name), config)
+	return onEKS(p.nodes[0], "update-nodegroup-config") + option("--nodegroup-name", p.name) + option("--scaling-config", config)
 }
 
 func growEksctl(p *pool, size int) string {
@@ -55,5 +58,5 @@ func createEksctl(p *pool, zone string) string {
 }
 
 func eksctl(verb string, p *pool) string {
-	return fmt.Sprintf("eksctl %s nodegroup%s --cluster %s", verb, awsRegion(p.nodes[0]), eksCluster(p.nodes[0]))
+	return terminal.Command("eksctl", verb, "nodegroup") + awsRegion(p.nodes[0]) + " --cluster " + eksCluster(p.nodes[0])
 }

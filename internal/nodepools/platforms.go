@@ -41,7 +41,9 @@ var platforms = []*platform{
 }
 
 func platformOf(node *corev1.Node) *platform {
-	if i := slices.IndexFunc(platforms, func(p *platform) bool { return node.Labels[p.poolLabel] != "" }); i >= 0 {
+	if i := slices.IndexFunc(platforms, func(p *platform) bool {
+		return node.Labels[p.poolLabel] != "" && !terminal.LooksLikeFlag(node.Labels[p.poolLabel])
+	}); i >= 0 {
 		return platforms[i]
 	}
 	return nil
@@ -59,11 +61,11 @@ func PoolLabel(node *corev1.Node) string {
 func InstallDriver(node *corev1.Node, driver string) string {
 	switch {
 	case driver == "ebs.csi.aws.com" && cmp.Or(node.Labels[eksPoolLabel], node.Labels[eksctlClusterLabel]) != "":
-		return fmt.Sprintf("aws eks create-addon%s --cluster-name %s --addon-name aws-ebs-csi-driver", awsRegion(node), eksCluster(node))
+		return onEKS(node, "create-addon") + option("--addon-name", "aws-ebs-csi-driver")
 	case driver == "disk.csi.azure.com" && node.Labels[aksPoolLabel] != "":
-		return onAKS(node, "az aks update", "--name", "--enable-disk-driver")
+		return onAKS(node, terminal.Command("az", "aks", "update"), "--name", "--enable-disk-driver")
 	case driver == "pd.csi.storage.gke.io" && node.Labels[gkePoolLabel] != "":
-		return onGKE(node, `gcloud container clusters update "$cluster" --update-addons=GcePersistentDiskCsiDriver=ENABLED`)
+		return onGKE(node, terminal.Command("gcloud", "container", "clusters", "update")+` "$cluster" --update-addons=GcePersistentDiskCsiDriver=ENABLED`)
 	}
 	return ""
 }
@@ -82,7 +84,7 @@ func editKops(p *pool, zone string) Advice {
 	if p.reach(zone) != inZone {
 		message = fmt.Sprintf("No pool has a node in %s. The nearest is %s: give it a subnet there, and set its minSize, and if need be its maxSize, to %d.", zone, p, p.size()+1)
 	}
-	return Advice{message, terminal.Command("kops", "edit", "instancegroup", p.name) + " && kops update cluster --yes"}
+	return Advice{message, terminal.Command("kops", "edit", "instancegroup", p.name) + " && " + terminal.Command("kops", "update", "cluster", "--yes")}
 }
 
 // option gives " NAME VALUE", or nothing for an empty value.
@@ -90,13 +92,13 @@ func option(name, value string) string {
 	if value == "" {
 		return ""
 	}
-	return " " + terminal.Command(name, value)
+	return " " + terminal.Command(terminal.Option(name, value)...)
 }
 
 // providerField is a segment of the node's provider ID, counted from after its scheme, or "".
 func providerField(node *corev1.Node, index int) string {
 	_, path, _ := strings.Cut(node.Spec.ProviderID, "://")
-	if fields := strings.Split(strings.TrimPrefix(path, "/"), "/"); index < len(fields) {
+	if fields := strings.Split(strings.TrimPrefix(path, "/"), "/"); index < len(fields) && !terminal.LooksLikeFlag(fields[index]) {
 		return fields[index]
 	}
 	return ""

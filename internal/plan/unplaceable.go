@@ -28,7 +28,7 @@ func explainUnplaceable(pod *state.Pod) PodPlan {
 		return notModelled("is scheduled together with a group", "")
 	case state.OtherScheduler:
 		return notModelled("is placed by scheduler "+pod.SchedulerName,
-			"; if that scheduler filters nodes as kube-scheduler does, pass --scheduler-name="+terminal.Quote(pod.SchedulerName))
+			"; if that scheduler filters nodes as kube-scheduler does, pass "+terminal.Command("--scheduler-name="+pod.SchedulerName))
 	default:
 		return explainClaim(pod.Unusable.Claim, pod.Unusable.Problem)
 	}

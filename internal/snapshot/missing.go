@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // missingKinds warns of each kind that the snapshot's objects refer to and that it has none of.
@@ -20,7 +21,8 @@ func missingKinds(view *cluster.View) []string {
 	check := func(resource cluster.Resource, count int, referredTo bool) {
 		if count == 0 && referredTo {
 			warnings = append(warnings, fmt.Sprintf(
-				"the snapshot has no %[1]s, though its objects refer to some, so the answer may be wrong; add the output of `kubectl get %[1]s -A -o yaml`", resource))
+				"the snapshot has no %s, though its objects refer to some, so the answer may be wrong; add the output of `%s`",
+				resource, terminal.Command("kubectl", "get", string(resource), "-A", "-o", "yaml")))
 		}
 	}
 	check(cluster.Claims, len(view.Claims),

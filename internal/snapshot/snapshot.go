@@ -15,6 +15,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 var scheme = api.Scheme()
@@ -82,10 +83,13 @@ func (s *Snapshot) add(object client.Object) {
 	if cause := api.DecodeError(object); cause != "" {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("%s %s cannot be decoded, and is skipped: %s", id.kind, id.name, cause))
 	}
-	if trimmed := cluster.Trim(object); trimmed != nil {
-		s.objects[id] = store(trimmed)
-	} else {
+	switch trimmed := cluster.Trim(object); {
+	case trimmed == nil:
 		delete(s.objects, id)
+	case id.kind != "Event" && (terminal.LooksLikeFlag(id.name) || terminal.LooksLikeFlag(id.namespace)):
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%s %q in namespace %q is skipped: no cluster has a name that begins with a dash", id.kind, id.name, id.namespace))
+	default:
+		s.objects[id] = store(trimmed)
 	}
 }
 

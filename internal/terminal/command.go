@@ -2,26 +2,37 @@ package terminal
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
-var plainWord = regexp.MustCompile(`^[\w./:=@,-]+$`)
+// plainWord leaves out a leading =, which zsh expands.
+var plainWord = regexp.MustCompile(`^[\w./:@,-][\w./:=@,-]*$`)
 
-// Quote makes text from the cluster safe to paste into a shell as one word.
-func Quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
+// outsideQuotes has the backslash too, since fish honours one between single quotes.
+var outsideQuotes = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`)
 
-// Command quotes each word and joins them.
+// Command builds every command that Unmoor prints. A shell reads each word back as it was given.
 func Command(words ...string) string {
-	quoted := make([]string, len(words))
+	quoted := slices.Clone(words)
 	for i, word := range words {
-		quoted[i] = Quote(word)
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + outsideQuotes.Replace(word) + "'"
+		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// LooksLikeFlag reports whether a program would take the name for a flag, however it is quoted. No object has
+// such a name, but a reference to one can, as in an owner reference. Print no command for it.
+func LooksLikeFlag(name string) bool { return strings.HasPrefix(name, "-") }
+
+// Option returns the words for a flag and its value, which stays a value even if it looks like a flag.
+func Option(flag, value string) []string {
+	if LooksLikeFlag(value) {
+		return []string{flag + "=" + value}
+	}
+	return []string{flag, value}
 }
 
 // listed is how many names Abridge spells out.

@@ -18,6 +18,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/internal/viewcache"
 )
 
@@ -117,14 +118,14 @@ func (r *reporter) reportPause(view *cluster.View) {
 	// With a namespace in the reference, the Event is stored there rather than in "default".
 	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Namespace: namespace.Name, Name: namespace.Name, UID: namespace.UID}
 	r.recorder.Warning(about, pins.HoldPaused, fmt.Sprintf(
-		"Unmoor found itself paused at %s, and begins no new action. A volume replacement under way is finished. To resume: kubectl annotate namespace %s %s-",
-		r.pausedAt.UTC().Format(time.RFC3339), namespace.Name, pins.PausedAnnotation))
+		"Unmoor found itself paused at %s, and begins no new action. A volume replacement under way is finished. To resume: %s",
+		r.pausedAt.UTC().Format(time.RFC3339), pins.ResumeCommand(namespace.Name)))
 }
 
 func (r *reporter) reportUndecodables(view *cluster.View) {
 	logged := map[string]bool{}
 	for _, bad := range undecodables(view) {
-		message := fmt.Sprintf("Unmoor cannot decode this object and skips it: %s. Correct it with: kubectl edit %s %s", bad.cause, bad.resource, bad.object.GetName())
+		message := fmt.Sprintf("Unmoor cannot decode this object and skips it: %s. Correct it with: %s", bad.cause, terminal.Command("kubectl", "edit", string(bad.resource), bad.object.GetName()))
 		if bad.resource == cluster.Pools {
 			message += " --subresource=status"
 		}

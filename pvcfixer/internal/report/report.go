@@ -11,6 +11,7 @@ import (
 	"unmoor.io/unmoor/internal/freed"
 	"unmoor.io/unmoor/internal/metrics"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 )
 
@@ -134,7 +135,7 @@ func (r *Reporter) reportKept(d *decisions.Decisions) {
 		}
 		message := withCommand(fmt.Sprintf(
 			"Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s, and can be put back under it.",
-			kept.ReturnedNode, kept.Volume, kept.Claim), "unmoor restore "+kept.Volume)
+			kept.ReturnedNode, kept.Volume, kept.Claim), terminal.Command("unmoor", "restore", kept.Volume))
 		r.outcomes.Normal(d.View.Volumes[kept.Volume], eventNodeReturned, message)
 		if claim := d.View.Claims[kept.Claim]; claim != nil {
 			r.outcomes.Normal(claim, eventNodeReturned, message)

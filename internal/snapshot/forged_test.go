@@ -19,3 +19,16 @@ func TestATenantCannotMoveTheClock(t *testing.T) {
 		t.Errorf("the year is %d, want that of the kubelet's Lease", got)
 	}
 }
+
+func TestANameThatWouldBeAFlagInACommandIsSkipped(t *testing.T) {
+	state, err := ReadFiles([]string{"-"}, strings.NewReader(`
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}}
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "--all"}}
+{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "shop", "name": "p"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if nodes := state.View().Nodes; len(nodes) != 1 || !strings.Contains(strings.Join(state.Warnings, " "), `"--all"`) {
+		t.Errorf("got %d nodes and the warnings %q", len(nodes), state.Warnings)
+	}
+}
