@@ -5,12 +5,12 @@ package delegate
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
@@ -36,8 +36,7 @@ type Options struct {
 	Delay, NewPodDelay time.Duration
 	// MaxPerHour bounds the tries of the whole cluster.
 	MaxPerHour int
-	// Begun is how many tries the caller began in the last hour. The view shows fewer if their claims are gone.
-	Begun int
+	Ledger     Ledger
 	// Image is what placeholders run.
 	Image string
 }
@@ -68,6 +67,9 @@ type Decision struct {
 	Outcome Outcome
 	// Placeholder is set for Ask. Create it only once Record is written.
 	Placeholder *corev1.Pod
+
+	// try is the one that Ask begins, or that End ends.
+	try Try
 }
 
 // Decisions are all that a view calls for.
@@ -88,21 +90,19 @@ type decider struct {
 	options Options
 	now     time.Time
 	records records
-	// triesLeft is what remains of the hour's limit.
-	triesLeft int
-	// busyPools have an open try for a fresh node.
-	busyPools sets.Set[string]
+	budget  *budget
+	// proven are the tries that hold for every namespace.
+	proven []Try
 }
 
 // Decide returns what to do now. The autoscalers' answers are read from view.Events.
 func Decide(view *cluster.View, options Options, now time.Time) Decisions {
 	d := &decider{view: view, options: options, now: now, records: readRecords(view)}
-	d.triesLeft = options.MaxPerHour - max(options.Begun, d.records.begunInLastHour(now))
-	d.busyPools = d.records.busyPools()
+	d.budget, d.proven = d.newBudget(), d.provenTries()
 	needs := findNeeds(view, options, now)
 
 	var decisions Decisions
-	for _, pod := range view.Pods.Pending() {
+	for _, pod := range inTurns(view.Pods.Pending(), now) {
 		decision, open := d.decide(pod, needs[pod.Key])
 		if open {
 			decisions.Open = append(decisions.Open, pod)
@@ -111,11 +111,27 @@ func Decide(view *cluster.View, options Options, now time.Time) Decisions {
 			decisions.Pods = append(decisions.Pods, *decision)
 		}
 	}
+	slices.SortFunc(decisions.Pods, func(a, b Decision) int { return cluster.ComparePods(a.Pod, b.Pod) })
 	decisions.Obsolete = d.obsolete()
 	if !options.Repairs.Paused(view) {
 		decisions.Pruned = d.records.pruned(now)
 	}
 	return decisions
+}
+
+// inTurns has another namespace come first each second, so that one whose tries always fail to begin starves no other.
+func inTurns(pods []*cluster.Pod, now time.Time) []*cluster.Pod {
+	var starts []int
+	for i, pod := range pods {
+		if i == 0 || pod.Namespace != pods[i-1].Namespace {
+			starts = append(starts, i)
+		}
+	}
+	if starts == nil {
+		return nil
+	}
+	first := starts[rand.New(rand.NewPCG(uint64(now.Unix()), 0)).IntN(len(starts))]
+	return slices.Concat(pods[first:], pods[:first])
 }
 
 // decide takes a nil need for a pod that Unmoor may not ask for.
@@ -134,7 +150,7 @@ func (d *decider) decide(pod *cluster.Pod, need *need) (_ *Decision, open bool) 
 			}
 			last.Ended = metav1.NewTime(d.now)
 			message := fmt.Sprintf("Try %d, for %s, has ended: %s.", len(tries), last.request(), last.result())
-			return &Decision{Step: End, Outcome: last.Outcome, Message: message, Claim: claim, Record: d.records.with(claim, tries, d.now)}, false
+			return &Decision{Step: End, Outcome: last.Outcome, try: *last, Message: message, Claim: claim, Record: d.records.with(claim, tries, d.now)}, false
 		}
 	}
 	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.takenOn(pod) {
@@ -161,19 +177,19 @@ func (d *decider) proceed(need *need, claim cluster.Key, tries []Try) *Decision 
 	case exhausted:
 		tries[len(tries)-1].GaveUp = true
 		return &Decision{Step: GiveUp, Message: describeGivingUp(tries), Claim: claim, Record: d.records.with(claim, tries, d.now)}
-	case d.triesLeft <= 0:
+	case d.budget.left > 0 && d.budget.shared && d.budget.used[claim.Namespace] >= d.budget.left:
+		return &Decision{Step: LimitReached, Message: fmt.Sprintf(
+			"No node is asked for yet: namespace %s has had its share of the %d tries that --max-repairs-per-hour allows.", claim.Namespace, d.options.MaxPerHour)}
+	case d.budget.left <= 0:
 		return &Decision{Step: LimitReached, Message: fmt.Sprintf(
 			"No node is asked for yet: the cluster has had the %d tries that --max-repairs-per-hour allows.", d.options.MaxPerHour)}
 	}
-	d.triesLeft--
-	if next.Fresh {
-		d.busyPools.Insert(next.Pool)
-	}
 	next.Pod, next.Zones, next.Started = need.pod.UID, need.helpful, metav1.NewTime(d.now)
-	tries = append(tries, *next)
+	d.budget.take(claim.Namespace)
+	tries, d.proven = append(tries, *next), append(d.proven, *next)
 	placeholder := newPlaceholder(need, *next, len(tries), d.view.Nodes, d.options)
 	return &Decision{
-		Step: Ask, Claim: claim, Record: d.records.with(claim, tries, d.now), Placeholder: placeholder,
+		Step: Ask, try: *next, Claim: claim, Record: d.records.with(claim, tries, d.now), Placeholder: placeholder,
 		Message: fmt.Sprintf("Try %d: placeholder %s/%s asks the autoscaler for %s.", len(tries), placeholder.Namespace, placeholder.Name, next.request()),
 	}
 }
@@ -194,7 +210,7 @@ func (d *decider) nextTry(need *need, tries []Try) (next *Try, exhausted bool) {
 	}
 	if freshLeft && (last.Outcome == Refused || last.Outcome == OtherZone) {
 		// One at a time for a pool: the first node shows whether more are worth buying.
-		if pool, found := d.poolToGrow(need, tries); found && d.busyPools.Has(pool) {
+		if pool, found := d.poolToGrow(need, tries); found && d.busy(need.pod.Namespace, pool) {
 			return nil, false
 		} else if found {
 			return &Try{Fresh: true, Pool: pool}, false

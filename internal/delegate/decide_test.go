@@ -2,6 +2,7 @@ package delegate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,8 +112,10 @@ func TestWhoIsAskedFor(t *testing.T) {
 		"a driver that is not installed": {func(w *world, _ stuck, node *corev1.Node) {
 			w.add(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})
 		}, ""},
-		"paused":                   {func(w *world, _ stuck, _ *corev1.Node) { w.pause(true) }, "Paused"},
-		"the hour's limit":         {func(w *world, _ stuck, _ *corev1.Node) { w.options.Begun = 60 }, "LimitReached"},
+		"paused": {func(w *world, _ stuck, _ *corev1.Node) { w.pause(true) }, "Paused"},
+		"the hour's limit": {func(w *world, _ stuck, _ *corev1.Node) {
+			w.options.Ledger = slices.Repeat(Ledger{{"shop", Try{Started: metav1.NewTime(w.now)}}}, 60)
+		}, "LimitReached"},
 		"an unreadable annotation": {func(_ *world, s stuck, _ *corev1.Node) { s.claim.Annotations[Annotation] = "[{" }, "InvalidAnnotation"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -33,8 +33,8 @@ const (
 )
 
 // IsPlaceholder reports whether the pod is one of Unmoor's.
-func IsPlaceholder(pod *cluster.Pod) bool {
-	return pod.Labels[PlaceholderLabel] != "" && len(pod.Claims) == 0
+func IsPlaceholder(pod *cluster.Pod, ownNamespace string) bool {
+	return pod.Namespace == ownNamespace && pod.Labels[PlaceholderLabel] != "" && len(pod.Claims) == 0
 }
 
 func placeholderKey(namespace string, pod types.UID, try int) cluster.Key {

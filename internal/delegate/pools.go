@@ -78,7 +78,7 @@ func (d *decider) poolToGrow(need *need, tries []Try) (pool string, found bool) 
 		allRefused = false
 		switch {
 		case zones[""] > 0, zones.within(need.helpful), zonal && len(zones) == 1, !zones.mayReach(need.helpful):
-		case labelsOf(name).Has(nodepools.KarpenterLabel), !slices.ContainsFunc(need.members(name), need.labelled), d.records.missed(name, need.helpful):
+		case labelsOf(name).Has(nodepools.KarpenterLabel), !slices.ContainsFunc(need.members(name), need.labelled), d.missed(need, name):
 		default:
 			candidates = append(candidates, name)
 		}
@@ -86,7 +86,7 @@ func (d *decider) poolToGrow(need *need, tries []Try) (pool string, found bool) 
 	if len(candidates) == 0 {
 		// What is left is a pool without nodes, which only the autoscaler can name.
 		pool = need.anyPool()
-		return pool, allRefused && !refusedLately(tries, pool) && !d.records.missed(pool, need.helpful)
+		return pool, allRefused && !refusedLately(tries, pool) && !d.missed(need, pool)
 	}
 	// A pool that is known to span the zone is best, and then the one that spans most.
 	rank := func(name string) int {

@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
 )
@@ -58,16 +57,18 @@ var Outcomes = []Outcome{NodeCame, OtherZone, KnownZone, Refused, TimedOut, Take
 
 // records are the tries on all claims.
 type records struct {
-	byClaim    map[cluster.Key][]Try
-	unreadable map[cluster.Key]error
+	byClaim     map[cluster.Key][]Try
+	byNamespace map[string][]Try
+	unreadable  map[cluster.Key]error
 	// waiting has the pods with a claim that still want a node.
 	waiting map[types.UID]*cluster.Pod
 }
 
 func readRecords(view *cluster.View) records {
-	r := records{byClaim: map[cluster.Key][]Try{}, unreadable: map[cluster.Key]error{}, waiting: map[types.UID]*cluster.Pod{}}
+	r := records{byClaim: map[cluster.Key][]Try{}, byNamespace: map[string][]Try{}, unreadable: map[cluster.Key]error{}, waiting: map[types.UID]*cluster.Pod{}}
 	for key := range view.Claims {
 		r.read(view, key)
+		r.byNamespace[key.Namespace] = append(r.byNamespace[key.Namespace], r.byClaim[key]...)
 	}
 	for _, pod := range view.Pods.Pending() {
 		if len(pod.Claims) > 0 && !pod.Deleting {
@@ -119,37 +120,6 @@ func (r records) pruned(now time.Time) map[cluster.Key]string {
 		}
 	}
 	return pruned
-}
-
-func (r records) begunInLastHour(now time.Time) (begun int) {
-	for _, tries := range r.byClaim {
-		begun += count(tries, func(try Try) bool { return try.inLastHour(now) })
-	}
-	return begun
-}
-
-func (r records) busyPools() sets.Set[string] {
-	busy := sets.New[string]()
-	for _, tries := range r.byClaim {
-		for _, try := range tries {
-			if try.Fresh && try.open() && r.waiting[try.Pod] != nil {
-				busy.Insert(try.Pool)
-			}
-		}
-	}
-	return busy
-}
-
-// missed reports whether a try for any pod has shown that growing the pool does not reach these zones.
-func (r records) missed(pool string, zones []string) bool {
-	for _, tries := range r.byClaim {
-		if slices.ContainsFunc(tries, func(try Try) bool {
-			return try.Outcome == KnownZone && try.Pool == pool && sets.New(try.Zones...).HasAll(zones...)
-		}) {
-			return true
-		}
-	}
-	return false
 }
 
 func encode(tries []Try) string {

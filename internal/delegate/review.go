@@ -74,17 +74,18 @@ func (d *decider) judge(need *need, try Try, placeholder *cluster.Pod, node *cor
 
 // refused is false after an order. A refusal is then a backoff, which is worth waiting out.
 func (d *decider) refused(placeholder *cluster.Pod) bool {
-	return autoscalers.OnlyRefused(d.eventsOn(placeholder.UID))
+	return autoscalers.OnlyRefused(d.eventsOn(placeholder))
 }
 
 func (d *decider) takenOn(pod *cluster.Pod) bool {
-	return autoscalers.OnPod(d.eventsOn(pod.UID), d.options.Plan.MaxNodeProvisionTime, d.now).NodeComing
+	return autoscalers.OnPod(d.eventsOn(pod), d.options.Plan.MaxNodeProvisionTime, d.now).NodeComing
 }
 
 // eventsOn returns the newest first. A name ends in the time of the first occurrence, which breaks ties.
-func (d *decider) eventsOn(pod types.UID) (events []*corev1.Event) {
+func (d *decider) eventsOn(pod *cluster.Pod) (events []*corev1.Event) {
 	for _, event := range d.view.Events {
-		if event.InvolvedObject.UID == pod {
+		// An Event in any namespace can name the pod's UID.
+		if event.Namespace == pod.Namespace && event.InvolvedObject.UID == pod.UID {
 			events = append(events, event)
 		}
 	}
@@ -98,7 +99,7 @@ func (d *decider) eventsOn(pod types.UID) (events []*corev1.Event) {
 func (d *decider) obsolete() (placeholders []*cluster.Pod) {
 	own, paused := d.options.Repairs.OwnNamespace, d.options.Repairs.Paused(d.view)
 	for pod := range d.view.Pods.All() {
-		if pod.Namespace != own || !IsPlaceholder(pod) || pod.Deleting {
+		if !IsPlaceholder(pod, own) || pod.Deleting {
 			continue
 		}
 		if served := d.records.waiting[types.UID(pod.Labels[PlaceholderLabel])]; paused || served == nil || !d.serves(pod, served) {

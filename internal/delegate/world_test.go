@@ -32,10 +32,13 @@ type world struct {
 	own     *corev1.Namespace
 	objects []client.Object
 	serial  int
+	// remembers is set if Unmoor does not restart between passes.
+	remembers bool
+	namespace string
 }
 
 func newWorld() *world {
-	w := &world{now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), own: objects.Namespace(ownNamespace), options: Options{
+	w := &world{now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), namespace: "shop", own: objects.Namespace(ownNamespace), options: Options{
 		Repairs: pins.Policy{OwnNamespace: ownNamespace}, Plan: plan.DefaultOptions(), Delay: time.Minute, MaxPerHour: 60, Image: DefaultImage,
 	}}
 	w.add(w.own, objects.Namespace("shop"))
@@ -90,8 +93,8 @@ type stuck struct {
 
 // stuck adds a pod of 1 CPU that the scheduler refused two minutes ago, with a disk in the zones.
 func (w *world) stuck(name, zones string, options ...objects.PodOption) stuck {
-	s := stuck{claim: objects.Claim("shop", name, "disk")}
-	s.Pod = objects.Pod("shop", name, append([]objects.PodOption{objects.Mounting(name), objects.Requesting("1", "1Gi")}, options...)...)
+	s := stuck{claim: objects.Claim(w.namespace, name, "disk")}
+	s.Pod = objects.Pod(w.namespace, name, append([]objects.PodOption{objects.Mounting(name), objects.Requesting("1", "1Gi")}, options...)...)
 	s.Status.Conditions = []corev1.PodCondition{{
 		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.NewTime(w.now.Add(-2 * time.Minute)),
 	}}
@@ -150,6 +153,9 @@ func (w *world) pass(crash bool) (decisions Decisions, wrote bool) {
 		if decision.Record != "" {
 			w.annotate(decision.Claim, decision.Record)
 			wrote = true
+		}
+		if decision.Record != "" && w.remembers {
+			w.options.Ledger = w.options.Ledger.With(decision, w.now)
 		}
 		if decision.Placeholder != nil && !crash {
 			w.add(decision.Placeholder)

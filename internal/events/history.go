@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// repeatAfter is under the hour that Events are kept for, so a lasting problem stays visible.
-	repeatAfter = 30 * time.Minute
+	// RepeatAfter is under the hour that Events are kept for, so a lasting problem stays visible.
+	RepeatAfter = 30 * time.Minute
 	// An object gets messageBurst different messages for one reason, and then one every rewordAfter.
 	messageBurst = 25
 	rewordAfter  = time.Minute
@@ -41,7 +41,7 @@ func newHistory() *history {
 // admit reports whether to write the Event, and if so remembers it.
 func (h *history) admit(about *corev1.ObjectReference, reason, message string, now time.Time) bool {
 	topic, hash := h.topic(about, reason), maphash.String(h.seed, message)
-	expired := func(sent sentMessage) bool { return now.Sub(sent.at) >= repeatAfter }
+	expired := func(sent sentMessage) bool { return now.Sub(sent.at) >= RepeatAfter }
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	if now.Sub(h.sweptAt) >= time.Minute {

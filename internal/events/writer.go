@@ -35,7 +35,7 @@ const (
 type writer struct {
 	client corev1client.EventsGetter
 	queue  workqueue.TypedRateLimitingInterface[*corev1.Event]
-	// dropped is told of each Event that will not be written.
+	// dropped is told of each Event that was not written, and may be another time.
 	dropped func(*corev1.Event)
 	// serial ends each Event's name. It starts at the time, so it differs between processes and sorts them.
 	serial atomic.Int64
@@ -91,7 +91,9 @@ func (w *writer) writeNext(ctx context.Context) (more bool) {
 		return true
 	default:
 		log.FromContext(ctx).Info("An Event was not written", "reason", event.Reason, "namespace", event.Namespace, "object", event.InvolvedObject.Name, "cause", err.Error())
-		w.dropped(event)
+		if !refused(err) {
+			w.dropped(event)
+		}
 	}
 	w.queue.Forget(event)
 	w.finish(event.Reason)
@@ -100,7 +102,8 @@ func (w *writer) writeNext(ctx context.Context) (more bool) {
 
 // refused is true where a retry would get the same answer, as in a namespace that is being deleted.
 func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsMethodNotSupported(err)
 }
 
 func (w *writer) flush(ctx context.Context) error {

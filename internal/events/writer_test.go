@@ -21,14 +21,15 @@ import (
 type eventServer struct {
 	mutex sync.Mutex
 	// status is the answer to a request that is refused, or 0.
-	status  int
-	reasons []string
+	status   int
+	reasons  []string
+	requests int
 }
 
 func (s *eventServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.status != 0 {
+	if s.requests++; s.status != 0 {
 		return &http.Response{StatusCode: s.status, Body: http.NoBody}, nil
 	}
 	body, _ := io.ReadAll(request.Body)
@@ -100,7 +101,7 @@ func TestAnEventIsRetriedThroughAnOutage(t *testing.T) {
 
 func TestAnEventThatWasNotWrittenIsNoRepeat(t *testing.T) {
 	withServer(t, func(t *testing.T, server *eventServer, recorder *Recorder, flush func()) {
-		for _, status := range []int{http.StatusForbidden, http.StatusServiceUnavailable, 0} {
+		for _, status := range []int{http.StatusServiceUnavailable, 0} {
 			server.answer(status)
 			recorder.Warning(volume(0), "LocalData", "its node is gone")
 			flush()
@@ -109,4 +110,19 @@ func TestAnEventThatWasNotWrittenIsNoRepeat(t *testing.T) {
 			t.Errorf("%d Events arrived, want 1", len(server.reasons))
 		}
 	})
+}
+
+func TestARefusalIsNotRetried(t *testing.T) {
+	for _, status := range []int{http.StatusForbidden, http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge} {
+		withServer(t, func(t *testing.T, server *eventServer, recorder *Recorder, flush func()) {
+			server.answer(status)
+			for range 100 {
+				recorder.Warning(volume(0), "LocalData", "its node is gone")
+				time.Sleep(10 * time.Second)
+			}
+			if flush(); server.requests != 1 {
+				t.Errorf("status %d: %d requests, want 1", status, server.requests)
+			}
+		})
+	}
 }

@@ -62,7 +62,9 @@ func Diagnose(view *cluster.View, options Options, now time.Time) Diagnosis {
 	addFixCommands(view, repairs)
 	diagnosis := Diagnosis{Repairs: repairs, Plan: plan.Make(view, repairs, options.Plan, now)}
 	// A placeholder is told as a try of the pod that it stands for.
-	diagnosis.Pods = slices.DeleteFunc(diagnosis.Pods, func(answer plan.PodPlan) bool { return delegate.IsPlaceholder(answer.Pod) })
+	diagnosis.Pods = slices.DeleteFunc(diagnosis.Pods, func(answer plan.PodPlan) bool {
+		return delegate.IsPlaceholder(answer.Pod, options.Repairs.OwnNamespace)
+	})
 
 	f := newFacts(view, repairs, options, now)
 	for i := range diagnosis.Pods {

@@ -56,6 +56,11 @@ var withNode = []scenario{
 		setReady(w.n1, corev1.ConditionUnknown)
 		w.n1.Spec.Taints[0].Key, w.pod.Finalizers = corev1.TaintNodeOutOfService, []string{"example.com/backup"}
 	}, ReasonStuckOnNode, "example.com/backup", ""},
+	{"held by a replica of a Deployment whose name would be a flag", func(w *world) {
+		w.starting("n2")
+		w.add(own(newPod("holder", "n1"), "ReplicaSet", "--all-1"))
+		own(w.pod, "ReplicaSet", "--all-1")
+	}, ReasonVolumeHeld, "Stop that pod", ""},
 	{"Terminating where the kubelet still reports", func(w *world) { w.terminating(); setReady(w.n1, corev1.ConditionFalse) }, ReasonStuckOnNode, "the machine runs", ""},
 	{"not yet evicted from an unreachable node", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, "n1, which is unreachable", taintN1},
 	{"running on a node that reports itself not ready", func(w *world) { setReady(w.n1, corev1.ConditionFalse) }, "", "", ""},

@@ -5,6 +5,8 @@ package stuck
 import (
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -69,16 +71,33 @@ type reporter struct {
 	counts   podCounts
 	// movedAt is when a waiting pod last had a node on its way, or was first seen if nothing records when its wait began.
 	movedAt map[types.UID]time.Time
+	// worded has each Warning as it was first written. A message names nodes and sizes, which change with every
+	// new node while the cause does not.
+	worded map[cause]wording
 }
+
+// cause has the command without its digits, so that other advice is news and another size is not.
+type cause struct {
+	pod             types.UID
+	reason, command string
+}
+
+type wording struct {
+	message string
+	at      time.Time
+}
+
+var digits = regexp.MustCompile(`\d+`)
 
 func newReporter(reader client.Reader, recorder *events.Recorder, options Options) *reporter {
 	return &reporter{
-		recorder: recorder, options: options, counts: newPodCounts(),
+		recorder: recorder, options: options, counts: newPodCounts(), worded: map[cause]wording{},
 		evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
 	}
 }
 
 func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time) {
+	maps.DeleteFunc(r.worded, func(_ cause, first wording) bool { return now.Sub(first.at) >= events.RepeatAfter })
 	waiting := r.waitingPods(view, now)
 	if len(waiting) == 0 {
 		r.evidence.forget()
@@ -103,7 +122,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	})
 	r.counts.set(stuck)
 	for _, finding := range stuck {
-		r.warn(view, finding)
+		r.warn(view, finding, now)
 	}
 }
 
@@ -136,7 +155,7 @@ func (r *reporter) leftAlone(view *cluster.View, pod *cluster.Pod) bool {
 	})
 }
 
-func (r *reporter) warn(view *cluster.View, finding findings.Finding) {
+func (r *reporter) warn(view *cluster.View, finding findings.Finding, now time.Time) {
 	// The repair controller warns of these, without waiting.
 	if finding.Reason == pins.HoldPaused || slices.Contains(pins.ReportReasons, finding.Reason) {
 		return
@@ -144,6 +163,12 @@ func (r *reporter) warn(view *cluster.View, finding findings.Finding) {
 	message := finding.Message
 	if finding.Command != "" {
 		message += " Command: " + finding.Command
+	}
+	why := cause{finding.Pod.UID, finding.Reason, digits.ReplaceAllString(finding.Command, "")}
+	if first, written := r.worded[why]; written {
+		message = first.message
+	} else {
+		r.worded[why] = wording{message, now}
 	}
 	r.recorder.Warning(events.Pod(finding.Pod), finding.Reason, message)
 	for _, key := range finding.Claims {

@@ -3,6 +3,7 @@ package stuck
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -110,5 +111,20 @@ func TestWhenItWarns(t *testing.T) {
 				t.Errorf("after %s and %d lists: %q", first, r.server.lists, written)
 			}
 		})
+	}
+}
+
+func TestNewNodesRewordNoWarning(t *testing.T) {
+	r, sink := newRig(), record.NewFakeRecorder(100)
+	reporter := newReporter(&r.server, events.New(sink), r.options)
+	view := cluster.NewView(r.pod, r.claim, objects.Volume("pv", "ebs.csi.aws.com", r.claim, objects.Term(objects.In(corev1.LabelTopologyZone, "b"))))
+	for minute := 2; minute < 30; minute++ {
+		view.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprint("n", minute), Labels: map[string]string{corev1.LabelTopologyZone: "a", "eks.amazonaws.com/nodegroup": "work"},
+		}})
+		reporter.report(t.Context(), view, start.Add(time.Duration(minute)*time.Minute))
+	}
+	if written := len(sink.Events); written != 2 || !strings.Contains(<-sink.Events, "from 1 to 2 nodes") {
+		t.Errorf("%d Events, want one with the pool's size on the pod, and one on its claim", written)
 	}
 }

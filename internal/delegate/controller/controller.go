@@ -61,8 +61,6 @@ type controller struct {
 	answers answers
 	report  *reporter
 
-	// begun has the start of each try that this process began in the last hour.
-	begun []time.Time
 	// sweptAt and failedAt are the times of the last sweep, and of the last step that failed.
 	sweptAt, failedAt time.Time
 }
@@ -119,12 +117,9 @@ func (c *controller) pass(ctx context.Context) time.Duration {
 // decide repeats until it has the autoscaler's latest word on every pod that it would act for.
 func (c *controller) decide(ctx context.Context, view *cluster.View) (_ delegate.Decisions, cost time.Duration, _ error) {
 	now := c.clock.Now()
-	c.begun = slices.DeleteFunc(c.begun, func(at time.Time) bool { return now.Sub(at) >= time.Hour })
-	options := c.options.Options
-	options.Begun = len(c.begun)
 	for {
 		began := c.clock.Now()
-		decisions := delegate.Decide(c.answers.addTo(view), options, now)
+		decisions := delegate.Decide(c.answers.addTo(view), c.options.Options, now)
 		cost = c.clock.Since(began)
 		if changed, err := c.answers.refresh(ctx, c.namespacesOf(decisions), now); err != nil || !changed {
 			return decisions, cost, err
@@ -195,9 +190,7 @@ func (c *controller) carryOut(ctx context.Context, view *cluster.View, decision 
 		c.failedAt = c.clock.Now()
 		c.report.failed(decision, err)
 	default:
-		if decision.Step == delegate.Ask {
-			c.begun = append(c.begun, c.clock.Now())
-		}
+		c.options.Ledger = c.options.Ledger.With(decision, c.clock.Now())
 		c.report.done(decision)
 	}
 }

@@ -45,9 +45,15 @@ type OtherScaleUp struct {
 	Until      time.Time
 }
 
+// EventSubject is the pod that an Event is about. It has the Event's own namespace, since a tenant's Event can name any UID.
+type EventSubject struct {
+	Namespace string
+	UID       types.UID
+}
+
 // OtherScaleUps reads other autoscalers' Events, by pod. Each counts for the provision time.
-func OtherScaleUps(announcements []corev1.Event, provisionTime time.Duration) map[types.UID]OtherScaleUp {
-	taken := map[types.UID]OtherScaleUp{}
+func OtherScaleUps(announcements []corev1.Event, provisionTime time.Duration) map[EventSubject]OtherScaleUp {
+	taken := map[EventSubject]OtherScaleUp{}
 	for i := range announcements {
 		event := &announcements[i]
 		times := []time.Time{event.LastTimestamp.Time, event.EventTime.Time}
@@ -55,8 +61,8 @@ func OtherScaleUps(announcements []corev1.Event, provisionTime time.Duration) ma
 			times = append(times, event.Series.LastObservedTime.Time)
 		}
 		until := slices.MaxFunc(times, time.Time.Compare).Add(provisionTime)
-		if event.Source.Component != events.Component && until.After(taken[event.InvolvedObject.UID].Until) {
-			taken[event.InvolvedObject.UID] = OtherScaleUp{Autoscaler: autoscalers.Author(event.Reason), Until: until}
+		if pod := (EventSubject{event.Namespace, event.InvolvedObject.UID}); event.Source.Component != events.Component && until.After(taken[pod].Until) {
+			taken[pod] = OtherScaleUp{Autoscaler: autoscalers.Author(event.Reason), Until: until}
 		}
 	}
 	return taken

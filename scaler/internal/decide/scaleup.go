@@ -36,7 +36,7 @@ type ScaleUpPolicy struct {
 	NewPodDelay    time.Duration
 
 	LaunchHistory map[types.UID]LaunchHistory
-	OtherScaleUps map[types.UID]OtherScaleUp
+	OtherScaleUps map[EventSubject]OtherScaleUp
 	// Refused is worked out from the pods that are pending now.
 	Refused Refused
 }
@@ -44,6 +44,7 @@ type ScaleUpPolicy struct {
 // Withhold returns why the pod may not trigger a scale-up, or "".
 func (p *ScaleUpPolicy) Withhold(pod *cluster.Pod, now time.Time) string {
 	history := p.LaunchHistory[pod.UID]
+	other := p.OtherScaleUps[EventSubject{pod.Namespace, pod.UID}]
 	switch {
 	case !p.Refused.Covers(pod):
 		return "the scheduler has not tried it yet"
@@ -51,8 +52,8 @@ func (p *ScaleUpPolicy) Withhold(pod *cluster.Pod, now time.Time) string {
 		return "it has no volumes, so it is left to the other autoscaler"
 	case p.Companion && (pod.UnschedulableSince.IsZero() || now.Sub(pod.UnschedulableSince) < p.CompanionDelay):
 		return fmt.Sprintf("the other autoscaler has %s to add a node for it first", p.CompanionDelay)
-	case now.Before(p.OtherScaleUps[pod.UID].Until):
-		return p.OtherScaleUps[pod.UID].Autoscaler + " is adding a node for it"
+	case now.Before(other.Until):
+		return other.Autoscaler + " is adding a node for it"
 	case p.delay(pod) > 0 && now.Sub(pod.Created) < p.delay(pod):
 		return fmt.Sprintf("it is younger than its scale-up delay of %s", p.delay(pod))
 	case history.Launches >= MaxLaunches:

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/scaler/internal/decide"
@@ -24,7 +23,7 @@ const (
 type otherAutoscalers struct {
 	busy     bool
 	listedAt time.Time
-	scaleUps map[types.UID]decide.OtherScaleUp
+	scaleUps map[decide.EventSubject]decide.OtherScaleUp
 }
 
 // outdated reports whether the list is too old for a plan that was begun at the given time.
