@@ -13,6 +13,7 @@ import (
 	"unmoor.io/unmoor/internal/metrics"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // The reasons of Events, beside those of the rules.
@@ -152,7 +153,7 @@ func (r *Reporter) reportKept(d *recovery.Decisions) {
 		}
 		message := withCommand(fmt.Sprintf(
 			"Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s, and can be put back under it.",
-			kept.ReturnedNode, kept.Volume, kept.Claim), "unmoor restore "+kept.Volume)
+			kept.ReturnedNode, kept.Volume, kept.Claim), terminal.Command("unmoor", "restore", kept.Volume))
 		r.outcomes.Normal(d.View.Volumes[kept.Volume], eventNodeReturned, message)
 		if claim := d.View.Claims[kept.Claim]; claim != nil {
 			r.outcomes.Normal(claim, eventNodeReturned, message)
