@@ -1334,48 +1334,367 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: unmoor-no-host-volumes
+  name: unmoor-deletes
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      # An update cannot change a PV's source, and ReleaseClaim has to set Retain on local PVs.
-      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE]}
   matchConditions:
     - name: by-unmoor
       expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, persistentvolumes, persistentvolumeclaims], operations: [DELETE]}
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], resources: [volumeattachments], operations: [DELETE]}
+  variables:
+    - name: old
+      expression: dyn(oldObject)
+    - name: isPlaceholder
+      expression: request.namespace == 'unmoor-system' && 'unmoor.io/placeholder' in variables.old.metadata.?labels.orValue({})
+    - name: mountsClaim
+      expression: variables.old.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim) || has(volume.ephemeral))
+    - name: runsAttacher
+      expression: >-
+        variables.old.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['ReplicaSet', 'StatefulSet'])
+        && variables.old.spec.containers.exists(container, container.image.matches('(csi|external)-attacher'))
   validations:
-    - expression: "!has(object.spec.hostPath) && !has(object.spec.local)"
-      message: Unmoor's account may not create hostPath or local volumes
+    - expression: >-
+        request.kind.kind != 'Pod' || variables.isPlaceholder
+        || has(variables.old.spec.nodeName) && (variables.mountsClaim || variables.runsAttacher)
+      message: Unmoor's account may delete only placeholders, and pods on a node that mount a claim or run a CSI attacher
+      reason: Forbidden
+    - expression: >-
+        request.kind.kind != 'PersistentVolume' || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain'
+        && 'unmoor.io/retained-by' in variables.old.metadata.?annotations.orValue({})
+      message: Unmoor's account may delete only a volume that a repair has set to Retain
+      reason: Forbidden
+    - expression: request.kind.kind != 'PersistentVolumeClaim' || has(variables.old.spec.volumeName)
+      message: Unmoor's account may delete only a claim that names a volume
+      reason: Forbidden
+    - expression: request.kind.kind != 'VolumeAttachment' || has(variables.old.spec.source.persistentVolumeName)
+      message: Unmoor's account may delete only the attachment of a PersistentVolume
       reason: Forbidden
 ---
 # Source: unmoor/templates/admission-policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: unmoor-repair-writers
+  name: unmoor-evictions
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
   matchConstraints:
     resourceRules:
-      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs], operations: [CREATE, UPDATE, DELETE]}
-  matchConditions:
-    - name: not-unmoor-or-kubernetes
-      expression: >-
-        !(request.userInfo.username in ['system:serviceaccount:unmoor-system:unmoor',
-        'system:kube-controller-manager',
-        'system:serviceaccount:kube-system:generic-garbage-collector',
-        'system:serviceaccount:kube-system:storage-version-migrator-controller'])
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
   validations:
-    # Administrators and their backup tools pass, and gain nothing that they did not have.
-    - expression: authorizer.group('').resource('persistentvolumes').check('create').allowed()
-      message: Unmoor creates PersistentVolumes from VolumeRepairs, so only those who may create PersistentVolumes may write them
+    # An eviction does not show its pod.
+    - expression: dyn(object).?deleteOptions.?preconditions.?uid.hasValue() && !has(dyn(object).deleteOptions.gracePeriodSeconds)
+      message: Unmoor's account may evict a pod only by its UID, and with its own grace period
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-node-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  variables:
+    - name: changedAnnotations
+      expression: >-
+        dyn(object).metadata.?annotations.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[key] != dyn(oldObject).metadata.?annotations.orValue({})[key])
+        + dyn(oldObject).metadata.?annotations.orValue({}).filter(key, !(key in dyn(object).metadata.?annotations.orValue({})))
+    - name: changedLabels
+      expression: >-
+        dyn(object).metadata.?labels.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({})[key] != dyn(oldObject).metadata.?labels.orValue({})[key])
+        + dyn(oldObject).metadata.?labels.orValue({}).filter(key, !(key in dyn(object).metadata.?labels.orValue({})))
+    - name: changedSpec
+      expression: >-
+        dyn(object).?spec.orValue({}).filter(key, !(key in dyn(oldObject).?spec.orValue({})) || dyn(object).?spec.orValue({})[key] != dyn(oldObject).?spec.orValue({})[key])
+        + dyn(oldObject).?spec.orValue({}).filter(key, !(key in dyn(object).?spec.orValue({})))
+    - name: changedFinalizers
+      expression: >-
+        object.metadata.?finalizers.orValue([]).filter(entry, !(entry in oldObject.metadata.?finalizers.orValue([])))
+        + oldObject.metadata.?finalizers.orValue([]).filter(entry, !(entry in object.metadata.?finalizers.orValue([])))
+    - name: changedOwners
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in oldObject.metadata.?ownerReferences.orValue([])))
+        + oldObject.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in object.metadata.?ownerReferences.orValue([])))
+    - name: addedTaints
+      expression: object.spec.?taints.orValue([]).filter(taint, !(taint in oldObject.spec.?taints.orValue([])))
+    - name: liftedTaints
+      expression: oldObject.spec.?taints.orValue([]).filter(taint, !(taint in object.spec.?taints.orValue([])))
+    - name: ready
+      expression: oldObject.status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
+  validations:
+    - expression: >-
+        size(variables.changedLabels) + size(variables.changedAnnotations) + size(variables.changedFinalizers) + size(variables.changedOwners) == 0
+        && variables.changedSpec.all(field, field == 'taints')
+        && (variables.addedTaints + variables.liftedTaints).all(taint, taint.?value.orValue('') == 'unmoor')
+      message: Unmoor's account may change nothing of a Node but the taints with the value unmoor
+      reason: Forbidden
+    - expression: >-
+        variables.addedTaints.all(taint, taint.key == 'node.kubernetes.io/out-of-service' && !variables.ready)
+      message: Unmoor's account may add only the out-of-service taint to a Node that is not Ready, and a standalone scaler's own
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-new-leases
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE]}
+  validations:
+    - expression: >-
+        request.namespace != 'kube-node-lease' ? object.metadata.name == 'unmoor' :
+        !has(object.spec.renewTime) && !has(object.metadata.finalizers)
+        && object.metadata.?ownerReferences.orValue([]).map(owner, owner.kind + '/' + owner.name) == ['NodeOutage/' + object.metadata.name]
+      message: Unmoor's account may create only its own Lease, and a kubelet's that has no renewTime and belongs to that node's NodeOutage
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-lease-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: kube-node-lease}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [UPDATE]}
+  variables:
+    - name: changedAnnotations
+      expression: >-
+        dyn(object).metadata.?annotations.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[key] != dyn(oldObject).metadata.?annotations.orValue({})[key])
+        + dyn(oldObject).metadata.?annotations.orValue({}).filter(key, !(key in dyn(object).metadata.?annotations.orValue({})))
+    - name: changedLabels
+      expression: >-
+        dyn(object).metadata.?labels.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({})[key] != dyn(oldObject).metadata.?labels.orValue({})[key])
+        + dyn(oldObject).metadata.?labels.orValue({}).filter(key, !(key in dyn(object).metadata.?labels.orValue({})))
+    - name: changedSpec
+      expression: >-
+        dyn(object).?spec.orValue({}).filter(key, !(key in dyn(oldObject).?spec.orValue({})) || dyn(object).?spec.orValue({})[key] != dyn(oldObject).?spec.orValue({})[key])
+        + dyn(oldObject).?spec.orValue({}).filter(key, !(key in dyn(object).?spec.orValue({})))
+    - name: changedFinalizers
+      expression: >-
+        object.metadata.?finalizers.orValue([]).filter(entry, !(entry in oldObject.metadata.?finalizers.orValue([])))
+        + oldObject.metadata.?finalizers.orValue([]).filter(entry, !(entry in object.metadata.?finalizers.orValue([])))
+    - name: changedOwners
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in oldObject.metadata.?ownerReferences.orValue([])))
+        + oldObject.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in object.metadata.?ownerReferences.orValue([])))
+  validations:
+    # A renewal would pass a dead node off as alive.
+    - expression: >-
+        size(variables.changedLabels) + size(variables.changedAnnotations) + size(variables.changedFinalizers) + size(variables.changedSpec) == 0
+        && oldObject.metadata.?ownerReferences.orValue([]).all(owner, owner.kind == 'NodeOutage')
+        && size(object.metadata.?ownerReferences.orValue([])) == 1
+        && object.metadata.ownerReferences.all(owner, owner.kind in ['Node', 'NodeOutage'] && owner.name == object.metadata.name)
+      message: Unmoor's account may only give a kubelet's Lease that no Node owns to its Node or its NodeOutage
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-new-claims
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [CREATE]}
+  variables:
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    # The webhook's probe is a dry run that names a node.
+    - expression: >-
+        !has(object.spec.volumeName) && !has(object.spec.dataSource) && !has(object.spec.dataSourceRef)
+        && (!('volume.kubernetes.io/selected-node' in variables.annotations) || request.dryRun && 'unmoor.io/probe' in variables.annotations)
+      message: Unmoor's account may create only an empty claim, which names no volume, data source or node
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-claim-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [UPDATE]}
+  variables:
+    - name: changedAnnotations
+      expression: >-
+        dyn(object).metadata.?annotations.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[key] != dyn(oldObject).metadata.?annotations.orValue({})[key])
+        + dyn(oldObject).metadata.?annotations.orValue({}).filter(key, !(key in dyn(object).metadata.?annotations.orValue({})))
+    - name: changedLabels
+      expression: >-
+        dyn(object).metadata.?labels.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({})[key] != dyn(oldObject).metadata.?labels.orValue({})[key])
+        + dyn(oldObject).metadata.?labels.orValue({}).filter(key, !(key in dyn(object).metadata.?labels.orValue({})))
+    - name: changedSpec
+      expression: >-
+        dyn(object).?spec.orValue({}).filter(key, !(key in dyn(oldObject).?spec.orValue({})) || dyn(object).?spec.orValue({})[key] != dyn(oldObject).?spec.orValue({})[key])
+        + dyn(oldObject).?spec.orValue({}).filter(key, !(key in dyn(object).?spec.orValue({})))
+    - name: changedFinalizers
+      expression: >-
+        object.metadata.?finalizers.orValue([]).filter(entry, !(entry in oldObject.metadata.?finalizers.orValue([])))
+        + oldObject.metadata.?finalizers.orValue([]).filter(entry, !(entry in object.metadata.?finalizers.orValue([])))
+    - name: changedOwners
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in oldObject.metadata.?ownerReferences.orValue([])))
+        + oldObject.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in object.metadata.?ownerReferences.orValue([])))
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        variables.changedAnnotations.all(key,
+        key.startsWith('unmoor.io/') && !(key in ['unmoor.io/on-node-loss', 'unmoor.io/failover-after'])
+        || key == 'volume.kubernetes.io/selected-node' && !(key in variables.annotations))
+        && variables.changedFinalizers.all(name, name == 'unmoor.io/repair')
+        && size(variables.changedLabels) + size(variables.changedOwners) == 0
+      message: Unmoor's account may change only its own annotations and finalizer on a claim, and remove selected-node
+      reason: Forbidden
+    - expression: variables.changedSpec.all(field, field == 'volumeName' && 'unmoor.io/put-back-by' in variables.annotations)
+      message: Unmoor's account may change a claim's spec only to put its kept volume back
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-no-host-volumes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      # An update cannot change a PV's source, and ReleaseClaim has to set Retain on local PVs.
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE]}
+  validations:
+    - expression: "!has(object.spec.hostPath) && !has(object.spec.local)"
+      message: Unmoor's account may not create hostPath or local volumes
+      reason: Forbidden
+    - expression: >-
+        object.spec.persistentVolumeReclaimPolicy == 'Retain' && has(object.spec.claimRef)
+        && 'unmoor.io/retained-by' in object.metadata.?annotations.orValue({})
+      message: Unmoor's account may create only a repair's volume, which is Retain and names its claim
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-volume-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-unmoor
+      expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [UPDATE]}
+  variables:
+    - name: changedAnnotations
+      expression: >-
+        dyn(object).metadata.?annotations.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[key] != dyn(oldObject).metadata.?annotations.orValue({})[key])
+        + dyn(oldObject).metadata.?annotations.orValue({}).filter(key, !(key in dyn(object).metadata.?annotations.orValue({})))
+    - name: changedLabels
+      expression: >-
+        dyn(object).metadata.?labels.orValue({}).filter(key, !(key in dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({})[key] != dyn(oldObject).metadata.?labels.orValue({})[key])
+        + dyn(oldObject).metadata.?labels.orValue({}).filter(key, !(key in dyn(object).metadata.?labels.orValue({})))
+    - name: changedSpec
+      expression: >-
+        dyn(object).?spec.orValue({}).filter(key, !(key in dyn(oldObject).?spec.orValue({})) || dyn(object).?spec.orValue({})[key] != dyn(oldObject).?spec.orValue({})[key])
+        + dyn(oldObject).?spec.orValue({}).filter(key, !(key in dyn(object).?spec.orValue({})))
+    - name: changedFinalizers
+      expression: >-
+        object.metadata.?finalizers.orValue([]).filter(entry, !(entry in oldObject.metadata.?finalizers.orValue([])))
+        + oldObject.metadata.?finalizers.orValue([]).filter(entry, !(entry in object.metadata.?finalizers.orValue([])))
+    - name: changedOwners
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in oldObject.metadata.?ownerReferences.orValue([])))
+        + oldObject.metadata.?ownerReferences.orValue([]).filter(entry, !(entry in object.metadata.?ownerReferences.orValue([])))
+    - name: retain
+      expression: object.spec.persistentVolumeReclaimPolicy == 'Retain'
+    - name: oldAnnotations
+      expression: oldObject.metadata.?annotations.orValue({})
+  validations:
+    # A decision to give data up is a person's. Unmoor only takes it off a volume that it has put back.
+    - expression: >-
+        variables.changedAnnotations.all(key,
+        key.startsWith('unmoor.io/') && !(key in ['unmoor.io/on-node-loss', 'unmoor.io/failover-after'])
+        || key == 'unmoor.io/on-node-loss' && !(key in object.metadata.?annotations.orValue({})) && variables.oldAnnotations[key] != 'ignore')
+        && variables.changedLabels.all(key, key.startsWith('unmoor.io/'))
+        && variables.changedOwners.all(owner, owner.kind == 'Node' && !(owner in object.metadata.?ownerReferences.orValue([])))
+      message: Unmoor's account may change only its own labels and annotations on a volume, and remove a Node from its owners
+      reason: Forbidden
+    - expression: >-
+        variables.changedFinalizers.all(name, name in object.metadata.?finalizers.orValue([])
+        ? name in ['external-provisioner.volume.kubernetes.io/finalizer', 'kubernetes.io/pv-controller']
+        : variables.retain && has(object.metadata.deletionTimestamp))
+      message: Unmoor's account may only give a volume its provisioner's finalizer back, or remove finalizers from a deleted one that is Retain
+      reason: Forbidden
+    - expression: >-
+        variables.changedSpec.all(field, field == 'nodeAffinity'
+        || field == 'persistentVolumeReclaimPolicy' && (variables.retain || 'unmoor.io/retained-by' in variables.oldAnnotations)
+        || field == 'claimRef' && variables.retain && object.spec.?claimRef.?uid.hasValue()
+        && object.spec.claimRef.?namespace == oldObject.spec.?claimRef.?namespace && object.spec.claimRef.?name == oldObject.spec.?claimRef.?name)
+      message: Unmoor's account may only change a volume's affinity, set Retain and undo that, and offer it to a new claim of the same name
       reason: Forbidden
 ---
 # Source: unmoor/templates/admission-policies.yaml
@@ -1388,12 +1707,12 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE]}
   matchConditions:
     - name: by-unmoor
       expression: request.userInfo.username == 'system:serviceaccount:unmoor-system:unmoor'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE]}
   validations:
     # Whoever can widen a mutating webhook's rules can rewrite any object in the cluster.
     - expression: >-
@@ -1407,6 +1726,59 @@ spec:
         && now.clientConfig.?url == was.clientConfig.?url
         && now.clientConfig.?service == was.clientConfig.?service))
       message: Unmoor's account may not change what its webhook sees or where it is sent
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-repair-writers
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: not-unmoor-or-kubernetes
+      expression: >-
+        !(request.userInfo.username in ['system:serviceaccount:unmoor-system:unmoor',
+        'system:kube-controller-manager',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:storage-version-migrator-controller'])
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [volumerepairs], operations: [CREATE, UPDATE, DELETE]}
+  validations:
+    # Administrators and their backup tools pass, and gain nothing that they did not have.
+    - expression: authorizer.group('').resource('persistentvolumes').check('create').allowed()
+      message: Unmoor creates PersistentVolumes from VolumeRepairs, so only those who may create PersistentVolumes may write them
+      reason: Forbidden
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: unmoor-outage-writers
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: not-unmoor-or-kubernetes
+      expression: >-
+        !(request.userInfo.username in ['system:serviceaccount:unmoor-system:unmoor',
+        'system:kube-controller-manager',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:storage-version-migrator-controller'])
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [unmoor.io], apiVersions: ["*"], resources: [nodeoutages], operations: [CREATE, UPDATE, DELETE]}
+  validations:
+    - expression: >-
+        authorizer.group('').resource('nodes').check('delete').allowed()
+        || authorizer.group('').resource('persistentvolumes').check('create').allowed()
+      message: A NodeOutage can free a node's pods and disks, so only those who may delete Nodes or create PersistentVolumes may write one
       reason: Forbidden
 ---
 # Source: unmoor/templates/uninstall-guard.yaml
@@ -1442,12 +1814,120 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: unmoor-deletes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-deletes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-evictions
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-evictions
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-node-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-node-changes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-new-leases
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-new-leases
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-lease-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-lease-changes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-new-claims
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-new-claims
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-claim-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-claim-changes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: unmoor-no-host-volumes
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: unmoor-no-host-volumes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-volume-changes
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-volume-changes
+  validationActions: [Deny]
+---
+# Source: unmoor/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: unmoor-ca-bundle-only
+  labels:
+    app.kubernetes.io/name: unmoor
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: unmoor-ca-bundle-only
   validationActions: [Deny]
 ---
 # Source: unmoor/templates/admission-policies.yaml
@@ -1466,12 +1946,12 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: unmoor-ca-bundle-only
+  name: unmoor-outage-writers
   labels:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.2.0"
 spec:
-  policyName: unmoor-ca-bundle-only
+  policyName: unmoor-outage-writers
   validationActions: [Deny]
 ---
 # Source: unmoor/templates/uninstall-guard.yaml

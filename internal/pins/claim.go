@@ -38,7 +38,7 @@ func RecreatedClaim(old *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeC
 	maps.DeleteFunc(claim.Annotations, func(key, _ string) bool {
 		switch domain, _, _ := strings.Cut(key, "/"); domain {
 		case "pv.kubernetes.io", "volume.kubernetes.io", "volume.beta.kubernetes.io", "unmoor.io":
-			return key != corev1.BetaStorageClassAnnotation && key != OnNodeLoss
+			return key != corev1.BetaStorageClassAnnotation && key != OnNodeLoss && key != FailoverAfter
 		}
 		return false
 	})

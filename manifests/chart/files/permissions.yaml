@@ -22,7 +22,7 @@
 
 # Repairs.
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch]}
-- {when: [strip, rewrite, release], apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
+- {when: [strip, rewrite, release, placeholders], apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
 - {apiGroups: [unmoor.io], resources: [volumerepairs], verbs: [get, list, watch, update, delete]}
 - {when: [rewrite, release], apiGroups: [unmoor.io], resources: [volumerepairs], verbs: [create]}
 - {when: [rewrite, release], apiGroups: [""], resources: [namespaces], verbs: [get]}

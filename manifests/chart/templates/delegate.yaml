@@ -10,43 +10,23 @@ value: -9
 preemptionPolicy: Never
 description: For pods with which Unmoor asks for a node. Just above the -10 below which Cluster Autoscaler ignores a pod.
 {{- if .Values.admissionPolicies.enabled }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: unmoor-placeholders-only
-  labels:
-    {{- include "unmoor.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
+{{ include "unmoor.policyOnUnmoor" (list . "unmoor-placeholders-only") }}
   matchConstraints:
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, DELETE]}
-  matchConditions:
-    - name: by-unmoor
-      expression: request.userInfo.username == '{{ include "unmoor.username" . }}'
-  variables:
-    - name: deleting
-      expression: request.operation == 'DELETE'
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   validations:
-    # --detach-from-gone-nodes deletes pods that mount a claim, in any namespace.
-    - expression: >-
-        !variables.deleting || 'unmoor.io/placeholder' in oldObject.metadata.?labels.orValue({})
-        || oldObject.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim) || has(volume.ephemeral))
-      message: Unmoor's account may delete only placeholders here
-      reason: Forbidden
     # With Unmoor's own label, a pod would get the webhook's requests.
     - expression: >-
-        variables.deleting || 'unmoor.io/placeholder' in object.metadata.?labels.orValue({})
+        'unmoor.io/placeholder' in object.metadata.?labels.orValue({})
         && !('app.kubernetes.io/name' in object.metadata.labels) && !has(object.metadata.finalizers)
         && object.spec.?priorityClassName.orValue('') == 'unmoor-placeholder' && !has(object.spec.nodeName)
         && has(object.spec.activeDeadlineSeconds)
       message: Unmoor's account may create only placeholders, with their label, PriorityClass and deadline
       reason: Forbidden
     - expression: >-
-        variables.deleting || object.spec.?serviceAccountName.orValue('default') == 'default'
+        object.spec.?serviceAccountName.orValue('default') == 'default'
         && !object.spec.?automountServiceAccountToken.orValue(true)
         {{- range list "hostNetwork" "hostPID" "hostIPC" }}
         && !object.spec.?{{ . }}.orValue(false)
@@ -58,7 +38,7 @@ spec:
       reason: Forbidden
     # Plain variables pass, since platforms inject proxy settings into every pod.
     - expression: >-
-        variables.deleting || size(object.spec.containers) == 1 && object.spec.containers.all(container,
+        size(object.spec.containers) == 1 && object.spec.containers.all(container,
         container.image == '{{ include "unmoor.placeholderImage" . }}'
         {{- range list "command" "args" "envFrom" "ports" "lifecycle" "livenessProbe" "readinessProbe" "startupProbe" "securityContext.capabilities.add" "securityContext.windowsOptions" "securityContext.seLinuxOptions" }}
         && !container.?{{ . }}.hasValue()
@@ -70,7 +50,5 @@ spec:
         && 'ALL' in container.?securityContext.capabilities.drop.orValue([]))
       message: A placeholder runs only the image of scaler.placeholderImage, unchanged and without privileges
       reason: Forbidden
----
-{{ include "unmoor.policyBinding" (dict "root" . "name" "unmoor-placeholders-only") }}
 {{- end }}
 {{- end }}

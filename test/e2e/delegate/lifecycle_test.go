@@ -123,7 +123,7 @@ func TestTheAccountMayManageOnlyPlaceholders(t *testing.T) {
 	lab.Must(t, account.Create(ctx, placeholder.DeepCopy(), client.DryRunAll))
 
 	byPolicy := func(err error) error {
-		if err == nil || !strings.Contains(err.Error(), "unmoor-placeholders-only") {
+		if err == nil || !strings.Contains(err.Error(), "ValidatingAdmissionPolicy 'unmoor-") {
 			return errors.Join(errors.New("the policy did not refuse it"), err)
 		}
 		return nil

@@ -63,7 +63,6 @@ func TestUnmoorsAccountIsConfined(t *testing.T) {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 		lab.Must(t, unmoor.Patch(ctx, volume, patch))
 	}
-	lab.Must(t, unmoor.Create(ctx, volumeNeeding(objects.In(corev1.LabelTopologyZone, "a")), client.DryRunAll))
 
 	for name, edit := range map[string]func(*admissionv1.MutatingWebhook){
 		"rules":         func(w *admissionv1.MutatingWebhook) { w.Rules[0].Resources = []string{"configmaps"} },
