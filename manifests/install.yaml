@@ -740,6 +740,10 @@ spec:
                 - namespace
                 - uid
                 type: object
+              diskMissing:
+                description: DiskMissing is set if that node lives, and has lost the
+                  volume's data. The volume is then not put back.
+                type: boolean
               instanceClaims:
                 description: InstanceClaims is set if the owner makes a new pod, under
                   another name, once these claims and the pod are gone.

@@ -38,6 +38,8 @@ type VolumeRepairSpec struct {
 	Claim  ClaimReference `json:"claim"`
 	// LostNode names the nodes that the volume was pinned to. It is empty for a retired zone key.
 	LostNode string `json:"lostNode,omitempty"`
+	// DiskMissing is set if that node lives, and has lost the volume's data. The volume is then not put back.
+	DiskMissing bool `json:"diskMissing,omitempty"`
 	// Volume is the PersistentVolume as it was before the repair. If it went with the Node that owned it and was
 	// made again, it has the copy's UID and owners.
 	//

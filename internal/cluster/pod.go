@@ -32,7 +32,9 @@ type Pod struct {
 	SchedulerMessage string
 	// ScheduledAt is when the pod got its node.
 	ScheduledAt time.Time
-	// Mounted is set once the kubelet is past mounting the pod's volumes, even if no container runs.
+	// MountingSince is ScheduledAt, or when the pod last lost its sandbox, as by a restart of its node.
+	MountingSince time.Time
+	// Mounted is set while the kubelet is past mounting the pod's volumes, even if no container runs.
 	Mounted  bool
 	Running  bool
 	Ready    bool
@@ -63,7 +65,7 @@ func NewPod(source *corev1.Pod) *Pod {
 		NominatedNode: source.Status.NominatedNodeName,
 		Created:       source.CreationTimestamp.Time,
 		Mounted:       mounted(source),
-		Running:       source.Status.Phase == corev1.PodRunning,
+		Running:       source.Status.Phase == corev1.PodRunning && mounted(source),
 		Deleting:      source.DeletionTimestamp != nil,
 	}
 	pod.Redis = podRunsRedis(source, pod.Claims)
@@ -80,6 +82,8 @@ func NewPod(source *corev1.Pod) *Pod {
 		switch {
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionTrue && !condition.LastTransitionTime.IsZero():
 			pod.ScheduledAt = condition.LastTransitionTime.Time
+		case lacksSandbox(condition):
+			pod.MountingSince = condition.LastTransitionTime.Time
 		case condition.Type == corev1.PodReady:
 			pod.Ready = condition.Status == corev1.ConditionTrue
 		case condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable:
@@ -89,10 +93,23 @@ func NewPod(source *corev1.Pod) *Pod {
 			}
 		}
 	}
+	if pod.MountingSince.Before(pod.ScheduledAt) {
+		pod.MountingSince = pod.ScheduledAt
+	}
 	return pod
 }
 
+func lacksSandbox(condition corev1.PodCondition) bool {
+	return condition.Type == corev1.PodReadyToStartContainers && condition.Status == corev1.ConditionFalse
+}
+
 func mounted(pod *corev1.Pod) bool {
+	// After a restart of the node, the phase and the terminated containers are left over from before it.
+	if !Finished(pod) && slices.ContainsFunc(pod.Status.Conditions, lacksSandbox) {
+		return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
+			return status.State.Terminated == nil && pastMounting(status)
+		})
+	}
 	return pod.Status.Phase == corev1.PodRunning ||
 		slices.ContainsFunc(pod.Status.InitContainerStatuses, pastMounting) || slices.ContainsFunc(pod.Status.ContainerStatuses, pastMounting) ||
 		slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {

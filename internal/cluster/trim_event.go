@@ -31,6 +31,7 @@ func trimEvent(event *corev1.Event) *corev1.Event {
 		InvolvedObject: corev1.ObjectReference{Kind: about.Kind, Namespace: event.Namespace, Name: about.Name, UID: about.UID},
 		Source:         corev1.EventSource{Component: component},
 		Reason:         event.Reason,
+		FirstTimestamp: event.FirstTimestamp,
 		LastTimestamp:  event.LastTimestamp,
 	}
 	switch {

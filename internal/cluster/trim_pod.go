@@ -24,7 +24,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		if condition.Type == corev1.PodScheduled {
 			kept.Message = clip(condition.Message)
 		}
-		if condition.Type == corev1.PodScheduled || condition.Type == corev1.PodReady || condition.Type == corev1.PodResizePending {
+		if condition.Type == corev1.PodScheduled || condition.Type == corev1.PodReady || condition.Type == corev1.PodResizePending || lacksSandbox(condition) && !mounted(pod) {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, kept)
 		}
 	}

@@ -65,7 +65,7 @@ type View struct {
 	// ConfigMaps holds only Cluster Autoscaler's priorities and status.
 	ConfigMaps map[Key]*corev1.ConfigMap
 
-	// Events are those of other programs that findings need. They, the status, Leases and Bindings are read on demand, never watched.
+	// Events are those of other programs that findings and the rule for a wiped disk need. They, the status, Leases and Bindings are read on demand, never watched.
 	Events map[Key]*corev1.Event
 	Leases map[Key]*coordinationv1.Lease
 	// Bindings holds only Unmoor's own, which shows where it is installed.

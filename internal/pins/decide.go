@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,10 +90,13 @@ type rules struct {
 	nodes     *nodeIndex
 	outages   *liveness.Index
 	workloads *workloadIndex
+	// complaints are by volume.
+	complaints func() map[string][]Wipe
 }
 
 func newRules(view *cluster.View) *rules {
-	return &rules{view: view, nodes: newNodeIndex(view.Nodes), outages: liveness.NewIndex(view.Outages), workloads: newWorkloadIndex(view)}
+	complaints := sync.OnceValue(func() map[string][]Wipe { return indexComplaints(view) })
+	return &rules{view: view, complaints: complaints, nodes: newNodeIndex(view.Nodes), outages: liveness.NewIndex(view.Outages), workloads: newWorkloadIndex(view)}
 }
 
 // claimInfo is a claim with its volume, driver and annotations.
@@ -102,6 +106,7 @@ type claimInfo struct {
 	volume *corev1.PersistentVolume
 	driver driver
 	onLoss nodeLossPolicy
+	wipe   *Wipe
 }
 
 func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) claimInfo {
@@ -111,6 +116,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 		if servedBySelectedNode(claim, volume) {
 			info.driver.place = nodeLocal
 		}
+		info.wipe = r.wipeOf(info)
 	}
 	return info
 }
@@ -177,6 +183,8 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 	s := stranded{claimInfo: c, lost: lost}
 	var repair Repair
 	switch {
+	case c.wipe != nil:
+		repair = r.forWiped(s)
 	case lost == nil && !needsRetiredKey(affinity, r.nodes):
 		return Repair{}, false
 	case c.onLoss.invalid != "":

@@ -18,6 +18,8 @@ const (
 	KeptLabel = "unmoor.io/kept"
 	// KeptFor is an annotation that names the claim, as NAMESPACE/NAME.
 	KeptFor = "unmoor.io/kept-for"
+	// MissingOn is an annotation that names the node, if that lived on and had lost the volume's data.
+	MissingOn = "unmoor.io/missing-on"
 )
 
 // MarkKept labels a volume as kept for the claim.
@@ -30,6 +32,7 @@ func MarkKept(volume *corev1.PersistentVolume, claim cluster.Key) {
 func UnmarkKept(volume *corev1.PersistentVolume) {
 	delete(volume.Labels, KeptLabel)
 	delete(volume.Annotations, KeptFor)
+	delete(volume.Annotations, MissingOn)
 	delete(volume.Annotations, RetainedBy)
 	delete(volume.Annotations, SeenWhileWell)
 	if givesUp(volume.Annotations[OnNodeLoss]) {
@@ -64,7 +67,10 @@ func Kept(view *cluster.View) []KeptVolume {
 			continue
 		}
 		driver := driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])
-		kept = append(kept, KeptVolume{Volume: volume.Name, Claim: KeptClaim(volume), ReturnedNode: pinnedNode(volume, driver, nodes)})
+		kept = append(kept, KeptVolume{Volume: volume.Name, Claim: KeptClaim(volume)})
+		if volume.Annotations[MissingOn] == "" {
+			kept[len(kept)-1].ReturnedNode = pinnedNode(volume, driver, nodes)
+		}
 	}
 	slices.SortFunc(kept, func(a, b KeptVolume) int { return cmp.Compare(a.Volume, b.Volume) })
 	return kept

@@ -22,14 +22,14 @@ func Decided(volume *corev1.PersistentVolume) bool {
 
 // Marks returns, for each volume whose SeenWhileWell must change, its new value, or "" to remove it.
 func Marks(view *cluster.View, policy Policy) map[string]string {
-	marks, nodes := map[string]string{}, newNodeIndex(view.Nodes)
+	marks, nodes, workloads := map[string]string{}, newNodeIndex(view.Nodes), newWorkloadIndex(view)
 	for _, volume := range view.Volumes {
 		mark, value := volume.Annotations[SeenWhileWell], volume.Annotations[OnNodeLoss]
 		if claim := volume.Spec.ClaimRef; claim != nil && !policy.Covers(view, claim.Namespace) {
 			continue
 		}
 		switch {
-		case Decided(volume) && nodes.serve(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])):
+		case Decided(volume) && !workloads.awaitsMount(volume) && nodes.serve(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])):
 			marks[volume.Name] = value
 		case mark != "" && (mark != value || !givesUp(value)):
 			marks[volume.Name] = ""

@@ -19,14 +19,16 @@ type stranded struct {
 
 // identifiesNode is false if all that is known is a custom label that no node has.
 func (s stranded) identifiesNode() bool {
-	return slices.ContainsFunc(s.lost, func(ref NodeRef) bool { return !ref.custom() })
+	return s.wipe != nil || slices.ContainsFunc(s.lost, func(ref NodeRef) bool { return !ref.custom() })
 }
 
 // repair starts every message with the cause.
 func (s stranded) repair(action Action, reason, consequence string) Repair {
-	repair := Repair{Action: action, Reason: reason, Claim: s.key(), Volume: s.volume.Name, Lost: s.lost, Decided: s.onLoss.onVolume}
+	repair := Repair{Action: action, Reason: reason, Claim: s.key(), Volume: s.volume.Name, Lost: s.lost, Wipe: s.wipe, Decided: s.onLoss.onVolume}
 	var cause string
 	switch {
+	case s.wipe != nil:
+		cause, consequence = s.wipe.cause(), onLiveNode.Replace(consequence)
 	case s.lost == nil:
 		cause = "needs a retired failure-domain.beta.kubernetes.io label that no node carries"
 	case !s.identifiesNode():

@@ -200,6 +200,8 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 func (p *peerIndex) lossBegan(pod *cluster.Pod, volume *corev1.PersistentVolume) (began time.Time) {
 	if pod != nil && pod.NodeName == "" {
 		began = pod.Created
+	} else if pod != nil && !pod.Mounted {
+		began = pod.MountingSince
 	}
 	lost, _ := lostNodes(volume.Spec.NodeAffinity, driverOf(volume, nil), p.nodes)
 	for _, ref := range lost {
@@ -226,7 +228,7 @@ func (p *peerIndex) intact(key cluster.Key) bool {
 		return false
 	}
 	info := p.infoOf(claim, p.view.Volumes[claim.Spec.VolumeName])
-	return info.bound() && (info.reachable() || p.nodes.serve(info.volume, info.driver))
+	return info.bound() && info.wipe == nil && (info.reachable() || p.nodes.serve(info.volume, info.driver))
 }
 
 // serving asks the node too, since a pod stays Ready for a while after its node has gone.

@@ -122,6 +122,8 @@ type Repair struct {
 	Volume string
 	// Lost are the nodes whose absence the decision rests on. Callers confirm it before they act.
 	Lost []NodeRef
+	// Wipe is set instead if the node lives, and has lost the volume's data.
+	Wipe *Wipe
 
 	// NodeAffinity is what RewriteAffinity leaves. It is nil if nothing is left.
 	NodeAffinity *corev1.VolumeNodeAffinity
@@ -148,6 +150,9 @@ func (r Repair) Object() string {
 
 // LostNodes names the lost nodes for a person: as the pins do or, for a custom label, as recorded.
 func (r Repair) LostNodes() string {
+	if r.Wipe != nil {
+		return r.Wipe.Pod.NodeName
+	}
 	refs := filter(r.Lost, func(ref NodeRef) bool { return ref.Label != "" && !ref.custom() })
 	if refs == nil {
 		refs = filter(r.Lost, func(ref NodeRef) bool { return ref.Label == "" })

@@ -19,13 +19,13 @@ type replica struct {
 	ignored string
 }
 
-// lostWithNode reports whether the claim's data is, or may be, only on nodes that are gone.
+// lostWithNode reports whether the claim's data is, or may be, only on nodes or disks that are gone.
 func (r *rules) lostWithNode(c claimInfo) bool {
 	if !c.bound() || c.reachable() {
 		return false
 	}
 	lost, _ := lostNodes(c.volume.Spec.NodeAffinity, c.driver, r.nodes)
-	return lost != nil
+	return lost != nil || c.wipe != nil
 }
 
 // keepReplicasWhole lets all of a replica's lost claims go, or none: with a part of them its pod

@@ -43,6 +43,9 @@ func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	for _, outage := range decision.Outages {
 		decision.LostAt = latest(decision.LostAt, lostAt(outage, decision.Node != ""))
 	}
+	if decision.Wipe != nil {
+		decision.LostAt = decision.Wipe.Since
+	}
 	decision.Early = d.Time.Before(decision.LostAt.Add(d.NodeGoneGrace))
 	d.checkSwitch(decision)
 	d.checkAlive(decision)
@@ -75,7 +78,7 @@ func lostAt(outage *api.NodeOutage, failover bool) time.Time {
 func (d *Decision) refuse(reason, message, command string) {
 	d.Repair = pins.Repair{
 		Action: pins.Report, Reason: reason, Message: d.Cause + " " + message, Cause: d.Cause, Fix: command,
-		Claim: d.Claim, Volume: d.Volume, Lost: d.Lost, Replica: d.Replica,
+		Claim: d.Claim, Volume: d.Volume, Lost: d.Lost, Wipe: d.Wipe, Replica: d.Replica,
 	}
 	d.Pods, d.Disks, d.Wait = nil, nil, Wait{}
 }
@@ -100,7 +103,7 @@ func (d *Decisions) checkAlive(decision *Decision) {
 
 func (d *Decisions) checkMostNodesGone(decision *Decision) {
 	action := cmp.Or(decision.Held, decision.Action)
-	vouched := !slices.ContainsFunc(decision.Outages, func(outage *api.NodeOutage) bool { return !liveness.Vouched(outage) })
+	vouched := decision.Wipe == nil && !slices.ContainsFunc(decision.Outages, func(outage *api.NodeOutage) bool { return !liveness.Vouched(outage) })
 	switch {
 	case !d.Losses.Most() || vouched:
 	case decision.Node != "" && action != pins.Report && !d.MachineIsOff:
@@ -154,7 +157,26 @@ func (d *Decisions) pause() Wait {
 	return Wait{Reason: pins.HoldPaused, Message: "It waits while Unmoor is paused.", Command: pins.ResumeCommand(d.OwnNamespace)}
 }
 
+// complaintLasts allows for the kubelet, which in time writes only one Event in five minutes for a pod.
+const complaintLasts = 15 * time.Minute
+
+// wipeGrace has the kubelet miss the disk once more after the grace, since the pod may by then wait for something else.
+func (d *Decisions) wipeGrace(wipe *pins.Wipe) Wait {
+	length := max(d.NodeGoneGrace, d.ReleaseGrace)
+	wait := Wait{Reason: WaitGrace, Message: fmt.Sprintf("This happens if the kubelet still misses the disk after %s (--release-grace).", length)}
+	switch until := wipe.Since.Add(length); {
+	case d.Time.Before(until):
+		wait.Until = until
+	case !wipe.Repeated.Before(until) && d.Time.Sub(wipe.Repeated) < complaintLasts:
+		return Wait{}
+	}
+	return wait
+}
+
 func (d *Decisions) grace(decision *Decision, lifted time.Time) Wait {
+	if decision.Wipe != nil {
+		return d.wipeGrace(decision.Wipe)
+	}
 	since, length, what := latest(decision.LostAt, lifted), d.NodeGoneGrace, "has been gone for %s (--node-gone-grace)"
 	for _, outage := range decision.Outages {
 		switch {

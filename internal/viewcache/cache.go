@@ -33,7 +33,7 @@ type Cache struct {
 // New returns a cache that needs the core resources, and fills once it is started.
 func New(uncached client.WithWatch, scope Scope) *Cache {
 	kinds := slices.DeleteFunc(cluster.Kinds(), func(kind *cluster.Kind) bool { return !scope.watches(kind.Resource) })
-	return (&Cache{store: newStore(kinds), client: uncached, scope: scope, timing: defaultTiming}).Needing(coreResources...)
+	return (&Cache{store: newStore(kinds), client: uncached, scope: scope, timing: defaultTiming}).Needing(coreResources...).Needing(cluster.Events)
 }
 
 // Needing returns a cache of the same data that is fresh and synced only when these resources are
@@ -75,6 +75,7 @@ func (c *Cache) Start(ctx context.Context) error {
 	for _, reflector := range others {
 		running.Go(func() { reflector.run(ctx, func() {}) })
 	}
+	running.Go(func() { c.followEvents(ctx) })
 	running.Wait()
 	return nil
 }
@@ -100,7 +101,7 @@ func (c *Cache) View() (view *cluster.View, fresh bool) {
 	return c.store.share(func(cluster.Resource) bool { return true }, c.needs)
 }
 
-// Only is View with nothing but these resources, which spares the cache from copying the others.
+// Only is View with nothing but these resources and the Events, which spares the cache from copying the others.
 func (c *Cache) Only(resources ...cluster.Resource) (view *cluster.View, fresh bool) {
 	return c.store.share(func(resource cluster.Resource) bool { return slices.Contains(resources, resource) }, c.needs)
 }

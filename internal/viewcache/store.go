@@ -19,6 +19,8 @@ type store struct {
 	history     cluster.History
 	subscribers []subscriber
 	waiters     []waiter
+	// eventsTried is all that it takes for the Events to be fresh.
+	eventsTried bool
 }
 
 // entry is what the store knows of one resource.
@@ -85,6 +87,9 @@ func (s *store) isFresh(needs []cluster.Resource) bool {
 
 func (s *store) fresh(needs []cluster.Resource) bool {
 	return !slices.ContainsFunc(needs, func(resource cluster.Resource) bool {
+		if resource == cluster.Events {
+			return !s.eventsTried
+		}
 		entry := s.entryOf(resource)
 		return entry == nil || !entry.fresh()
 	})

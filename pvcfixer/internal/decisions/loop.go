@@ -108,7 +108,7 @@ func (l *Loop) SetPower(power map[string]api.Power) {
 
 // Start runs the loop until the context ends.
 func (l *Loop) Start(ctx context.Context) error {
-	storage := l.cache.Subscribe(cluster.Nodes, cluster.Claims, cluster.Volumes, cluster.Classes, cluster.Namespaces, cluster.Repairs, cluster.Outages)
+	storage := l.cache.Subscribe(cluster.Nodes, cluster.Claims, cluster.Volumes, cluster.Classes, cluster.Namespaces, cluster.Repairs, cluster.Outages, cluster.Events)
 	workloads := l.cache.Subscribe(cluster.Pods, cluster.Attachments, cluster.StatefulSets, cluster.Pools)
 	for ctx.Err() == nil {
 		started := l.clock.Now()

@@ -109,6 +109,9 @@ func withCommand(message, command string) string {
 
 // warn puts an Event on the claims and on the pods that wait for them.
 func (r *Reporter) warn(d *recovery.Decisions, decision recovery.Decision, reason, message string) {
+	if decision.Wipe != nil {
+		r.outcomes.Warning(events.Pod(decision.Wipe.Pod), reason, message)
+	}
 	for _, claim := range decision.Claims {
 		r.outcomes.Warning(Claim(d, claim), reason, message)
 		for _, pod := range d.WaitingPods(claim) {

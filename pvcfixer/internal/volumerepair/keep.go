@@ -36,6 +36,9 @@ func (r *repair) markKept(volume *corev1.PersistentVolume) {
 	volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	volume.OwnerReferences = slices.DeleteFunc(volume.OwnerReferences, isNode)
 	pins.MarkKept(volume, r.claimKey())
+	if r.record.Spec.DiskMissing {
+		volume.Annotations[pins.MissingOn] = r.record.Spec.LostNode
+	}
 }
 
 // keepVolume returns the next write towards keeping the volume of the deleted claim, or nil.

@@ -115,6 +115,7 @@ func newRecord(repair pins.Repair, claim *corev1.PersistentVolumeClaim, volume *
 			Action:       string(repair.Action),
 			Claim:        api.ClaimReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			LostNode:     repair.LostNodes(),
+			DiskMissing:  repair.Wipe != nil,
 			Volume:       *journalled(volume),
 			NodeAffinity: repair.NodeAffinity.DeepCopy(),
 		},

@@ -29,7 +29,7 @@ const putBackBy = "unmoor.io/put-back-by"
 func (r *repair) putBack() *step {
 	claim := r.nextClaim
 	switch {
-	case claim == nil || claim.DeletionTimestamp != nil:
+	case claim == nil || claim.DeletionTimestamp != nil || r.record.Spec.DiskMissing:
 		return nil
 	case pointedBack(claim, r.record):
 		return new(r.finishPutBack())

@@ -18,7 +18,7 @@ import (
 type recreate struct{}
 
 func (recreate) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	return cmp.Or(claimInUse(d, decision.Claim), foreignFinalizer(d.View.Claims[decision.Claim]))
+	return cmp.Or(claimInUse(d, decision, decision.Claim), foreignFinalizer(d.View.Claims[decision.Claim]))
 }
 
 func (a recreate) prepare(r *repair) step {
@@ -47,10 +47,10 @@ func (a recreate) advance(r *repair) step {
 // stays open while a pod waits for that claim's volume, since the kept one can be put back until then.
 func (recreate) createClaim(r *repair) step {
 	spec := &r.record.Spec
-	recreated := fmt.Sprintf("Gave up volume %s on lost node %s. %s", spec.Volume.Name, spec.LostNode, r.keptNote())
+	recreated := fmt.Sprintf("Gave up volume %s %s. %s", spec.Volume.Name, r.where(), r.keptNote())
 	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case r.claim != nil:
-		return waiting(r.deletedClaimWait())
+		return r.awaitDeletion()
 	case next != nil && r.nextClaim != nil:
 		return *next
 	case r.nextClaim != nil && r.record.DeletionTimestamp == nil && r.newClaimWait() != nil:
@@ -72,7 +72,7 @@ func (r *repair) newClaimWait() *waitError {
 	switch claim := r.nextClaim; {
 	case claim.DeletionTimestamp != nil && pointedBack(claim, r.record):
 		return waitFor(waitFinalizer, "The claim that could not get its old volume back is being deleted.")
-	case claim.Spec.VolumeName != "":
+	case claim.Spec.VolumeName != "" || r.record.Spec.DiskMissing:
 		return nil
 	case r.decisions == nil:
 		return errViewStale

@@ -30,14 +30,14 @@ const (
 type release struct{}
 
 func (release) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	if len(d.WaitingPods(decision.Claim)) == 0 {
+	if len(d.WaitingPods(decision.Claim)) == 0 && decision.Wipe == nil {
 		return waitFor(waitNoPod, "Pod %s is not waiting for a node yet.", decision.Successor.Pod)
 	}
 	// An instance's claims go together, so what keeps one keeps all.
 	for _, name := range append([]string{decision.Claim.Name}, decision.Successor.Claims...) {
 		key := cluster.Key{Namespace: decision.Claim.Namespace, Name: name}
 		if claim := d.View.Claims[key]; claim != nil && claim.DeletionTimestamp == nil {
-			if wait := cmp.Or(claimInUse(d, key), foreignFinalizer(claim)); wait != nil {
+			if wait := cmp.Or(claimInUse(d, decision, key), foreignFinalizer(claim)); wait != nil {
 				return wait
 			}
 		}
@@ -66,14 +66,14 @@ func (a release) advance(r *repair) step {
 
 func (a release) awaitReplica(r *repair) step {
 	spec := &r.record.Spec
-	released := fmt.Sprintf("Released the claim from volume %s on lost node %s. %s", spec.Volume.Name, spec.LostNode, r.keptNote())
+	released := fmt.Sprintf("Released the claim from volume %s %s. %s", spec.Volume.Name, r.where(), r.keptNote())
 	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case next != nil:
 		return *next
 	case r.record.DeletionTimestamp != nil:
 		return writing(r.finish(api.RepairAbandoned, "The VolumeRepair was deleted before its pod was back. "+released))
 	case r.claim != nil:
-		return waiting(r.deletedClaimWait())
+		return r.awaitDeletion()
 	case r.decisions == nil:
 		return waiting(errViewStale)
 	}
@@ -134,7 +134,7 @@ func (release) awaitInstance(r *repair, pod *cluster.Pod, released string) step 
 func (r *repair) announceNewClaim() write {
 	return notifying(func(outcomes *report.Outcomes) {
 		outcomes.Normal(r.nextClaim, pins.ReasonNodeGone, fmt.Sprintf(
-			"This claim is new and empty. The earlier one's volume %s was on lost node %s. %s", r.record.Spec.Volume.Name, r.record.Spec.LostNode, r.keptNote()))
+			"This claim is new and empty. The earlier one's volume %s was %s. %s", r.record.Spec.Volume.Name, r.where(), r.keptNote()))
 	})
 }
 
@@ -146,12 +146,12 @@ func (r *repair) mayEvict(pod *cluster.Pod) bool {
 func evicting(waiting *cluster.Pod) write {
 	return write{"evict the waiting pod", func(ctx context.Context, e effects) error {
 		pod, err := guarded.Get[corev1.Pod](ctx, e.client, waiting.Key)
-		if err != nil || pod == nil || pod.UID != waiting.UID || pod.Spec.NodeName != "" {
+		if err != nil || pod == nil || pod.UID != waiting.UID || pod.Spec.NodeName != waiting.NodeName || pod.Spec.NodeName != "" && cluster.NewPod(pod).Mounted {
 			return err
 		}
 		unchanged := metav1.Preconditions(guarded.Unchanged(pod))
 		err = e.client.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &unchanged}})
-		e.progress.evicted = err == nil
+		e.progress.evicted = err == nil && waiting.NodeName == ""
 		return err
 	}}
 }

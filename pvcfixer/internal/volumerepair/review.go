@@ -60,7 +60,8 @@ func (r *repair) finishesRegardless() bool {
 }
 
 func (r *repair) carriesOut(decision recovery.Decision) bool {
-	return decision.Action == r.action() && equality.Semantic.DeepEqual(decision.NodeAffinity, r.record.Spec.NodeAffinity)
+	return decision.Action == r.action() && (decision.Wipe != nil) == r.record.Spec.DiskMissing &&
+		equality.Semantic.DeepEqual(decision.NodeAffinity, r.record.Spec.NodeAffinity)
 }
 
 // begin takes a place in the budget and marks the record, once the checks have passed.

@@ -45,7 +45,7 @@ func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *wait
 		attached = waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone; "+
 			"--detach-from-gone-nodes or `%s` does it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "fix", "--detach"))
 	}
-	return cmp.Or(attached, claimInUse(d, decision.Claim))
+	return cmp.Or(attached, claimInUse(d, decision, decision.Claim))
 }
 
 func (a rewrite) prepare(r *repair) step {

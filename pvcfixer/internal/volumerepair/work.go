@@ -88,7 +88,7 @@ func inputsVersion(d *recovery.Decisions, record *api.VolumeRepair) string {
 		fmt.Fprintln(&version, attachment.ResourceVersion)
 	}
 	for _, pod := range d.Pods(key) {
-		fmt.Fprintln(&version, pod.UID, pod.NodeName, pod.Ready)
+		fmt.Fprintln(&version, pod.UID, pod.NodeName, pod.Ready, pod.Mounted)
 	}
 	return version.String()
 }

@@ -18,6 +18,8 @@ const (
 	RunFor = "lab.unmoor.io/run-for"
 	// NotReady, with any value, keeps a running pod from being Ready.
 	NotReady = "lab.unmoor.io/not-ready"
+	// Unmanaged, with any value, leaves the pod's status to the test until the pod is deleted.
+	Unmanaged = "lab.unmoor.io/unmanaged"
 )
 
 func (f *Fleet) syncPod(ctx context.Context, key string) error {
@@ -34,6 +36,9 @@ func (f *Fleet) syncPod(ctx context.Context, key string) error {
 			return err
 		}
 		return f.removePod(ctx, stopped(pod))
+	}
+	if _, unmanaged := pod.Annotations[Unmanaged]; unmanaged {
+		return nil
 	}
 	switch pod.Status.Phase {
 	case corev1.PodSucceeded, corev1.PodFailed:

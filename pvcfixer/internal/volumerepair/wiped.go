@@ -1,0 +1,67 @@
+package volumerepair
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// A pod whose node has lost its disk stays bound to that node. Its claim is deleted first, or its
+// successor would be sent there again, and then the pod is evicted, which lets the claim go.
+
+// tryEvictions makes sure, before the claim is deleted, that no PodDisruptionBudget keeps its pods.
+func (r *repair) tryEvictions() (checks []write) {
+	for _, pod := range r.decisions.Pods(r.claimKey()) {
+		if pod.NodeName == "" || pod.Deleting {
+			continue
+		}
+		checks = append(checks, write{"try the eviction out", func(ctx context.Context, e effects) error {
+			err := e.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
+				&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}})
+			if apierrors.IsTooManyRequests(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+				return waitFor(waitRefused, "Pod %s cannot be evicted, so its claim stays: %v", pod.Name, err)
+			}
+			return err
+		}})
+	}
+	return checks
+}
+
+// awaitDeletion is the step while the deleted claim is still there.
+func (r *repair) awaitDeletion() step {
+	if !r.record.Spec.DiskMissing || r.decisions == nil {
+		return waiting(r.deletedClaimWait())
+	}
+	for _, pod := range r.decisions.Pods(r.claimKey()) {
+		switch {
+		case pod.NodeName == "" || pod.Mounted:
+		case pod.Deleting:
+			return waiting(waitFor(waitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
+		case r.dryRun || r.decisions.Paused:
+			return waiting(waitFor(waitInUse, "Pod %s holds the deleted claim, and is not evicted while Unmoor is paused or runs with --dry-run.", pod.Name))
+		// The pod is the only evidence about its other claims.
+		case slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool {
+			decision, _ := r.decisions.AboutVolume(claim)
+			return claim != r.claimKey() && decision.Wipe != nil
+		}):
+			return waiting(waitFor(waitInUse, "Pod %s is evicted once all the claims that it has lost are deleted.", pod.Name))
+		default:
+			return writing(evicting(pod)).thenWaiting(waitFor(waitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
+		}
+	}
+	return waiting(r.deletedClaimWait())
+}
+
+// where follows the volume's name in a message.
+func (r *repair) where() string {
+	if r.record.Spec.DiskMissing {
+		return "missing on node " + r.record.Spec.LostNode
+	}
+	return "on lost node " + r.record.Spec.LostNode
+}
