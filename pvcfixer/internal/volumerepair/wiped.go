@@ -23,7 +23,7 @@ func (r *repair) tryEvictions() (checks []write) {
 		}
 		checks = append(checks, write{"try the eviction out", func(ctx context.Context, e effects) error {
 			err := e.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
-				&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}})
+				&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}, Preconditions: &metav1.Preconditions{UID: &pod.UID}}})
 			if apierrors.IsTooManyRequests(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 				return waitFor(waitRefused, "Pod %s cannot be evicted, so its claim stays: %v", pod.Name, err)
 			}
