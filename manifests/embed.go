@@ -11,3 +11,8 @@ var Permissions []byte
 //
 //go:embed chart/files/crds/unmoor.io_volumerepairs.yaml
 var VolumeRepairCRD []byte
+
+// NodeOutageCRD is installed with it.
+//
+//go:embed chart/files/crds/unmoor.io_nodeoutages.yaml
+var NodeOutageCRD []byte

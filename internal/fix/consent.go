@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
@@ -31,26 +29,29 @@ func (c Consent) annotations() (values []string) {
 	return values
 }
 
-// decide tries each allowed annotation on the volumes that need a decision, and keeps it where the rules then act.
-func decide(view *cluster.View, policy pins.Policy, consent Consent) (annotations map[string]string, repairs []pins.Repair) {
-	annotations, repairs = map[string]string{}, decideWith(view, policy, nil)
+// annotate tries each allowed annotation on the volumes that need a decision, and keeps it where the rules then act.
+func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[string]string, d *recovery.Decisions) {
+	annotations, d = map[string]string{}, j.decide(view)
 	for _, value := range consent.annotations() {
 		// All at once, since an operator's instance is released with all its claims or none.
 		trial := maps.Clone(annotations)
-		for _, repair := range repairs {
-			if needsDecision(repair, value) && trial[repair.Volume] == "" {
-				trial[repair.Volume] = value
+		for _, decision := range d.All {
+			if needsDecision(decision.Repair, value) && trial[decision.Volume] == "" {
+				trial[decision.Volume] = value
 			}
 		}
-		for _, repair := range decideWith(view, policy, trial) {
-			acts := repair.Action.GivesUpData() && value != pins.Unpin || repair.Action == pins.RewriteAffinity && value == pins.Unpin
-			if acts && trial[repair.Volume] == value {
-				annotations[repair.Volume] = value
+		if len(trial) == len(annotations) {
+			continue
+		}
+		for _, decision := range j.decide(annotated(view, trial, setDecision)).All {
+			acts := decision.Action.GivesUpData() && value != pins.Unpin || decision.Action == pins.RewriteAffinity && value == pins.Unpin
+			if acts && trial[decision.Volume] == value {
+				annotations[decision.Volume] = value
 			}
 		}
-		repairs = decideWith(view, policy, annotations)
+		d = j.decide(annotated(view, annotations, setDecision))
 	}
-	return annotations, repairs
+	return annotations, d
 }
 
 func needsDecision(repair pins.Repair, value string) bool {
@@ -65,11 +66,6 @@ func needsDecision(repair pins.Repair, value string) bool {
 	return repair.Action == pins.Report
 }
 
-// decideWith returns the repairs of the policy's claims, as if the volumes had the annotations.
-func decideWith(view *cluster.View, policy pins.Policy, annotations map[string]string) []pins.Repair {
-	return slices.DeleteFunc(recovery.Repairs(annotated(view, annotations, setDecision), policy, time.Now()), func(repair pins.Repair) bool { return !policy.Selects(repair.Claim) })
-}
-
 func annotated(view *cluster.View, values map[string]string, set func(*corev1.PersistentVolume, string)) *cluster.View {
 	changed := *view
 	changed.Volumes = maps.Clone(view.Volumes)
@@ -82,56 +78,35 @@ func annotated(view *cluster.View, values map[string]string, set func(*corev1.Pe
 	return &changed
 }
 
-// overridden returns the holds and doubts that a person's decisions set aside, be they these
-// annotations or earlier ones. They are what the rules say if the same values are only a policy.
-func overridden(view *cluster.View, policy pins.Policy, annotations map[string]string, repairs []pins.Repair) (lines []string) {
+// overridden returns the holds and doubts that a person's decisions set aside, be they made now or earlier. They are what
+// the rules say without a word about the machine, and if the values on the volumes are only a policy.
+func (j *job) overridden(view, supposed *cluster.View, p plan) (lines []string) {
 	givenUp := map[string]string{}
-	for _, repair := range repairs {
-		if volume := view.Volumes[repair.Volume]; repair.Action.GivesUpData() && (annotations[volume.Name] != "" || pins.Decided(volume)) {
-			givenUp[volume.Name] = cmp.Or(annotations[volume.Name], volume.Annotations[pins.OnNodeLoss])
+	for _, decision := range p.actions {
+		if volume := view.Volumes[decision.Volume]; decision.Action.GivesUpData() && (p.annotations[volume.Name] != "" || pins.Decided(volume)) {
+			givenUp[volume.Name] = cmp.Or(p.annotations[volume.Name], volume.Annotations[pins.OnNodeLoss])
 		}
 	}
-	if len(annotations)+len(givenUp) == 0 {
-		return nil
-	}
-	asPolicy := annotated(view, givenUp, func(volume *corev1.PersistentVolume, value string) {
+	asPolicy := annotated(supposed, givenUp, func(volume *corev1.PersistentVolume, value string) {
 		setDecision(volume, value)
 		volume.Annotations[pins.SeenWhileWell] = value
 	})
 	// The rules name one hold at a time. With enough nodes left, they name the one behind MostNodesGone.
-	withNodes := *asPolicy
-	withNodes.Nodes = maps.Clone(view.Nodes)
-	for i := range recovery.Decide(asPolicy, recovery.Settings{}, time.Now()).Losses.Lost {
-		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{}
+	wordless, withNodes := *j, *asPolicy
+	wordless.settings.MachineIsOff, withNodes.Nodes = false, maps.Clone(view.Nodes)
+	held := wordless.decide(asPolicy)
+	for i := range held.Losses.Lost {
+		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 	}
-	said := sets.New[[2]string]()
-	for _, repair := range slices.Concat(decideWith(asPolicy, policy, nil), decideWith(&withNodes, policy, nil), decideWith(view, policy, nil)) {
-		key := [2]string{repair.Volume, repair.Reason}
-		decided := cmp.Or(annotations[repair.Volume], givenUp[repair.Volume]) != ""
-		if repair.Action == pins.Report && decided && repair.Reason != pins.ReasonLocalData && repair.Reason != pins.ReasonNotRecreated && !said.Has(key) {
-			said.Insert(key)
-			lines = append(lines, repair.Reason+": "+repair.Message)
+	said := map[[3]string]bool{}
+	for _, doubt := range slices.Concat(held.All, wordless.decide(&withNodes).All, wordless.decide(view).All) {
+		key := [3]string{doubt.Node, doubt.Claim.String(), doubt.Reason}
+		acted := slices.ContainsFunc(p.actions, func(decision recovery.Decision) bool {
+			return decision.Node == doubt.Node && leavesRecord(decision) && slices.Contains(decision.Claims, doubt.Claim)
+		})
+		if doubt.Action == pins.Report && acted && !said[key] && !slices.Contains([]string{pins.ReasonLocalData, pins.ReasonNotRecreated, pins.ReasonActionDisabled, pins.ReasonClaimExcluded}, doubt.Reason) {
+			said[key], lines = true, append(lines, doubt.Reason+": "+doubt.Message)
 		}
 	}
 	return lines
-}
-
-// hint names the flags that would get a repair past its obstacle or, if there are none, its own command.
-func hint(view *cluster.View, policy pins.Policy, blocked pins.Repair, consent Consent) (text string) {
-	helps := func(more Consent) bool {
-		_, repairs := decide(view, policy, more)
-		return slices.ContainsFunc(repairs, func(repair pins.Repair) bool {
-			return repair.Claim == blocked.Claim && repair.Action != pins.StripSelectedNode && permitted(repair, more)
-		})
-	}
-	if helps(Consent{GiveUpData: true, Unpin: consent.Unpin}) {
-		text += " For a new, empty claim, pass --give-up-data."
-	}
-	if helps(Consent{Unpin: true}) {
-		text += " Only if you know that it is safe to use from another node, pass --unpin."
-	}
-	if text == "" && blocked.Fix != "" {
-		return " Run: " + blocked.Fix
-	}
-	return text
 }

@@ -1,5 +1,5 @@
-// Package fix carries out one pod's repairs from a workstation. It decides with the controller's
-// rules, and acts through the controller: the one in the cluster if it runs, or else one of its own.
+// Package fix frees one pod, or those of one node, from a workstation. It asks package recovery what to do,
+// and acts through the controller: the one in the cluster if it runs, or else one of its own.
 package fix
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -14,7 +15,6 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/leader"
-	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -28,7 +28,9 @@ type Options struct {
 	// View is the cluster as just read. Run may change it.
 	View *cluster.View
 
-	Pod     cluster.Key
+	Pod cluster.Key
+	// Node, if set, takes the place of Pod. The person says that its machine is off.
+	Node    string
 	Consent Consent
 	// Timeout starts once the person has agreed.
 	Timeout time.Duration
@@ -38,49 +40,46 @@ type Options struct {
 	Confirm func() error
 }
 
-// Run shows the changes, asks, makes them and waits for the pod. It keeps no state outside the
+// Run shows the changes, asks, makes them and waits for the pods. It keeps no state outside the
 // cluster, so another run finishes what one has left.
-func Run(ctx context.Context, options Options) error {
+func Run(ctx context.Context, options Options) (err error) {
 	view, out := options.View, options.Out
-	pod, err := findPod(ctx, options.Client, view, options.Pod)
-	if err != nil {
-		return err
-	}
-	controller, now := leader.Of(view), time.Now()
+	controller := leader.Of(view)
 	if err := controller.CheckPause(view); err != nil {
 		return err
 	}
 	// Pools that no scaler keeps current are not believed. A held Lease counts as live, whatever this machine's clock says.
-	if !controller.Held || controller.Says(leader.ScalerLabel, "false", now) {
+	if !controller.Held || controller.Says(leader.ScalerLabel, "false", time.Now()) {
 		clear(view.Pools)
 	}
-	policy := pins.Policy{OwnNamespace: controller.Namespace}
-	agreed := makePlan(view, policy, pod, options.Consent)
-	terminal.List(out, "In the way:", agreed.obstacles)
-	terminal.List(out, "Note:", agreed.notes)
-	switch awaited := awaitedPod(view, pod); {
-	case agreed.hasWork():
-	case len(agreed.obstacles) > 0:
-		return fmt.Errorf("nothing was changed: %w", errObstacles)
-	case awaited != nil && runs(view, awaited):
-		fmt.Fprintf(out, "Pod %s is running, and there is nothing to repair.\n", terminal.Line(awaited.String()))
-		return nil
+	j := newJob(controller, options.Consent)
+	view = j.believed(view)
+	supposed := view
+	if options.Node != "" {
+		supposed, err = j.aimAtNode(view, options.Node)
+	} else {
+		err = j.aimAtPod(ctx, options.Client, view, options.Pod)
 	}
-
-	if controller.Says(leader.DryRunLabel, "true", now) {
-		if agreed.needsJournal() {
-			return fmt.Errorf("nothing was changed: the controller in namespace %s runs with --dry-run, and would cancel the repair. Turn that off, or scale it to zero", controller.Namespace)
-		}
-		controller.Held = false
+	if err != nil {
+		return err
 	}
-	installCRD := false
-	if agreed.needsJournal() {
-		if installCRD, err = journalMissing(ctx, options.Config); err != nil {
+	agreed := j.plan(supposed)
+	if j.node == "" {
+		if needed, err := j.introduce(out, view, agreed); !needed {
 			return err
 		}
 	}
-	terminal.List(out, fmt.Sprintf("For pod %s:", pod.Key), preview(agreed, pod, controller, installCRD))
-	terminal.List(out, "Your decision overrides:", agreed.overrides)
+
+	crds, err := crdClient(options.Config)
+	var missing []*crd
+	if err == nil && j.needsRecords(agreed) {
+		missing, err = missingCRDs(ctx, crds)
+	}
+	if err != nil {
+		return err
+	}
+	j.preview(out, supposed, agreed, missing)
+	terminal.List(out, "Your decision overrides:", j.overridden(view, supposed, agreed))
 	if err := options.Confirm(); err != nil {
 		return err
 	}
@@ -88,29 +87,44 @@ func Run(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("not done after %s", options.Timeout))
 	defer cancel()
 	steps := terminal.NewSteps(out)
-	if installCRD {
-		if err := installJournal(ctx, options.Config, options.Client); err != nil {
+	for _, definition := range missing {
+		if err := install(ctx, crds, options.Client, definition); err != nil {
 			return err
 		}
-		steps.Printf("Installed the CustomResourceDefinition %s.", journalName)
+		steps.Printf("Installed the CustomResourceDefinition %s.", definition.Name)
 	}
-	decided := &decisions{client: options.Client, steps: steps, made: map[string]decision{}}
-	err = carryOut(ctx, options, &follower{
-		client: options.Client, steps: steps, pod: pod, policy: policy, consent: options.Consent, agreed: agreed, decisions: decided, reported: reportedRepairs(view),
-	}, controller)
-	return errors.Join(err, decided.takeBack(ctx, err != nil))
+	f := newFollower(j, options, steps, agreed)
+	err = f.carryOut(ctx)
+	err = errors.Join(err, f.decisions.takeBack(ctx, err != nil))
+	if err == nil && len(agreed.obstacles) > 0 {
+		fmt.Fprintln(out)
+		terminal.List(out, "Still down:", j.describeObstacles(supposed, agreed))
+		return fmt.Errorf("not every pod of node %s runs", j.node)
+	}
+	return err
 }
 
-func preview(p plan, pod *cluster.Pod, controller leader.Leader, installCRD bool) (lines []string) {
-	if installCRD {
-		lines = append(lines, fmt.Sprintf("Install the CustomResourceDefinition %s, the journal that lets an interrupted repair be finished.", journalName))
-	}
-	lines = append(lines, p.changes()...)
+// introduce says what stands in one pod's way, and reports whether there is anything to do or to wait for.
+func (j *job) introduce(out io.Writer, view *cluster.View, p plan) (needed bool, _ error) {
+	pod := awaitedPod(view, j.pods[0])
+	terminal.List(out, "In the way:", j.describeObstacles(view, p))
+	terminal.List(out, "Note:", j.notes(view, p))
 	switch {
-	case !p.hasWork():
-		lines = append(lines, fmt.Sprintf("Nothing is left to repair, so only wait for the pod. `%s` says why it waits.", terminal.Command("unmoor", "explain", pod.Name, "-n", pod.Namespace)))
-	case controller.Held:
-		lines = append(lines, fmt.Sprintf("The controller in namespace %s makes the repairs, under its own graces and limits. This command watches.", controller.Namespace))
+	case p.hasWork():
+	case len(p.obstacles) > 0:
+		return false, fmt.Errorf("nothing was changed: %w", errObstacles)
+	case pod != nil && runs(view, pod):
+		fmt.Fprintf(out, "Pod %s is running, and there is nothing to repair.\n", terminal.Line(pod.String()))
+		return false, nil
+	// The flags of a run that was interrupted after its last change are no mistake.
+	case pod != nil && !pod.UnschedulableSince.IsZero() && pod.NodeName == "" && j.consent != Consent{} && !wasRepaired(view, pod):
+		return false, fmt.Errorf("nothing was changed: no flag of this command helps pod %s, since none of its volumes is tied to a node or zone that is known to be lost. To see why it waits, run: %s",
+			pod.Key, explainCommand(pod))
 	}
-	return lines
+	return true, nil
+}
+
+// needsRecords is false for a strip, which needs no CRD.
+func (j *job) needsRecords(p plan) bool {
+	return j.outage != nil || len(p.open) > 0 || slices.ContainsFunc(p.actions, leavesRecord)
 }

@@ -2,22 +2,18 @@ package fix
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-
 	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/internal/viewcache"
 )
@@ -30,36 +26,48 @@ const (
 	successorWait = 15 * time.Second
 )
 
-// follower makes the changes that are the person's own, which are the annotations and the detach,
-// and prints the controller's progress until the pod runs.
+// follower makes the changes that are the person's own, which are the annotations and the word,
+// and prints the controller's progress until the pods run.
 type follower struct {
-	client   client.Client
-	cache    *viewcache.Cache
-	recorder *events.Recorder
-	steps    *terminal.Steps
-
-	pod     *cluster.Pod
-	policy  pins.Policy
-	consent Consent
-	agreed  plan
-
+	*job
+	options   Options
+	steps     *terminal.Steps
+	agreed    plan
 	decisions *decisions
+	// replaced is the version of the NodeOutage that the word was added to. It is nil until then.
+	replaced *api.NodeOutage
 
-	// reported is what was last printed of each VolumeRepair.
-	reported     map[types.UID]string
-	waitingFor   string
-	waitingSince time.Time
-	waitPrinted  bool
+	// told has the lines about records and pods that have been printed, or are from before this run.
+	told                 map[string]bool
+	renewalSeen, checked time.Time
+	waitingFor           string
+	waitingSince         time.Time
 }
 
-// follow calls check on each round, and ends on its error.
-func (f *follower) follow(ctx context.Context, check func(context.Context) error) error {
+func newFollower(j *job, options Options, steps *terminal.Steps, agreed plan) *follower {
+	f := &follower{
+		job: j, options: options, steps: steps, agreed: agreed, told: map[string]bool{}, renewalSeen: time.Now(),
+		decisions: &decisions{client: options.Client, steps: steps, made: map[string]decision{}},
+	}
+	for _, line := range f.results(options.View) {
+		f.told[line] = true
+	}
+	return f
+}
+
+func (f *follower) follow(ctx context.Context, cache *viewcache.Cache) error {
 	for {
-		done, err := f.round(ctx)
-		if err == nil && !done {
-			err = check(ctx)
+		done, err := false, f.checkController(ctx)
+		switch view, fresh := cache.View(); {
+		case err != nil:
+		case !fresh || f.needsRecords(f.agreed) && !(cache.ResourceFresh(cluster.Repairs) && cache.ResourceFresh(cluster.Outages)):
+			f.wait("The cluster is still being read.")
+		default:
+			done, err = f.round(ctx, f.believed(view))
 		}
-		if done || err != nil && ctx.Err() == nil {
+		if guarded.Outdated(err) {
+			f.wait(fmt.Sprintf("Could not %v.", err))
+		} else if done || err != nil && ctx.Err() == nil {
 			return err
 		}
 		select {
@@ -70,70 +78,50 @@ func (f *follower) follow(ctx context.Context, check func(context.Context) error
 	}
 }
 
-func (f *follower) round(ctx context.Context) (done bool, err error) {
-	journalKnown := !f.agreed.needsJournal() || f.cache.ResourceFresh(cluster.Repairs)
-	view, fresh := f.cache.View()
-	if !fresh || !journalKnown {
-		f.wait("The cluster is still being read.")
-		return false, nil
+func (f *follower) round(ctx context.Context, view *cluster.View) (done bool, err error) {
+	for _, line := range f.results(view) {
+		f.tell(line)
 	}
-	f.reportRepairs(view)
-	left := makePlan(view, f.policy, f.pod, f.consent)
-	if len(f.agreed.obstacles) > 0 && len(left.open) == 0 {
-		return true, errObstacles
-	}
-	if f.policy.Paused(view) {
+	switch {
+	case f.node != "" && f.outage == nil:
+		if done = lifted(view, f.node); done {
+			f.tell(fmt.Sprintf("Node %s is back in service.", f.node))
+		}
+		f.wait("The Node still has its taint.")
+		return done, nil
+	case f.settings.Paused(view):
 		f.wait("Unmoor is paused.")
 		return false, nil
-	}
-	if err := f.act(ctx, view, left); err != nil {
-		if !guarded.Outdated(err) {
+	case f.outage != nil:
+		if given, err := f.giveWord(ctx, view); !given {
 			return false, err
 		}
-		f.wait(fmt.Sprintf("Could not %v.", err))
-		return false, nil
 	}
-
-	pod := awaitedPod(view, f.pod)
-	switch {
-	case len(left.open) > 0:
-		f.wait(describeRepair(left.open[0]))
-	case len(left.obstacles) > 0:
-		f.wait(left.obstacles[0])
-	case pod != nil && !runs(view, pod):
-		f.wait(describeWait(view, pod))
-	case left.hasWork():
-		f.wait("A repair has not begun yet.")
-	case pod != nil:
-		f.steps.Printf("Pod %s is running on node %s.", pod.Name, pod.NodeName)
-		return true, nil
-	case instanceReplaced(view, f.pod) || f.wait("No unfinished pod mounts the claims.") > successorWait:
-		f.steps.Printf("The repairs are done, and pod %s is gone.", f.pod.Name)
-		return true, nil
+	left := f.plan(view)
+	if f.blocked(f.agreed) && len(left.open) == 0 {
+		return true, errObstacles
 	}
-	return false, nil
-}
-
-// wait prints a wait that lasts, and returns for how long it has.
-func (f *follower) wait(reason string) time.Duration {
-	if reason != f.waitingFor {
-		f.waitingFor, f.waitingSince, f.waitPrinted = reason, time.Now(), false
+	if err := f.act(ctx, view, left); err != nil {
+		return false, err
 	}
-	waited := time.Since(f.waitingSince)
-	if waited > showWaitAfter && !f.waitPrinted {
-		f.waitPrinted = true
-		f.steps.Printf("Waiting: %s", reason)
-	}
-	return waited
+	return f.await(view, left)
 }
 
 // act makes only the changes that were agreed to and are still called for.
 func (f *follower) act(ctx context.Context, view *cluster.View, left plan) error {
-	if len(f.agreed.obstacles) > 0 {
+	if f.blocked(f.agreed) {
 		return nil
 	}
-	if err := f.rememberPod(ctx, view); err != nil {
-		return err
+	for _, o := range left.obstacles {
+		if o.Reason == pins.ReasonMachineRunning {
+			return errors.New(strings.TrimSuffix(o.Message, "."))
+		}
+	}
+	agreed := f.keptTo(f.agreed)
+	for _, decision := range left.actions {
+		if !f.controller.Held && !decision.Tidying && len(left.open) == 0 && !agreed.Allows(decision) {
+			return fmt.Errorf("%s of %s is now called for, and you were not shown that. Run the command again", decision.Action, decision.Object())
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(left.annotations)) {
 		value := left.annotations[name]
@@ -147,43 +135,92 @@ func (f *follower) act(ctx context.Context, view *cluster.View, left plan) error
 	return nil
 }
 
-// rememberPod marks the volumes of a pod that is about to be deleted, by this command or by Kubernetes.
-func (f *follower) rememberPod(ctx context.Context, view *cluster.View) error {
-	if pod := view.Pods.Get(f.pod.Key); pod == nil || !onGoneNode(view, pod) {
-		return nil
+// await reports whether nothing is left to wait for.
+func (f *follower) await(view *cluster.View, left plan) (done bool, _ error) {
+	var waits, gone []string
+	for _, record := range left.open {
+		waits = append(waits, describeRepair(record))
 	}
-	for _, key := range f.pod.ClaimKeys() {
-		claim := view.Claims[key]
-		if claim == nil || !pins.Considers(view, claim, f.policy) {
-			continue
+	for _, o := range left.obstacles {
+		if !f.agreed.staysDown(o.pod) {
+			waits = append(waits, o.Message)
 		}
-		if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil && volume.Annotations[formerPod] != f.pod.Name {
-			if err := annotate(ctx, f.client, volume, formerPod, f.pod.Name); err != nil {
-				return err
+	}
+	for _, decision := range left.actions {
+		if decision.Wait != (recovery.Wait{}) && !decision.Tidying {
+			waits = append(waits, fmt.Sprintf("%s of %s. %s", decision.Action, decision.Object(), decision.Wait.Message))
+		}
+	}
+	for _, first := range f.pods {
+		switch pod := awaitedPod(view, first); {
+		case f.agreed.staysDown(first):
+		case pod == nil && !instanceReplaced(view, first):
+			gone = append(gone, first.String())
+		case pod == nil:
+		case runs(view, pod):
+			f.tell(fmt.Sprintf("Pod %s is running on node %s.", pod.Name, pod.NodeName))
+		default:
+			waits = append(waits, describeWait(view, pod))
+		}
+	}
+	switch {
+	case waits != nil:
+		f.wait(waits[0])
+	case left.hasWork():
+		f.wait("A repair has not begun yet.")
+	case gone == nil:
+		return true, nil
+	case f.wait("No unfinished pod mounts the claims.") < successorWait:
+	case f.node != "":
+		return true, fmt.Errorf("the node's claims are free, but nothing has made these pods again: %s", terminal.Abridge(gone))
+	default:
+		f.tell(fmt.Sprintf("The repairs are done, and pod %s is gone.", f.pods[0].Name))
+		return true, nil
+	}
+	return false, nil
+}
+
+// wait prints a wait that lasts, and returns for how long it has.
+func (f *follower) wait(reason string) time.Duration {
+	if reason != f.waitingFor {
+		f.waitingFor, f.waitingSince = reason, time.Now()
+	}
+	waited := time.Since(f.waitingSince)
+	if waited > showWaitAfter {
+		f.tell("Waiting: " + reason)
+	}
+	return waited
+}
+
+func (f *follower) tell(line string) {
+	if !f.told[line] {
+		f.told[line] = true
+		f.steps.Printf("%s", line)
+	}
+}
+
+// results words what the records say has been done. A finished repair's message has the advice about its manifest.
+func (f *follower) results(view *cluster.View) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(view.Repairs)) {
+		switch record := view.Repairs[name]; {
+		case !f.settings.Selects(record.Spec.Claim.Key()):
+		case record.Open():
+			lines = append(lines, fmt.Sprintf("VolumeRepair %s is %s.", name, record.Status.State))
+		default:
+			lines = append(lines, fmt.Sprintf("VolumeRepair %s is %s. %s", name, record.Status.State, record.Status.Message))
+		}
+	}
+	// This command's own controller tells of each write itself.
+	for step := range f.keptTo(f.agreed).Agreed {
+		if outage := view.Outages[step.Node]; outage != nil && step.Action == "" && f.controlled && !f.beside {
+			for _, done := range outage.Status.Actions {
+				if pins.Action(done.Action).FailsOver() {
+					lines = append(lines, fmt.Sprintf("The controller has done %s on %s.", done.Action, done.Object))
+				}
 			}
 		}
 	}
-	return nil
-}
-
-func annotate(ctx context.Context, writer client.Writer, volume *corev1.PersistentVolume, key, value string) error {
-	err := guarded.Patch(ctx, writer, volume, func(volume *corev1.PersistentVolume) { metav1.SetMetaDataAnnotation(&volume.ObjectMeta, key, value) })
-	if err != nil {
-		return fmt.Errorf("annotate volume %s: %w", volume.Name, err)
-	}
-	return nil
-}
-
-// reportRepairs prints each change of state. A finished repair's message has the advice about its manifest.
-func (f *follower) reportRepairs(view *cluster.View) {
-	claims := f.pod.ClaimKeys()
-	for _, name := range slices.Sorted(maps.Keys(view.Repairs)) {
-		record := view.Repairs[name]
-		if state := string(record.Status.State); slices.Contains(claims, record.Spec.Claim.Key()) && f.reported[record.UID] != state {
-			f.reported[record.UID] = state
-			f.steps.Printf("VolumeRepair %s is %s.%s", name, state, outcomeOf(record))
-		}
-	}
+	return lines
 }
 
 func describeRepair(record *api.VolumeRepair) string {
@@ -191,20 +228,4 @@ func describeRepair(record *api.VolumeRepair) string {
 		return record.Status.Message
 	}
 	return "VolumeRepair " + record.Name + " is under way."
-}
-
-func outcomeOf(record *api.VolumeRepair) string {
-	if record.Open() {
-		return ""
-	}
-	return " " + record.Status.Message
-}
-
-// reportedRepairs leaves the repairs of earlier days out of the output.
-func reportedRepairs(view *cluster.View) map[types.UID]string {
-	reported := map[types.UID]string{}
-	for _, record := range view.Repairs {
-		reported[record.UID] = string(record.Status.State)
-	}
-	return reported
 }

@@ -4,138 +4,136 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
-
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
-// plan is what is left to do for one pod.
+// plan is what is left to do.
 type plan struct {
 	// annotations are the person's decisions: a value of pins.OnNodeLoss for each volume that needs one.
 	annotations map[string]string
-	detaches    []recovery.Decision
-	// overrides are the holds and doubts that the decisions set aside.
-	overrides []string
-	// repairs are what the rules say once the annotations are set.
-	repairs []pins.Repair
+	// decisions are made as if those were set, and actions are the ones to carry out.
+	decisions *recovery.Decisions
+	actions   []recovery.Decision
 	// open are the VolumeRepairs to finish.
 	open []*api.VolumeRepair
-
-	// obstacles keep the pod from starting whatever is done. With one, the plan holds nothing but open.
-	obstacles []string
-	// notes are worth knowing, and stop nothing.
-	notes []string
+	// obstacles keep their pods from starting, whatever is done.
+	obstacles []obstacle
 }
 
-// makePlan changes nothing in the view.
-func makePlan(view *cluster.View, policy pins.Policy, pod *cluster.Pod, consent Consent) plan {
-	policy.Claims = pod.ClaimKeys()
+type obstacle struct {
+	pod *cluster.Pod
+	recovery.Decision
+}
+
+// plan changes nothing in the view.
+func (j *job) plan(view *cluster.View) plan {
 	var p plan
-	p.annotations, p.repairs = decide(view, policy, consent)
-	p.overrides, p.open = overridden(view, policy, p.annotations, p.repairs), openRepairs(view, policy)
-	for _, repair := range p.repairs {
-		open := slices.IndexFunc(p.open, func(record *api.VolumeRepair) bool { return record.Spec.Claim.UID == view.Claims[repair.Claim].UID })
-		// Half-way through a replacement, the rules see a volume that is neither the old one nor the new.
-		if permitted(repair, consent) || open >= 0 && p.open[open].Begun() && !pins.Action(p.open[open].Spec.Action).GivesUpData() {
-			continue
-		}
-		p.obstacles = append(p.obstacles, repair.Message+hint(view, policy, repair, consent))
-		if open >= 0 {
-			p.open = slices.Delete(p.open, open, open+1)
+	p.annotations, p.decisions = j.annotate(view, j.consent)
+	for _, name := range slices.Sorted(maps.Keys(view.Repairs)) {
+		if record := view.Repairs[name]; record.Open() && record.DecodeError == "" && j.settings.Selects(record.Spec.Claim.Key()) && !j.dryRun {
+			p.open = append(p.open, record)
 		}
 	}
-	p.repairs = slices.DeleteFunc(p.repairs, func(repair pins.Repair) bool { return repair.Action == pins.Report })
-	p.addDetaches(slices.DeleteFunc(recovery.Decide(view, recovery.Settings{Policy: policy, MachineIsOff: consent.Detach}, time.Now()).All, func(d recovery.Decision) bool { return d.Node == "" }), consent)
-	for _, key := range policy.Claims {
-		if claim := view.Claims[key]; claim != nil && claim.DeletionTimestamp == nil && !pins.Considers(view, claim, policy) {
-			p.notes = append(p.notes, fmt.Sprintf("Claim %s is left alone, since it, its volume or its class has %s=ignore.", key, pins.OnNodeLoss))
+	for _, pod := range j.pods {
+		for _, decision := range j.obstaclesOf(p, pod) {
+			p.obstacles = append(p.obstacles, obstacle{pod, decision})
 		}
 	}
-	if len(p.obstacles) > 0 {
-		return plan{open: p.open, obstacles: p.obstacles, notes: p.notes}
+	// No data is given up, and nothing decided, for a pod that stays down anyway.
+	helped := func(claim cluster.Key) bool {
+		return slices.ContainsFunc(j.pods, func(pod *cluster.Pod) bool { return mountsAny(pod, claim) }) &&
+			!slices.ContainsFunc(p.obstacles, func(o obstacle) bool { return mountsAny(o.pod, claim) })
 	}
+	tried := len(p.annotations)
+	maps.DeleteFunc(p.annotations, func(volume, _ string) bool {
+		claim := view.Volumes[volume].Spec.ClaimRef
+		return !helped(cluster.Key{Namespace: claim.Namespace, Name: claim.Name})
+	})
+	if len(p.annotations) < tried {
+		p.decisions = j.decide(annotated(view, p.annotations, setDecision))
+	}
+	for _, decision := range p.decisions.All {
+		if !j.blocked(p) && j.permits(decision, j.consent) && (!decision.Action.GivesUpData() || helped(decision.Claim)) {
+			p.actions = append(p.actions, decision)
+		}
+	}
+	p.open = slices.DeleteFunc(p.open, func(record *api.VolumeRepair) bool {
+		decision, found := p.decisions.AboutVolume(record.Spec.Claim.Key())
+		return found && view.Claims[decision.Claim].UID == record.Spec.Claim.UID && !j.permits(decision, j.consent) && !replacing(record)
+	})
 	return p
 }
 
-func permitted(repair pins.Repair, consent Consent) bool {
-	return repair.Action != pins.Report && (consent.GiveUpData || !repair.Action.GivesUpData())
+// permits reports whether the decision is an action that the flags allow and that somebody will take.
+func (j *job) permits(decision recovery.Decision, consent Consent) bool {
+	return decision.Action != pins.Report && (consent.GiveUpData || !decision.Action.GivesUpData()) &&
+		(!j.dryRun || j.settings.MachineIsOff && decision.Action == pins.DetachVolume)
 }
 
-func (p *plan) addDetaches(decisions []recovery.Decision, consent Consent) {
-	for _, decision := range decisions {
+// replacing reports whether the rules may see a volume that is neither the old one nor the new.
+func replacing(record *api.VolumeRepair) bool {
+	return record.Begun() && !pins.Action(record.Spec.Action).GivesUpData()
+}
+
+func (j *job) obstaclesOf(p plan, pod *cluster.Pod) (found []recovery.Decision) {
+	d := p.decisions
+	if now := awaitedPod(d.View, pod); !d.Covers(d.View, pod.Namespace) && (now == nil || !runs(d.View, now)) {
+		return []recovery.Decision{report(fmt.Sprintf("The controller's --repair-namespace-selector leaves namespace %s out. Label the namespace, or scale the controller to zero.", pod.Namespace), "")}
+	}
+	about := slices.DeleteFunc(slices.Clone(d.All), func(decision recovery.Decision) bool { return !mountsAny(pod, decision.Claims...) })
+	// One way off a node is enough.
+	freed := func(name string) (tainted bool) {
+		if node := d.View.Nodes[name]; node != nil {
+			tainted, _ = liveness.OutOfService(node)
+		}
+		return tainted || slices.ContainsFunc(about, func(decision recovery.Decision) bool { return decision.Node == name && j.permits(decision, j.consent) })
+	}
+	for _, decision := range about {
 		switch {
-		case decision.Reason == pins.ReasonMachineRunning && consent.Detach:
-			p.obstacles = append(p.obstacles, decision.Message)
-		case decision.Action == pins.Report:
-			p.notes = append(p.notes, decision.Message)
-		case !consent.Detach:
-			p.notes = append(p.notes, fmt.Sprintf(
-				"Node %s is gone and still has a disk of the pod. Kubernetes detaches it about seven minutes after the Node's deletion. If you know that the machine is off, pass --detach.", decision.Node))
-		}
-		// A disk that has to wait for its pod is listed too, since it is detached once that pod has gone.
-		if consent.Detach {
-			p.detaches = append(p.detaches, decision)
+		case j.permits(decision, j.consent) || decision.Tidying:
+		case decision.Node == "" && slices.ContainsFunc(p.open, func(record *api.VolumeRepair) bool {
+			return replacing(record) && record.Spec.Claim.Key() == decision.Claim
+		}):
+		case decision.Node != "" && (freed(decision.Node) || leftToKubernetes(decision)):
+		default:
+			found = append(found, decision)
 		}
 	}
+	for _, name := range holders(d, pod) {
+		outage := d.View.Outages[name]
+		switch {
+		case outage == nil || !outage.Open() || outage.NodeDeleted() || freed(name):
+		case slices.ContainsFunc(found, func(decision recovery.Decision) bool { return decision.Node == name }):
+		case outage.Status.State == api.NodeOff:
+			found = append(found, report(fmt.Sprintf("Node %s is off, but Unmoor must leave the claims of pod %s alone: see %s on them, their volumes and their classes.", name, pod.Name, pins.OnNodeLoss), ""))
+		default:
+			found = append(found, report(fmt.Sprintf("Node %s holds pod %s or its disk. %s While its Node stays, the pod is freed only if the machine is known to be off. If you know that, say so.",
+				name, pod.Name, outage.Status.Evidence), liveness.MachineIsOffCommand(name)))
+		}
+	}
+	return found
 }
 
-func openRepairs(view *cluster.View, policy pins.Policy) (open []*api.VolumeRepair) {
-	for _, name := range slices.Sorted(maps.Keys(view.Repairs)) {
-		if record := view.Repairs[name]; record.Open() && record.DecodeError == "" && policy.Selects(record.Spec.Claim.Key()) {
-			open = append(open, record)
-		}
-	}
-	return open
+// leftToKubernetes reports whether a disk that Unmoor does not detach is only late: Kubernetes takes it from a deleted Node in the end.
+func leftToKubernetes(decision recovery.Decision) bool {
+	return decision.Node != "" && decision.Action == pins.Report && decision.Outages[0].NodeDeleted() &&
+		decision.Reason != pins.ReasonMachineRunning && decision.Reason != pins.ReasonActionDisabled
+}
+
+func report(message, command string) recovery.Decision {
+	return recovery.Decision{Repair: pins.Repair{Action: pins.Report, Message: message, Fix: command}}
 }
 
 // hasWork leaves out repairs that no pod waits for.
 func (p plan) hasWork() bool {
-	return len(p.open)+len(p.detaches) > 0 || slices.ContainsFunc(p.repairs, func(repair pins.Repair) bool { return !repair.Tidying })
+	return len(p.open) > 0 || slices.ContainsFunc(p.actions, func(decision recovery.Decision) bool { return !decision.Tidying })
 }
 
-func (p plan) does(action pins.Action) bool {
-	return slices.ContainsFunc(p.repairs, func(repair pins.Repair) bool { return repair.Action == action }) ||
-		slices.ContainsFunc(p.open, func(record *api.VolumeRepair) bool { return record.Spec.Action == string(action) })
-}
-
-func (p plan) needsJournal() bool {
-	return p.does(pins.RewriteAffinity) || p.does(pins.ReleaseClaim) || p.does(pins.RecreateClaim)
-}
-
-// scope keeps a controller to the claims and the actions that the person has been shown.
-func (p plan) scope(policy pins.Policy, pod *cluster.Pod) pins.Policy {
-	policy.Claims = pod.ClaimKeys()
-	if len(p.obstacles) > 0 {
-		policy.Claims = []cluster.Key{}
-		for _, record := range p.open {
-			policy.Claims = append(policy.Claims, record.Spec.Claim.Key())
-		}
-	}
-	policy.Disabled = slices.DeleteFunc([]pins.Action{pins.StripSelectedNode, pins.RewriteAffinity, pins.ReleaseClaim, pins.RecreateClaim}, p.does)
-	return policy
-}
-
-// changes words the plan for the person who has to agree to it.
-func (p plan) changes() (lines []string) {
-	for _, decision := range p.detaches {
-		if decision.Action == pins.Report {
-			lines = append(lines, fmt.Sprintf("%s: the pod's disks are detached from node %s once no pod there uses them.", decision.Action, decision.Node))
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("%s: %s If the machine still runs, its unwritten data is lost.", decision.Action, decision.Message))
-	}
-	for _, volume := range slices.Sorted(maps.Keys(p.annotations)) {
-		lines = append(lines, fmt.Sprintf("Annotate volume %s with %s=%s, as your decision. It is taken back if this command stops before it has been acted on.", volume, pins.OnNodeLoss, p.annotations[volume]))
-	}
-	for _, repair := range p.repairs {
-		lines = append(lines, fmt.Sprintf("%s: %s", repair.Action, repair.Message))
-	}
-	for _, record := range p.open {
-		lines = append(lines, fmt.Sprintf("Finish VolumeRepair %s, a %s of claim %s.", record.Name, record.Spec.Action, record.Spec.Claim.Key()))
-	}
-	return lines
+func (p plan) staysDown(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(p.obstacles, func(o obstacle) bool { return o.pod == pod })
 }

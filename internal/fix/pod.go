@@ -12,10 +12,11 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/paging"
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
-// formerPod is an annotation on a volume. It names a pod of a gone node, so that the same command
-// finds the volume's claim again once that pod has been deleted. A claim would lose it when it is recreated.
+// formerPod is an annotation by which version 0.2.0 named, on a volume, the pod that it was about to delete.
 const formerPod = "unmoor.io/former-pod"
 
 // findPod returns a stand-in with nothing but its claims for a pod that an earlier run has deleted.
@@ -35,6 +36,13 @@ func findPod(ctx context.Context, live client.Reader, view *cluster.View, key cl
 	for _, volume := range view.Volumes {
 		addIfMarked(volume)
 	}
+	for _, outage := range view.Outages {
+		for _, hit := range outage.Status.Pods {
+			if hit.Namespace == key.Namespace && hit.Name == key.Name {
+				names = append(names, hit.Claims...)
+			}
+		}
+	}
 	if len(view.Repairs) > 0 {
 		// In the middle of a replacement only the journal has the volume, and the view trims that copy.
 		err := paging.Each(ctx, live, &api.VolumeRepairList{}, func(record *api.VolumeRepair) {
@@ -50,16 +58,47 @@ func findPod(ctx context.Context, live client.Reader, view *cluster.View, key cl
 	if names == nil {
 		return nil, fmt.Errorf("no unfinished pod %s in namespace %s", key.Name, key.Namespace)
 	}
-	slices.Sort(names)
-	pod := &cluster.Pod{Key: key}
-	for _, name := range slices.Compact(names) {
-		pod.Claims = append(pod.Claims, cluster.PodClaim{Name: name})
-	}
-	return pod, nil
+	return standIn(key, names), nil
 }
 
-func onGoneNode(view *cluster.View, pod *cluster.Pod) bool {
-	return pod.NodeName != "" && view.Nodes[pod.NodeName] == nil
+func standIn(key cluster.Key, claims []string) *cluster.Pod {
+	pod := &cluster.Pod{Key: key}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(claims))) {
+		pod.Claims = append(pod.Claims, cluster.PodClaim{Name: name})
+	}
+	return pod
+}
+
+func mountsAny(pod *cluster.Pod, claims ...cluster.Key) bool {
+	return slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool { return slices.Contains(claims, claim) })
+}
+
+// holders names the nodes that have the pod or one of its disks.
+func holders(d *recovery.Decisions, pod *cluster.Pod) (nodes []string) {
+	if now := d.View.Pods.Get(pod.Key); now != nil && now.NodeName != "" {
+		nodes = append(nodes, now.NodeName)
+	}
+	for _, key := range pod.ClaimKeys() {
+		// A volume for many nodes holds no pod up.
+		if claim := d.View.Claims[key]; claim != nil && pins.GuardOf(d.View, key).SingleWriter() {
+			for _, attachment := range d.Attachments(claim.Spec.VolumeName) {
+				if attachment.DeletionTimestamp == nil && !slices.Contains(nodes, attachment.Spec.NodeName) {
+					nodes = append(nodes, attachment.Spec.NodeName)
+				}
+			}
+		}
+	}
+	return nodes
+}
+
+// wasRepaired reports whether a record shows earlier work for the pod.
+func wasRepaired(view *cluster.View, pod *cluster.Pod) bool {
+	for _, record := range view.Repairs {
+		if record.Status.State == api.RepairSucceeded && mountsAny(pod, record.Spec.Claim.Key()) {
+			return true
+		}
+	}
+	return false
 }
 
 // runs does not trust the status of a pod whose kubelet is silent.
@@ -75,8 +114,7 @@ func awaitedPod(view *cluster.View, pod *cluster.Pod) (awaited *cluster.Pod) {
 	}
 	claims := pod.ClaimKeys()
 	for other := range view.Pods.All() {
-		mounts := other.Namespace == pod.Namespace && slices.ContainsFunc(other.ClaimKeys(), func(claim cluster.Key) bool { return slices.Contains(claims, claim) })
-		if mounts && (awaited == nil || other.Created.After(awaited.Created)) {
+		if other.Namespace == pod.Namespace && mountsAny(other, claims...) && (awaited == nil || other.Created.After(awaited.Created)) {
 			awaited = other
 		}
 	}
@@ -95,7 +133,7 @@ func instanceReplaced(view *cluster.View, pod *cluster.Pod) bool {
 
 func describeWait(view *cluster.View, pod *cluster.Pod) string {
 	switch {
-	case onGoneNode(view, pod):
+	case pod.NodeName != "" && view.Nodes[pod.NodeName] == nil:
 		return fmt.Sprintf("Pod %s is still bound to gone node %s. Kubernetes removes it within about a minute.", pod.Name, pod.NodeName)
 	case pod.Deleting:
 		return fmt.Sprintf("Pod %s is being deleted.", pod.Name)

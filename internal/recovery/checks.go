@@ -21,6 +21,7 @@ const (
 	WaitViewStale = "ViewNotFresh"
 	WaitLimit     = "LimitReached"
 	WaitDryRun    = "DryRun"
+	WaitConsent   = "NotAgreed"
 )
 
 // Wait says why an action is not due yet.
@@ -54,7 +55,7 @@ func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	if decision.Action == pins.Report {
 		return
 	}
-	decision.Wait = cmp.Or(d.pause(), d.grace(decision, lifted), d.silence(decision), d.dryRun())
+	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.silence(decision), d.dryRun())
 	if decision.Due() && decision.Node != "" {
 		decision.Wait = limits.admit(decision.Node)
 	}
@@ -125,7 +126,8 @@ func (d *Decisions) hold(decision *Decision, action pins.Action, otherwise strin
 
 // noteHold records a hold on the outage, and returns when an earlier one was lifted.
 func (d *Decisions) noteHold(decision *Decision) (lifted time.Time) {
-	if len(decision.Outages) == 0 || decision.Held == "" && (decision.Action == pins.Report || !decision.Drastic()) {
+	// A word about one pod lifts no hold in the record, which the cluster's controller would put back.
+	if d.MachineIsOff || len(decision.Outages) == 0 || decision.Held == "" && (decision.Action == pins.Report || !decision.Drastic()) {
 		return time.Time{}
 	}
 	object, holds := decision.Object(), &decision.Outages[0].Status.Holds
@@ -171,6 +173,13 @@ func (d *Decisions) wipeGrace(wipe *pins.Wipe) Wait {
 		return Wait{}
 	}
 	return wait
+}
+
+func (d *Decisions) consent(decision *Decision) Wait {
+	if d.Allows(*decision) {
+		return Wait{}
+	}
+	return Wait{Reason: WaitConsent, Message: "It is not among the changes that `unmoor fix` has shown."}
 }
 
 func (d *Decisions) grace(decision *Decision, lifted time.Time) Wait {

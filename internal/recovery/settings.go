@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 )
 
@@ -30,7 +32,24 @@ type Settings struct {
 	NodeGoneGrace, ReleaseGrace time.Duration
 	// MachineIsOff is a person's word about the deleted Nodes that hold the disks of Policy.Claims. It allows only their detach.
 	MachineIsOff bool
+	// Agreed, if not nil, is all that a person has been shown. Any other action waits.
+	Agreed map[Step]bool
 }
+
+// Step is an action on one claim. With only a node, it stands for keeping that node's NodeOutage, asking its kubelet and lifting its taint.
+type Step struct {
+	Action pins.Action
+	Claim  cluster.Key
+	Node   string
+}
+
+// Allows reports whether the decision is among those that were agreed to.
+func (s Settings) Allows(decision Decision) bool {
+	return s.Agreed == nil || !slices.ContainsFunc(decision.Claims, func(claim cluster.Key) bool { return !s.Agreed[Step{decision.Action, claim, decision.Node}] })
+}
+
+// LooksAfter reports whether the node is among those that were agreed to.
+func (s Settings) LooksAfter(node string) bool { return s.Agreed == nil || s.Agreed[Step{Node: node}] }
 
 // Limits are zero unless the user has set them. Set, each applies to replacements and releases together, and apart from them to nodes.
 type Limits struct {

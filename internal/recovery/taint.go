@@ -47,7 +47,7 @@ func (d *Decisions) Returned() (names []string) {
 		return nil
 	}
 	for name, node := range d.View.Nodes {
-		if _, own := liveness.OutOfService(node); own {
+		if _, own := liveness.OutOfService(node); own && d.LooksAfter(name) {
 			if outage := d.View.Outages[name]; outage == nil || !outage.Open() {
 				names = append(names, name)
 			}

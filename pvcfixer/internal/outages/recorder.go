@@ -79,7 +79,7 @@ func (r *Recorder) next(d *recovery.Decisions, outage *api.NodeOutage) *write {
 	view, _ := r.Cache.Only(cluster.Outages)
 	stored := view.Outages[outage.Name]
 	switch {
-	case !d.View.History.Listening || !d.WorthStoring(outage) || outage.DecodeError != "":
+	case !d.View.History.Listening || !d.WorthStoring(outage) || !d.LooksAfter(outage.Spec.Node) || outage.DecodeError != "":
 		return nil
 	case stored == nil && outage.UID == "":
 		return &write{"store the NodeOutage", func(ctx context.Context) error { return r.Client.Create(ctx, outage.DeepCopy()) }}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/manifests"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
@@ -36,7 +37,7 @@ func TestWithNothingInstalled(t *testing.T) {
 	r.awaitStuck("db")
 	r.withOlderCRD(func() { r.refuses(r.fix("db-0", "--yes"), "from an older release") })
 	r.refuses(r.fix("typo", "--yes"), "no unfinished pod typo")
-	r.refuses(r.fix("db-0"), "Install the CustomResourceDefinition", "RewriteAffinity", "Cluster: context lab, at "+r.proxy.URL(), "Pass --yes")
+	r.refuses(r.fix("db-0"), "Install the CustomResourceDefinition volumerepairs", "Install the CustomResourceDefinition nodeoutages", "RewriteAffinity", "Cluster: context lab, at "+r.proxy.URL(), "Pass --yes")
 
 	// The first run dies with the CRD just made, and the second is interrupted while the volume's object is missing.
 	r.interruptAt("create customresourcedefinitions", os.Kill, r.fix("db-0", "--yes"))
@@ -118,8 +119,10 @@ func TestBesideAController(t *testing.T) {
 	r.refuses(command, "runs with --dry-run")
 	r.must(controller.Terminate(t.Context()))
 	controller = r.lead("--release-claims=false")
-	r.ends(r.start(command...), false, "will not make this repair (ActionDisabled)")
-	r.must(r.hasDecision(volume, "", ""))
+	r.refuses(command, "--release-claims=false", "will not make this repair")
+	r.must(controller.Terminate(t.Context()))
+	controller = r.lead("--repair-namespace-selector=team=other")
+	r.refuses(command, "--repair-namespace-selector leaves namespace")
 	r.must(controller.Terminate(t.Context()))
 
 	controller = r.lead()
@@ -187,8 +190,11 @@ func (r *rig) lead(flags ...string) *lab.Unmoor {
 	}, flags...)})
 	lab.Eventually(r, "the controller leads", func() error {
 		held := lease()
-		if err := shared.Refresh(r.Context(), held); err != nil || *held.Spec.HolderIdentity == "" {
-			return errors.Join(err, errors.New("nobody does"))
+		if err := shared.Refresh(r.Context(), held); err != nil {
+			return err
+		}
+		if _, published := recovery.Published(held); !published {
+			return errors.New("nobody does")
 		}
 		return nil
 	})
@@ -217,7 +223,7 @@ func TestADetachAndARewriteSurviveKills(t *testing.T) {
 		}
 		return nil
 	})
-	r.survivesKills(r.fix(pod, "--detach", "--yes"), "delete volumeattachments", "delete persistentvolumes", "create persistentvolumes")
+	r.survivesKills(r.fix(pod, "--yes"), "delete volumeattachments", "delete persistentvolumes", "create persistentvolumes")
 	r.wantMoved("web", volume)
 	if volume.Spec.ClaimRef.UID != claim || volume.Status.Phase != corev1.VolumeBound || !slices.Equal(shared.Storage.AttachedTo(volume), []string{r.next.NodeName}) {
 		t.Errorf("the volume is %s to %v, and attached to %v", volume.Status.Phase, volume.Spec.ClaimRef, shared.Storage.AttachedTo(volume))
