@@ -35,14 +35,16 @@ func TestWithNothingInstalled(t *testing.T) {
 	r.succeeds(r.fix("db-0"), "nothing to repair")
 	r.loseNode()
 	r.awaitStuck("db")
-	r.withOlderCRD(func() { r.refuses(r.fix("db-0", "--yes"), "from an older release") })
+	r.refuses(r.fix("db-0", "--yes"), "second node from writing", "pass --unpin")
+	command := r.fix("db-0", "--unpin", "--yes")
+	r.withOlderCRD(func() { r.refuses(command, "from an older release") })
 	r.refuses(r.fix("typo", "--yes"), "no unfinished pod typo")
-	r.refuses(r.fix("db-0"), "Install the CustomResourceDefinition volumerepairs", "Install the CustomResourceDefinition nodeoutages", "RewriteAffinity", "Cluster: context lab, at "+r.proxy.URL(), "Pass --yes")
+	r.refuses(r.fix("db-0", "--unpin"), "Install the CustomResourceDefinition volumerepairs", "Install the CustomResourceDefinition nodeoutages", "RewriteAffinity", "Cluster: context lab, at "+r.proxy.URL(), "Pass --yes")
 
 	// The first run dies with the CRD just made, and the second is interrupted while the volume's object is missing.
-	r.interruptAt("create customresourcedefinitions", os.Kill, r.fix("db-0", "--yes"))
-	r.interruptAt("delete persistentvolumes", os.Interrupt, r.fix("db-0", "--yes"), "delete the old volume", "create the new volume", "Run the same command again")
-	r.succeeds(r.fix("db-0", "--yes"), "running")
+	r.interruptAt("create customresourcedefinitions", os.Kill, command)
+	r.interruptAt("delete persistentvolumes", os.Interrupt, command, "delete the old volume", "create the new volume", "Run the same command again")
+	r.succeeds(command, "running")
 	r.wantMoved("db", volume)
 	if volume.Spec.NodeAffinity != nil || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 		t.Errorf("the volume has %+v", volume.Spec)
@@ -141,7 +143,7 @@ func TestBesideAController(t *testing.T) {
 	crashed.must(shared.Client.Patch(t.Context(), lease(), merge(`{"spec":{"leaseDurationSeconds":1}}`)))
 	crashed.loseNode()
 	crashed.awaitStuck("db")
-	crashed.succeeds(crashed.fix("db-0", "--yes"), "The controller has stopped", "is Succeeded", "In the volume's manifest, remove spec.nodeAffinity")
+	crashed.succeeds(crashed.sayOff("--yes"), "The controller has stopped", "is Succeeded", "In the volume's manifest, remove spec.nodeAffinity")
 	crashed.wantMoved("db", volume)
 }
 
@@ -216,13 +218,7 @@ func TestADetachAndARewriteSurviveKills(t *testing.T) {
 	volume := r.deployment("web", csi.ClassPinnedEBS)
 	claim, pod := volume.Spec.ClaimRef.UID, r.awaitPod("web", r.old)
 	r.add(r.next)
-	shared.Kubelets.Forget(r.old.ProviderID)
-	lab.Eventually(t, "the Node is gone", func() error {
-		if shared.Client.Get(t.Context(), client.ObjectKey{Name: r.old.NodeName}, &corev1.Node{}) == nil {
-			return errors.New("it exists")
-		}
-		return nil
-	})
+	r.deleteNode()
 	r.survivesKills(r.fix(pod, "--yes"), "delete volumeattachments", "delete persistentvolumes", "create persistentvolumes")
 	r.wantMoved("web", volume)
 	if volume.Spec.ClaimRef.UID != claim || volume.Status.Phase != corev1.VolumeBound || !slices.Equal(shared.Storage.AttachedTo(volume), []string{r.next.NodeName}) {
@@ -259,7 +255,7 @@ func TestAVolumeThatHelmOwns(t *testing.T) {
 	r.loseNode()
 	pod := r.awaitStuck("web")
 
-	r.refuses(r.fix(pod, "--yes"), "Helm owns it", "pass --unpin")
+	r.refuses(r.fix(pod, "--yes"), "pass --unpin")
 	r.succeeds(r.fix(pod, "--unpin", "--yes"), "In the volume's manifest")
 	r.helm(append(upgrade, "--set=node=")...)
 	r.helm(append(upgrade, "--set=node=,size=2Gi", "--force-conflicts")...)

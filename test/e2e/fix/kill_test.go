@@ -58,7 +58,11 @@ type trap struct {
 var digits = regexp.MustCompile(`\d+`)
 
 // stampOf names a patch that puts a time on a claim, whatever the time. It is empty for other requests.
+// A NodeOutage's updates count as one such.
 func stampOf(request apiproxy.Request) string {
+	if request.Verb == "patch" && request.Resource == "nodeoutages" {
+		return request.Resource
+	}
 	if body := string(request.Body); request.Verb == "patch" && (strings.Contains(body, pins.NudgedAt) || strings.Contains(body, pins.RepairedAt)) {
 		return digits.ReplaceAllString(body, "")
 	}

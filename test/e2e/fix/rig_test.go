@@ -200,7 +200,9 @@ func (r *rig) ends(process *child.Process, well bool, phrases ...string) {
 	}
 }
 
-func isChange(request apiproxy.Request) bool { return request.Writes() && request.Resource != "events" }
+func isChange(request apiproxy.Request) bool {
+	return request.Writes() && request.Resource != "events" && request.Resource != "selfsubjectreviews"
+}
 
 func (r *rig) writes() []apiproxy.Request {
 	return slices.DeleteFunc(r.proxy.Requests(), func(request apiproxy.Request) bool { return !isChange(request) })
