@@ -92,7 +92,9 @@ func TestAWordBesideAController(t *testing.T) {
 	r.must(shared.Install(t.Context(), "webhook.enabled=false"))
 	volume := r.statefulSet("db", csi.ClassEBS)
 	controller := r.lead()
-	defer func() { r.must(errors.Join(controller.Terminate(t.Context()), shared.Client.Delete(t.Context(), lease()))) }()
+	defer func() {
+		r.must(errors.Join(controller.Terminate(t.Context()), shared.Client.Delete(t.Context(), lease())))
+	}()
 	r.haltNode()
 	r.succeeds(r.sayOff("--yes"), "The controller has done TaintOutOfService")
 	r.wantMoved("db", volume)
