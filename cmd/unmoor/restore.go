@@ -13,7 +13,8 @@ func newRestoreCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore [PV]",
 		Short: "Put a kept volume back under its claim, or list the kept volumes",
-		Long: "Put a volume that was kept when its claim was given up back under that claim. The claim's newer volume is kept in turn. " +
+		Long: "Put a volume that was kept when its claim was given up back under that claim, with the other volumes of its replica, and wait for the pod. " +
+			"The newer volumes are kept in turn. " +
 			"It shows the changes and asks first. If it is interrupted, run it again. Without PV, it lists the kept volumes.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -27,8 +28,12 @@ func newRestoreCommand() *cobra.Command {
 			if len(arguments) == 0 {
 				return restore.List(command.Context(), live, command.OutOrStdout())
 			}
+			view, err := readWholeView(command.Context(), live)
+			if err != nil {
+				return err
+			}
 			return restore.Run(command.Context(), restore.Options{
-				Client: live, Volume: strings.TrimPrefix(arguments[0], "pv/"), Timeout: flags.timeout,
+				Client: live, View: view, Volume: strings.TrimPrefix(arguments[0], "pv/"), Timeout: flags.timeout,
 				Out: command.OutOrStdout(), Confirm: func() error { return flags.confirm(command, config.Host) },
 			})
 		},

@@ -290,6 +290,7 @@ var risks = []scenario{
 	{"Released on a live node", func(w *world) { w.localOn("n1"); w.released() }, "", "", ""},
 	{"kept", func(w *world) { keep(w, "n9") }, ReasonKept, "apps/data", ""},
 	{"kept, and its node is back", func(w *world) { keep(w, "n1") }, ReasonKeptNodeReturned, "n1 is back", "unmoor restore pv"},
+	{"set aside by a restore", func(w *world) { keep(w, "n1"); w.volume.Annotations[pins.SetAsideFor] = "old" }, ReasonKept, "was restored", ""},
 	{"a Node held by a finalizer", func(w *world) {
 		w.n2.DeletionTimestamp, w.n2.Finalizers = &hourAgo, []string{"karpenter.sh/termination"}
 	}, ReasonNodeFinalizers, "karpenter.sh/termination", ""},

@@ -86,12 +86,21 @@ func keptVolumes(view *cluster.View) (risks []Finding) {
 	for _, kept := range pins.Kept(view) {
 		risk := Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
 			"Volume %s was kept when claim %s gave its data up. Its node is still gone.", kept.Volume, kept.Claim)}
-		if kept.ReturnedNode != "" {
+		switch claim := view.Claims[kept.Claim]; {
+		case kept.ReturnedNode == "":
+		case claim != nil && pins.ReplacesInstances(claim) != "":
+			risk.Message = fmt.Sprintf("Node %s is back, and kept volume %s may have the earlier data of claim %s. It cannot be put back, since %s has replaced that instance.",
+				kept.ReturnedNode, kept.Volume, kept.Claim, pins.ReplacesInstances(claim))
+		default:
 			risk.Reason, risk.Command = ReasonKeptNodeReturned, terminal.Command("unmoor", "restore", kept.Volume)
 			risk.Message = fmt.Sprintf("Node %s is back. If it is the same machine, kept volume %s has the earlier data of claim %s, and can be put back under it.",
 				kept.ReturnedNode, kept.Volume, kept.Claim)
 		}
 		risks = append(risks, risk)
+	}
+	for _, kept := range pins.SetAside(view) {
+		risks = append(risks, Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
+			"Volume %s has what was written to claim %s before its earlier volume was restored. Delete it once you no longer need that.", kept.Volume, kept.Claim)})
 	}
 	return risks
 }

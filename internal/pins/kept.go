@@ -18,18 +18,22 @@ const (
 	KeptLabel = "unmoor.io/kept"
 	// KeptFor is an annotation that names the claim, as NAMESPACE/NAME.
 	KeptFor = "unmoor.io/kept-for"
+	// SetAsideFor is an annotation that names the volume which a restore put in this one's place.
+	SetAsideFor = "unmoor.io/set-aside-for"
 )
 
 // MarkKept labels a volume as kept for the claim.
 func MarkKept(volume *corev1.PersistentVolume, claim cluster.Key) {
 	metav1.SetMetaDataLabel(&volume.ObjectMeta, KeptLabel, "true")
 	metav1.SetMetaDataAnnotation(&volume.ObjectMeta, KeptFor, claim.String())
+	delete(volume.Annotations, SetAsideFor)
 }
 
 // UnmarkKept undoes MarkKept, and a person's decision to give the volume's data up.
 func UnmarkKept(volume *corev1.PersistentVolume) {
 	delete(volume.Labels, KeptLabel)
 	delete(volume.Annotations, KeptFor)
+	delete(volume.Annotations, SetAsideFor)
 	delete(volume.Annotations, RetainedBy)
 	delete(volume.Annotations, SeenWhileWell)
 	if givesUp(volume.Annotations[OnNodeLoss]) {
@@ -55,12 +59,25 @@ type KeptVolume struct {
 	ReturnedNode string
 }
 
-// Kept lists the kept volumes that no claim is bound to, by name.
-func Kept(view *cluster.View) []KeptVolume {
+// Kept lists the volumes that were kept when their node was lost and that no claim is bound to, by name.
+func Kept(view *cluster.View) []KeptVolume { return keptVolumes(view, false) }
+
+// SetAside lists the volumes that a restore has kept. Their nodes never left, and to put one back undoes that restore.
+func SetAside(view *cluster.View) []KeptVolume { return keptVolumes(view, true) }
+
+// ReplacesInstances names the claim's operator if that would take a kept volume for the data of another, newer instance.
+func ReplacesInstances(claim *corev1.PersistentVolumeClaim) string {
+	if rule := ownerByClaim(claim); rule.replacesInstance {
+		return rule.name
+	}
+	return ""
+}
+
+func keptVolumes(view *cluster.View, setAside bool) []KeptVolume {
 	var kept []KeptVolume
 	nodes := newNodeIndex(view.Nodes)
 	for _, volume := range view.Volumes {
-		if volume.Labels[KeptLabel] != "true" || volume.Status.Phase == corev1.VolumeBound {
+		if volume.Labels[KeptLabel] != "true" || volume.Status.Phase == corev1.VolumeBound || (volume.Annotations[SetAsideFor] != "") != setAside {
 			continue
 		}
 		driver := driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])

@@ -22,7 +22,7 @@ func List(ctx context.Context, reader client.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	all := pins.Kept(view)
+	all := append(pins.Kept(view), pins.SetAside(view)...)
 	if len(all) == 0 {
 		fmt.Fprintln(out, "No volume is kept.")
 		return nil

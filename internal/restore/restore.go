@@ -1,32 +1,37 @@
-// Package restore puts a kept volume back under its claim, and keeps the claim's newer volume in turn.
+// Package restore puts a replica's kept volumes back under their claims, and keeps the newer ones in turn.
 //
 // Each step is a function of the live objects, so another run finishes what one has left.
 package restore
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/leader"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
-const pollInterval = 500 * time.Millisecond
+const (
+	pollInterval   = 500 * time.Millisecond
+	wayBackTimeout = 10 * time.Second
+)
 
 // Options say what to restore, and where.
 type Options struct {
 	// Client is uncached.
 	Client client.Client
+	// View is the cluster as just read.
+	View   *cluster.View
 	Volume string
 	// Timeout starts once the person has agreed.
 	Timeout time.Duration
@@ -36,98 +41,125 @@ type Options struct {
 	Confirm func() error
 }
 
-// Run shows the changes, asks, and makes them.
+// Run shows the changes, asks, makes them and waits for the pod.
 func Run(ctx context.Context, options Options) error {
-	s, err := read(ctx, options.Client, options.Volume)
-	switch reference := s.kept.Spec.ClaimRef; {
-	case err != nil:
+	r, note, err := choose(ctx, options.Client, options.View, options.Volume)
+	if err != nil {
 		return err
-	case s.key.Name == "" && s.kept.Status.Phase == corev1.VolumeBound && reference != nil:
-		fmt.Fprintf(options.Out, "Volume %s is Bound to claim %s, so there is nothing to restore.\n", s.kept.Name, terminal.Line(reference.Namespace+"/"+reference.Name))
-		return nil
-	case s.key.Name == "":
-		return fmt.Errorf("volume %s is not one that Unmoor kept. `unmoor restore` lists those", s.kept.Name)
 	}
-	if !s.mustFinish() {
-		node, err := check(ctx, options.Client, s)
-		if err != nil {
+	if changes := r.changes(); len(changes) > 0 {
+		terminal.List(options.Out, "Note:", note)
+		terminal.List(options.Out, fmt.Sprintf("For volume %s:", options.Volume), changes)
+		if err := options.Confirm(); err != nil {
 			return err
 		}
-		terminal.List(options.Out, "Note:", []string{fmt.Sprintf(
-			"The volume can be used on node %s. If that is a new machine under an old name, it does not have the data.", node)})
-	}
-	terminal.List(options.Out, fmt.Sprintf("For volume %s:", s.kept.Name), s.changes())
-	if err := options.Confirm(); err != nil {
-		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("not done after %s", options.Timeout))
 	defer cancel()
-	var agreed types.UID
-	if s.replacesClaim() {
-		agreed = s.claim.UID
+	steps := terminal.NewSteps(options.Out)
+	if err := carryOut(ctx, options.Client, r, steps); err != nil {
+		return fmt.Errorf("%w. Run the same command again to finish", cmp.Or(context.Cause(ctx), err))
 	}
-	err = carryOut(ctx, options.Client, s.kept.Name, agreed, terminal.NewSteps(options.Out))
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+	for _, s := range r {
+		steps.Printf("Claim %s is Bound to volume %s.", s.key, s.kept.Name)
 	}
-	if err != nil {
-		return fmt.Errorf("%w. Run the same command again to finish", err)
-	}
-	return nil
+	return awaitPod(ctx, options.Client, r, steps)
 }
 
-// check returns a node that the volume can be used on, or why the restore must not go on to its delete.
-func check(ctx context.Context, live client.Client, s state) (node string, err error) {
-	view, err := readView(ctx, live, cluster.Namespaces, cluster.Bindings, cluster.Nodes)
-	if err != nil {
-		return "", err
-	}
-	if err := leader.Of(view).CheckPause(view); err != nil {
-		return "", err
-	}
-	if err := s.refusal(view.Nodes); err != nil {
-		return "", fmt.Errorf("volume %s cannot be restored: %w", s.kept.Name, err)
-	}
-	// The name is checked last, so "already exists" means that all else was accepted.
-	if err := live.Create(ctx, s.newClaim(), client.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) && !guarded.FitsQuotaAlone(err) {
-		return "", fmt.Errorf("the API server would refuse the new claim: %w", err)
-	}
-	return s.usableNode(view.Nodes), nil
-}
-
-// carryOut replaces only the claim that the person has been shown.
-func carryOut(ctx context.Context, live client.Client, volume string, agreed types.UID, steps *terminal.Steps) error {
-	for {
-		s, err := read(ctx, live, volume)
-		switch {
-		case err != nil:
-		case s.key.Name == "":
-			err = errors.New("someone has removed the volume's label meanwhile")
-		case s.replacesClaim() && s.claim.UID != agreed:
-			err = fmt.Errorf("claim %s has been bound to volume %s meanwhile", s.key, s.claim.Spec.VolumeName)
-		case !s.mustFinish():
-			_, err = check(ctx, live, s)
+// choose returns what goes back with the volume, or why nothing may.
+func choose(ctx context.Context, live client.Client, view *cluster.View, volume string) (_ replica, note []string, err error) {
+	if volumes := begunWith(view, volume); volumes != nil {
+		if r, err := read(ctx, live, volumes); err == nil && r.mustFinish() {
+			return r, nil, nil
 		}
+	}
+	alone, err := read(ctx, live, []string{volume})
+	if err != nil {
+		return nil, nil, err
+	}
+	if alone[0].restored() {
+		r, err := read(ctx, live, awaitingWith(view, alone[0]))
+		return r, nil, err
+	}
+	r, node, err := whole(ctx, live, view, alone[0])
+	switch {
+	case err == nil:
+		return r, []string{fmt.Sprintf("The volume can be used on node %s. If that is a new machine under an old name, it does not have the data.", node)}, nil
+	case alone.mustFinish():
+		// Its journal names no other volume, and its claim must come back in any case.
+		return alone, []string{fmt.Sprintf("Only the restore of this claim, which has begun, is finished. Otherwise %v.", err)}, nil
+	}
+	return nil, nil, err
+}
+
+func whole(ctx context.Context, live client.Client, view *cluster.View, s state) (r replica, node string, err error) {
+	// What is wrong with the volume itself is said first.
+	if _, err := check(ctx, live, replica{s}); err != nil {
+		return nil, "", err
+	}
+	view.Add(s.kept)
+	volumes, err := replicaVolumes(view, s.kept)
+	if err != nil {
+		return nil, "", refused(s.kept.Name, err)
+	}
+	if r, err = read(ctx, live, volumes); err != nil {
+		return nil, "", err
+	}
+	if node, err = check(ctx, live, r); err != nil {
+		return nil, "", err
+	}
+	if err := unschedulable(view, r, time.Now()); err != nil {
+		return nil, "", refused(s.kept.Name, err)
+	}
+	return r, node, nil
+}
+
+// carryOut replaces only the claims that the person has been shown.
+func carryOut(ctx context.Context, live client.Client, shown replica, steps *terminal.Steps) error {
+	agreed := sets.New[types.UID]()
+	for _, s := range shown {
+		if s.replacesClaim() {
+			agreed.Insert(s.claim.UID)
+		}
+	}
+	for {
+		r, err := read(ctx, live, shown.volumes())
 		if err != nil {
 			return err
 		}
-		next := s.next(time.Now())
+		if at := slices.IndexFunc(r, func(s state) bool { return s.replacesClaim() && !agreed.Has(s.claim.UID) }); at >= 0 {
+			return fmt.Errorf("claim %s has been bound to volume %s meanwhile", r[at].key, r[at].claim.Spec.VolumeName)
+		}
+		if !r.mustFinish() {
+			if _, err := check(ctx, live, r); err != nil {
+				return err
+			}
+		}
+		next := r.next(time.Now())
+		if next.stage == finished {
+			return nil
+		}
 		if next.write == nil {
 			steps.Printf("Waiting for %s.", next.what)
 		} else if err := next.write(ctx, live); err == nil {
 			steps.Printf("Done: %s.", next.what)
-			if next.last {
-				steps.Printf("Claim %s is Bound to volume %s again.", s.key, volume)
-				return nil
-			}
 			continue
+		} else if apierrors.IsTooManyRequests(err) {
+			steps.Printf("Waiting to %s: %s", next.what, evictionRefusal(err))
 		} else if !guarded.Outdated(err) {
 			return fmt.Errorf("%s: %w", next.what, err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pollInterval):
+		if err := pause(ctx); err != nil {
+			return err
 		}
+	}
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pollInterval):
+		return nil
 	}
 }

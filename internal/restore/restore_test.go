@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -30,6 +31,11 @@ func TestRefusals(t *testing.T) {
 		"no Ready node": func(_ *state, node *corev1.Node) {
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 		},
+		"kubectl uncordon back": func(_ *state, node *corev1.Node) { node.Spec.Unschedulable = true },
+		"CloudNativePG":         func(s *state, _ *corev1.Node) { s.claim.Labels = map[string]string{"cnpg.io/cluster": "pg"} },
+		"has no owner": func(s *state, _ *corev1.Node) {
+			s.pods = []*corev1.Pod{objects.Pod("apps", "db", objects.OnNode("back"))}
+		},
 		"Bring its node back": func(_ *state, node *corev1.Node) { node.Labels = nil },
 		"has only 1Gi": func(s *state, _ *corev1.Node) {
 			s.claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("2Gi")
@@ -53,7 +59,9 @@ func TestRefusals(t *testing.T) {
 		s, node := released(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "back", Labels: map[string]string{corev1.LabelHostname: "back"}}}
 		change(&s, node)
 		down := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}}
-		if err := s.refusal(map[string]*corev1.Node{"back": node, "down": down}); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		nodes := map[string]*corev1.Node{"back": node, "down": down}
+		_, err := usableNode(nodes, s.kept)
+		if err := errors.Join(err, s.refusal(nodes)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -72,13 +80,48 @@ func TestTheClaimIsDeletedOnlyWhenNothingCanBeLost(t *testing.T) {
 		"to see the reservation": func(s *state) { s.kept.Status.Phase = corev1.VolumeReleased },
 		"prompt the volume":      func(s *state) { s.claim.Spec.VolumeName, s.newer = "", nil },
 	} {
-		s := released()
-		s.kept.Spec.ClaimRef.UID, s.kept.Status.Phase, s.kept.Annotations[storedClaim] = "", corev1.VolumeAvailable, s.encodedClaim()
-		s.newer.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		pins.MarkKept(s.newer, s.key)
+		s := prepared("kept")
 		change(&s)
-		if got := s.next(time.Now()).what; !strings.Contains(got, want) {
+		if got := (replica{s}).next(time.Now()).what; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// prepared is one step from the delete of its claim.
+func prepared(volumes string) state {
+	s := released()
+	s.kept.Spec.ClaimRef.UID, s.kept.Status.Phase = "", corev1.VolumeAvailable
+	s.kept.Annotations[storedClaim], s.kept.Annotations[storedVolumes] = s.encodedClaim(), volumes
+	s.newer.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	pins.MarkKept(s.newer, s.key)
+	s.newer.Annotations[pins.SetAsideFor] = s.kept.Name
+	return s
+}
+
+func TestNoPodStartsOnAMixture(t *testing.T) {
+	deleted := func(s *state) {
+		s.claim.DeletionTimestamp, s.pods = new(metav1.Now()), []*corev1.Pod{objects.Pod("apps", "db", objects.OnNode("next"))}
+	}
+	gone := func(s *state) { s.claim, s.newer = nil, nil }
+	unbound := func(s *state) { *s = released(); s.claim.Spec.VolumeName, s.newer = "", nil }
+	toDelete := func(*state) {}
+	for _, test := range []struct {
+		first, second func(*state)
+		want          stage
+	}{
+		{toDelete, func(s *state) { *s = released() }, preparing},
+		{deleted, toDelete, deleting},
+		{gone, toDelete, deleting},
+		{unbound, toDelete, deleting},
+		{gone, unbound, reservingUnbound},
+		{deleted, deleted, evicting},
+	} {
+		r := replica{prepared("kept,kept"), prepared("kept,kept")}
+		test.first(&r[0])
+		test.second(&r[1])
+		if got := r.next(time.Now()); got.stage != test.want {
+			t.Errorf("got %q at stage %d, want stage %d", got.what, got.stage, test.want)
 		}
 	}
 }
