@@ -33,21 +33,28 @@ func (c Consent) annotations() (values []string) {
 func decide(view *cluster.View, policy pins.Policy, consent Consent) (annotations map[string]string, repairs []pins.Repair) {
 	annotations, repairs = map[string]string{}, decideWith(view, policy, nil)
 	for _, value := range consent.annotations() {
-		// All at once, since an operator's instance is released with all its claims or none.
+		// All at once, since a replica's lost claims go together or not at all.
 		trial := maps.Clone(annotations)
 		for _, repair := range repairs {
 			if needsDecision(repair, value) && trial[repair.Volume] == "" {
 				trial[repair.Volume] = value
+				if value == pins.Release {
+					trial[repair.Volume] = cmp.Or(repair.Decision, value)
+				}
 			}
 		}
 		for _, repair := range decideWith(view, policy, trial) {
 			acts := repair.Action.GivesUpData() && value != pins.Unpin || repair.Action == pins.RewriteAffinity && value == pins.Unpin
-			if acts && trial[repair.Volume] == value {
-				annotations[repair.Volume] = value
+			if acts && trial[repair.Volume] != "" {
+				annotations[repair.Volume] = trial[repair.Volume]
 			}
 		}
 		repairs = decideWith(view, policy, annotations)
 	}
+	// A volume that only waits for its replica's other claims has its decision already.
+	maps.DeleteFunc(annotations, func(name, value string) bool {
+		return pins.Decided(view.Volumes[name]) && view.Volumes[name].Annotations[pins.OnNodeLoss] == value
+	})
 	return annotations, repairs
 }
 
@@ -57,8 +64,6 @@ func needsDecision(repair pins.Repair, value string) bool {
 		return false
 	case value == pins.Unpin:
 		return repair.Action == pins.Report || repair.Action.GivesUpData()
-	case repair.Held == pins.RecreateClaim:
-		return value == pins.Recreate
 	}
 	return repair.Action == pins.Report
 }
@@ -92,21 +97,28 @@ func overridden(view *cluster.View, policy pins.Policy, annotations map[string]s
 	if len(annotations)+len(givenUp) == 0 {
 		return nil
 	}
-	asPolicy := annotated(view, givenUp, func(volume *corev1.PersistentVolume, value string) {
-		setDecision(volume, value)
-		volume.Annotations[pins.SeenWhileWell] = value
-	})
-	// The rules name one hold at a time. With enough nodes left, they name the one behind MostNodesGone.
-	withNodes := *asPolicy
-	withNodes.Nodes = maps.Clone(view.Nodes)
-	for i := range pins.CountLostNodes(asPolicy, pins.Decide(asPolicy, policy)) {
-		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{}
+	decided := annotated(view, givenUp, setDecision)
+	lost := pins.CountLostNodes(decided, pins.Decide(decided, policy))
+	if len(givenUp) > 0 && pins.MostNodesGone(lost, len(view.Nodes)) {
+		lines = append(lines, fmt.Sprintf("%s: Most nodes look gone (%d missing, %d left), so their machines may still run.", pins.HoldMostNodesGone, lost, len(view.Nodes)))
 	}
+	// The rules name one obstacle at a time. So they are asked with enough nodes, and then also with plain local disks.
+	asPolicy := annotated(decided, givenUp, func(volume *corev1.PersistentVolume, value string) { volume.Annotations[pins.SeenWhileWell] = value })
+	asPolicy.Nodes = maps.Clone(view.Nodes)
+	for i := range lost {
+		asPolicy.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{}
+	}
+	plain := annotated(asPolicy, givenUp, func(volume *corev1.PersistentVolume, _ string) {
+		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{}}
+		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	})
+	holds := slices.DeleteFunc(decideWith(plain, policy, nil), func(repair pins.Repair) bool { return repair.Held == "" })
+	doubts := slices.DeleteFunc(decideWith(view, policy, nil), func(repair pins.Repair) bool { return repair.Held != "" })
 	said := sets.New[[2]string]()
-	for _, repair := range slices.Concat(decideWith(asPolicy, policy, nil), decideWith(&withNodes, policy, nil), decideWith(view, policy, nil)) {
+	for _, repair := range slices.Concat(decideWith(asPolicy, policy, nil), holds, doubts) {
 		key := [2]string{repair.Volume, repair.Reason}
-		decided := cmp.Or(annotations[repair.Volume], givenUp[repair.Volume]) != ""
-		if repair.Action == pins.Report && decided && repair.Reason != pins.ReasonLocalData && repair.Reason != pins.ReasonNotRecreated && !said.Has(key) {
+		own := cmp.Or(annotations[repair.Volume], givenUp[repair.Volume]) != ""
+		if repair.Action == pins.Report && own && repair.Reason != pins.ReasonLocalData && repair.Reason != pins.ReasonNotRecreated && !said.Has(key) {
 			said.Insert(key)
 			lines = append(lines, repair.Reason+": "+repair.Message)
 		}
