@@ -53,11 +53,12 @@ func decide(view *cluster.View, unmoor installation, leftovers []string, options
 		now:       now,
 	}
 	// A risk that has already stopped a pod is told once.
-	answer.risks = filter(findings.Risks(view, now), func(risk findings.Finding) bool {
-		return !slices.ContainsFunc(answer.Stuck, func(stuck findings.Finding) bool {
-			return stuck.Reason == risk.Reason && slices.Equal(stuck.Claims, risk.Claims)
-		})
-	})
+	told := map[string]bool{}
+	subject := func(finding findings.Finding) string { return fmt.Sprint(finding.Reason, finding.Claims) }
+	for _, stuck := range answer.Stuck {
+		told[subject(stuck)] = true
+	}
+	answer.risks = filter(findings.Risks(view, now), func(risk findings.Finding) bool { return !told[subject(risk)] })
 	return answer
 }
 

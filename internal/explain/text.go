@@ -57,7 +57,7 @@ type cause struct {
 }
 
 func (a Answer) blocks() (blocks []*block) {
-	byCause, byClaim := map[cause]*block{}, map[cluster.Key][]*block{}
+	byCause, byClaim := map[cause]*block{}, map[cluster.Key]map[*block]bool{}
 	ages, reasons := map[*cluster.Pod]string{}, map[*cluster.Pod]string{}
 	add := func(pod *cluster.Pod, why cause, pools []plan.PoolAnswer) {
 		if byCause[why] == nil {
@@ -67,9 +67,10 @@ func (a Answer) blocks() (blocks []*block) {
 		same := byCause[why]
 		same.pods = append(same.pods, pod.Name)
 		for _, claim := range pod.ClaimKeys() {
-			if !slices.Contains(byClaim[claim], same) {
-				byClaim[claim] = append(byClaim[claim], same)
+			if byClaim[claim] == nil {
+				byClaim[claim] = map[*block]bool{}
 			}
+			byClaim[claim][same] = true
 		}
 	}
 	for _, stuck := range a.Stuck {
@@ -91,7 +92,7 @@ func (a Answer) blocks() (blocks []*block) {
 		if repair.Tidying {
 			continue
 		}
-		for _, users := range byClaim[repair.Claim] {
+		for users := range byClaim[repair.Claim] {
 			users.repairs = append(users.repairs, repair)
 		}
 		if len(byClaim[repair.Claim]) == 0 {

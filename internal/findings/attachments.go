@@ -42,10 +42,9 @@ func singleNode(volume *corev1.PersistentVolume) bool {
 }
 
 func (f *facts) attachmentTo(node string, volume *corev1.PersistentVolume) *storagev1.VolumeAttachment {
-	for _, attachment := range f.attachments()[volume.Name] {
-		if attachment.Spec.NodeName == node {
-			return attachment
-		}
+	all := f.attachments()[volume.Name]
+	if i, found := slices.BinarySearchFunc(all, node, func(a *storagev1.VolumeAttachment, node string) int { return strings.Compare(a.Spec.NodeName, node) }); found {
+		return all[i]
 	}
 	return nil
 }

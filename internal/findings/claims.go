@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/nodepools"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
 	"unmoor.io/unmoor/internal/terminal"
@@ -126,13 +125,7 @@ func (f *facts) notProvisioned(claim *corev1.PersistentVolumeClaim, blameAbsence
 	case !asked:
 	// Only the names of CSI drivers have no slash.
 	case blameAbsence && len(f.view.CSINodes) > 0 && !f.drivers()[provisioner] && !strings.Contains(provisioner, "/"):
-		finding := &Finding{Reason: ReasonProvisionerMissing, Message: waits + ", and no node has that driver. Install it; a new node would not help."}
-		for _, node := range f.nodes.sorted() {
-			if finding.Command = nodepools.InstallDriver(node, provisioner); finding.Command != "" {
-				break
-			}
-		}
-		return finding
+		return &Finding{Reason: ReasonProvisionerMissing, Message: waits + ", and no node has that driver. Install it; a new node would not help.", Command: f.nodes.installer(provisioner)}
 	case blameSilence:
 		return &Finding{Reason: ReasonProvisionerSilent, Message: waits + ", which has neither made a volume nor reported an error. Check that it is installed and runs."}
 	}

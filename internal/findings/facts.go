@@ -10,6 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodepools"
@@ -26,11 +27,14 @@ type facts struct {
 	// repairs has, for each claim, the repair or Report that its pods wait for.
 	repairs map[cluster.Key]*pins.Repair
 	// repaired is the view once the repairs have landed.
-	repaired    func() *cluster.View
-	events      func() map[eventSubject][]*corev1.Event
+	repaired func() *cluster.View
+	events   func() map[eventSubject][]*corev1.Event
+	// attachments has each volume's, sorted by node.
 	attachments func() map[string][]*storagev1.VolumeAttachment
 	// released has the Released volumes by the name of the claim that they had.
-	released   func() map[cluster.Key]*corev1.PersistentVolume
+	released func() map[cluster.Key]*corev1.PersistentVolume
+	// underWay has the newest open VolumeRepair of each claim.
+	underWay   func() map[types.UID]*api.VolumeRepair
 	drivers    func() map[string]bool
 	autoscaler func() autoscalers.Status
 	pools      func() nodepools.Pools
@@ -48,6 +52,7 @@ func newFacts(view *cluster.View, repairs []pins.Repair, options Options, now ti
 		events:      sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
 		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
 		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
+		underWay:    sync.OnceValue(func() map[types.UID]*api.VolumeRepair { return openByClaim(view) }),
 		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
 		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
 	}
@@ -92,7 +97,9 @@ func attachmentsByVolume(view *cluster.View) map[string][]*storagev1.VolumeAttac
 		}
 	}
 	for _, attachments := range index {
-		slices.SortFunc(attachments, func(a, b *storagev1.VolumeAttachment) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(attachments, func(a, b *storagev1.VolumeAttachment) int {
+			return cmp.Or(cmp.Compare(a.Spec.NodeName, b.Spec.NodeName), cmp.Compare(a.Name, b.Name))
+		})
 	}
 	return index
 }
@@ -104,6 +111,16 @@ func releasedByClaim(view *cluster.View) map[cluster.Key]*corev1.PersistentVolum
 			if other := index[claimOf(volume)]; other == nil || volume.Name < other.Name {
 				index[claimOf(volume)] = volume
 			}
+		}
+	}
+	return index
+}
+
+func openByClaim(view *cluster.View) map[types.UID]*api.VolumeRepair {
+	index := map[types.UID]*api.VolumeRepair{}
+	for _, record := range view.Repairs {
+		if other := index[record.Spec.Claim.UID]; record.Open() && (other == nil || record.Name > other.Name) {
+			index[record.Spec.Claim.UID] = record
 		}
 	}
 	return index

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/nodepools"
 	"unmoor.io/unmoor/internal/nodestate"
 )
 
@@ -19,12 +21,17 @@ type nodeIndex struct {
 	// sorted is by name.
 	sorted  func() []*corev1.Node
 	byLabel map[string]map[string][]*corev1.Node
+	// The answers that many volumes share are worked out once. The view stores equal affinities as one.
+	byAffinity map[*corev1.VolumeNodeAffinity][]*corev1.Node
+	byZones    map[string]zoneState
+	installers map[string]string
 }
 
 func newNodeIndex(nodes map[string]*corev1.Node) *nodeIndex {
 	return &nodeIndex{
-		sorted:  sync.OnceValue(func() []*corev1.Node { return slices.SortedFunc(maps.Values(nodes), compareNodes) }),
-		byLabel: map[string]map[string][]*corev1.Node{},
+		sorted:     sync.OnceValue(func() []*corev1.Node { return slices.SortedFunc(maps.Values(nodes), compareNodes) }),
+		byLabel:    map[string]map[string][]*corev1.Node{},
+		byAffinity: map[*corev1.VolumeNodeAffinity][]*corev1.Node{}, byZones: map[string]zoneState{}, installers: map[string]string{},
 	}
 }
 
@@ -35,31 +42,79 @@ func (n *nodeIndex) reaching(volume *corev1.PersistentVolume) []*corev1.Node {
 	if termsOf(volume) == nil {
 		return n.sorted()
 	}
-	var nodes []*corev1.Node
+	nodes, known := n.byAffinity[volume.Spec.NodeAffinity]
+	if known {
+		return nodes
+	}
 	for _, term := range termsOf(volume) {
 		nodes = append(nodes, n.candidates(term)...)
 	}
 	slices.SortFunc(nodes, compareNodes)
 	admits := affinityOf(volume)
-	return slices.DeleteFunc(slices.Compact(nodes), func(node *corev1.Node) bool { return !admits(node) })
+	nodes = slices.DeleteFunc(slices.Compact(nodes), func(node *corev1.Node) bool { return !admits(node) })
+	n.byAffinity[volume.Spec.NodeAffinity] = nodes
+	return nodes
+}
+
+// zoneState is what the nodes of some zones can do for a pod.
+type zoneState struct {
+	usable bool
+	// unusable says what is wrong with each of the others, and cordoned is the first that is only cordoned.
+	unusable []string
+	cordoned string
+}
+
+func (n *nodeIndex) inZones(key string, zones []string) zoneState {
+	id := key + "=" + strings.Join(zones, ",")
+	state, known := n.byZones[id]
+	if known {
+		return state
+	}
+	var nodes []*corev1.Node
+	for _, zone := range zones {
+		nodes = slices.Concat(nodes, n.labelled(key, zone), n.labelled(corev1.LabelTopologyZone, zone))
+	}
+	slices.SortFunc(nodes, compareNodes)
+	for _, node := range slices.Compact(nodes) {
+		why := unusable(node)
+		if state.usable = why == ""; state.usable {
+			break
+		}
+		if state.unusable = append(state.unusable, node.Name+" is "+why); why == "cordoned" {
+			state.cordoned = cmp.Or(state.cordoned, node.Name)
+		}
+	}
+	n.byZones[id] = state
+	return state
+}
+
+// installer returns the command that installs the driver, going by the first node that tells one.
+func (n *nodeIndex) installer(driver string) string {
+	command, known := n.installers[driver]
+	for i := 0; !known && command == "" && i < len(n.sorted()); i++ {
+		command = nodepools.InstallDriver(n.sorted()[i], driver)
+	}
+	n.installers[driver] = command
+	return command
 }
 
 // candidates goes by the term's narrowest list of values.
 func (n *nodeIndex) candidates(term corev1.NodeSelectorTerm) []*corev1.Node {
-	fewest := n.sorted()
+	fewest, count := [][]*corev1.Node{n.sorted()}, len(n.sorted())
 	for _, requirement := range term.MatchExpressions {
 		if requirement.Operator != corev1.NodeSelectorOpIn {
 			continue
 		}
-		var listed []*corev1.Node
-		for _, value := range requirement.Values {
-			listed = append(listed, n.labelled(requirement.Key, value)...)
+		listed, size := make([][]*corev1.Node, len(requirement.Values)), 0
+		for i, value := range requirement.Values {
+			listed[i] = n.labelled(requirement.Key, value)
+			size += len(listed[i])
 		}
-		if len(listed) < len(fewest) {
-			fewest = listed
+		if size < count {
+			fewest, count = listed, size
 		}
 	}
-	return fewest
+	return slices.Concat(fewest...)
 }
 
 func (n *nodeIndex) labelled(key, value string) []*corev1.Node {

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/delegate"
@@ -69,12 +68,7 @@ func (f *facts) awaitedRepair(pod *cluster.Pod) (awaited *pins.Repair) {
 }
 
 func (f *facts) progressOf(repair *pins.Repair) string {
-	var newest *api.VolumeRepair
-	for _, record := range f.view.Repairs {
-		if record.Open() && record.Spec.Claim.UID == f.view.Claims[repair.Claim].UID && (newest == nil || record.Name > newest.Name) {
-			newest = record
-		}
-	}
+	newest := f.underWay()[f.view.Claims[repair.Claim].UID]
 	if newest == nil {
 		return fmt.Sprintf("%s has not been done yet.", repair.Action)
 	}
@@ -195,31 +189,23 @@ func (f *facts) reviewZones(answer *plan.PodPlan) {
 		if zones == nil || pins.NodeLocal(volume) {
 			continue
 		}
-		var nodes []*corev1.Node
-		for _, zone := range zones {
-			nodes = slices.Concat(nodes, f.nodes.labelled(key, zone), f.nodes.labelled(corev1.LabelTopologyZone, zone))
-		}
 		if len(answer.Zones) == 0 {
 			answer.Zones = zones
 		}
-		if slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return unusable(node) == "" }) {
+		state := f.nodes.inZones(key, zones)
+		if state.usable {
 			if answer.Reason == plan.ReasonSchedulerRefuses {
 				answer.Message += fmt.Sprintf(" Volume %s keeps the pod in zone %s.", volume.Name, strings.Join(zones, " or "))
 			}
 			continue
 		}
-		slices.SortFunc(nodes, compareNodes)
-		var states []string
 		answer.Reason, answer.Fix = ReasonNoNodeInZone, ""
-		for _, node := range slices.Compact(nodes) {
-			states = append(states, node.Name+" is "+unusable(node))
-			if unusable(node) == "cordoned" && answer.Fix == "" {
-				answer.Fix = terminal.Command("kubectl", "uncordon", node.Name)
-			}
+		if state.cordoned != "" {
+			answer.Fix = terminal.Command("kubectl", "uncordon", state.cordoned)
 		}
 		answer.Message = fmt.Sprintf("Volume %s is in zone %s, which has no node.", volume.Name, strings.Join(zones, " or "))
-		if states != nil {
-			answer.Message = fmt.Sprintf("Volume %s is in zone %s, which has no usable node: %s.", volume.Name, strings.Join(zones, " or "), terminal.Abridge(states))
+		if state.unusable != nil {
+			answer.Message = fmt.Sprintf("Volume %s is in zone %s, which has no usable node: %s.", volume.Name, strings.Join(zones, " or "), terminal.Abridge(state.unusable))
 		}
 		return
 	}
