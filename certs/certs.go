@@ -40,7 +40,7 @@ type Options struct {
 	Mode Mode
 	// Namespace holds the webhook's Service and the Secret.
 	Namespace string
-	// Validity is the life of a certificate from Self or CertManager. Zero means 90 days.
+	// Validity is the life of a certificate from Self or CertManager.
 	Validity time.Duration
 	// Issuer is CertManager's, as KIND[.GROUP]/NAME. Empty makes a self-signed one.
 	Issuer string
@@ -48,14 +48,9 @@ type Options struct {
 	Dir string
 }
 
-const defaultValidity = 90 * 24 * time.Hour
-
 // Setup keeps a certificate current on every replica, and the manager unready until there is one.
 // It returns the GetCertificate of the webhook server's TLS configuration.
 func Setup(mgr manager.Manager, options Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
-	if options.Validity <= 0 {
-		options.Validity = defaultValidity
-	}
 	source, err := newSource(mgr, options)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func TestStoredSecretOpens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if secret.Name != selfSecretName || needsRenewal(stored.pair.Leaf, hosts, defaultValidity, epoch) || !stored.authorities.trusts(stored, epoch) {
+	if secret.Name != selfSecretName || needsRenewal(stored.pair.Leaf, hosts, 90*24*time.Hour, epoch) || !stored.authorities.trusts(stored, epoch) {
 		t.Errorf("Secret %s would not be used as it is", secret.Name)
 	}
 }

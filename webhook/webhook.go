@@ -3,12 +3,10 @@
 package webhook
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -36,7 +34,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	server, slots := mgr.GetWebhookServer(), newSlots()
 	server.Register("/mutate-claim", serve("persistentvolumeclaims", h.admitClaim, slots))
 	server.Register("/mutate-volume", serve("persistentvolumes", h.admitVolume, slots))
-	return errors.Join(mgr.Add(h.departures), mgr.Add(newProber(mgr.GetClient(), cmp.Or(options.Policy.OwnNamespace, metav1.NamespaceDefault), log)))
+	return errors.Join(mgr.Add(h.departures), mgr.Add(newProber(mgr.GetClient(), options.Policy.OwnNamespace, log)))
 }
 
 // viewSource is the part of a viewcache.Cache that the handlers read.

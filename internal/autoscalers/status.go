@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -55,8 +56,8 @@ func StatusIn(view *cluster.View, namespace string, now time.Time) Status {
 		return Status{}
 	}
 	var status Status
-	if updated, err := time.Parse(lastUpdatedLayout, config.Annotations[lastUpdated]); err == nil && now.Sub(updated) > statusLife {
-		return Status{silentSince: updated}
+	if since := SilentSince(config, now); !since.IsZero() {
+		return Status{silentSince: since}
 	}
 	if yaml.Unmarshal([]byte(config.Data["status"]), &status) == nil && len(status.NodeGroups) > 0 {
 		return status
@@ -69,6 +70,14 @@ func StatusIn(view *cluster.View, namespace string, now time.Time) Status {
 		status.NodeGroups = append(status.NodeGroups, group)
 	}
 	return status
+}
+
+// SilentSince returns the time of a status that Cluster Autoscaler no longer writes, and zero while it does.
+func SilentSince(config *corev1.ConfigMap, now time.Time) time.Time {
+	if updated, err := time.Parse(lastUpdatedLayout, config.Annotations[lastUpdated]); err == nil && now.Sub(updated) > statusLife {
+		return updated
+	}
+	return time.Time{}
 }
 
 // Obstacles says, in sentences, what the status shows of why a node does or does not come.

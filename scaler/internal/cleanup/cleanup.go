@@ -8,7 +8,6 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/scaler/internal/config"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"
@@ -64,7 +63,7 @@ func (c *Cleanup) reportStuckRemovals(p *pools.Pool) {
 func (c *Cleanup) checkPool(p *pools.Pool, in step.Input, demand decide.Demand, evidence *decide.Evidence, held telemetry.Held) {
 	for i := range p.Instances {
 		instance := &p.Instances[i]
-		reason := decide.CleanupReason(instance, p.Machine(instance.ID), in.Nodes.Of(instance), config.Timing(c.env.Settings), in.Now)
+		reason := decide.CleanupReason(instance, p.Machine(instance.ID), in.Nodes.Of(instance), c.env.Settings.Timing(), in.Now)
 		if reason == "" || p.RemovalIssued(instance.ID) {
 			continue
 		}

@@ -65,12 +65,12 @@ func Default() Settings {
 	}
 }
 
-// Timing returns the settings that a pool's state needs. It is no method, since scaler.Options would export it.
-func Timing(s *Settings) poolstate.Timing {
+// Timing returns the settings that a pool's state needs.
+func (s *Settings) Timing() poolstate.Timing {
 	return poolstate.Timing{ReadLag: s.ReadLag, ProvisionTime: s.Plan.MaxNodeProvisionTime, InitialBackoff: s.InitialBackoff, MaxBackoff: s.MaxBackoff}
 }
 
 // TemporaryTaints returns the configured keys of the taints that say nothing of a pool's next node.
-func TemporaryTaints(s *Settings) []string {
+func (s *Settings) TemporaryTaints() []string {
 	return slices.Concat(s.Plan.StartupTaints, s.StatusTaints)
 }

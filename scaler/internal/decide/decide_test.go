@@ -202,7 +202,7 @@ func TestClusterAutoscalerPools(t *testing.T) {
 		"no longer live": {"nodeGroups:\n- name: spot\n", 6 * time.Minute, nil},
 	} {
 		status := &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationPrefix + "last-updated": now.Add(-c.age).Format(lastUpdatedLayout)}},
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationPrefix + "last-updated": now.Add(-c.age).UTC().String()}},
 			Data:       map[string]string{"status": c.status},
 		}
 		if diff := cmp.Diff(c.want, ClusterAutoscalerPools(status, now)); diff != "" {

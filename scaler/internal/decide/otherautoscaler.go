@@ -13,23 +13,13 @@ import (
 	"unmoor.io/unmoor/internal/events"
 )
 
-const (
-	lastUpdatedLayout = "2006-01-02 15:04:05.999999999 -0700 MST"
-	// statusTTL is many of Cluster Autoscaler's scan intervals, and covers its restart.
-	statusTTL = 5 * time.Minute
-)
-
 // groupName matches both the YAML status and the plain text of versions before 1.30.
 var groupName = regexp.MustCompile(`(?mi)^[ -]*name: +["']?(.+?)["']? *$`)
 
 // ClusterAutoscalerPools returns the lower-case names of the pools that a live Cluster Autoscaler reports.
 // The ConfigMap may be nil.
 func ClusterAutoscalerPools(status *corev1.ConfigMap, now time.Time) map[string]bool {
-	if status == nil {
-		return nil
-	}
-	updated, err := time.Parse(lastUpdatedLayout, status.Annotations[annotationPrefix+"last-updated"])
-	if err == nil && now.Sub(updated) > statusTTL {
+	if status == nil || !autoscalers.SilentSince(status, now).IsZero() {
 		return nil
 	}
 	owned := map[string]bool{}

@@ -13,7 +13,7 @@ import (
 
 // Describe returns the ScalingPools that a first scan would make of these reads.
 func Describe(provider string, reads []cloud.Pool, view *cluster.View, settings *config.Settings, now time.Time) []*api.ScalingPool {
-	nodes, timing := nodestate.NewIndex(view.Nodes), config.Timing(settings)
+	nodes, timing := nodestate.NewIndex(view.Nodes), settings.Timing()
 	var states []*poolstate.State
 	for _, read := range reads {
 		state := poolstate.New(provider, read.Name, timing)
@@ -31,7 +31,7 @@ func Describe(provider string, reads []cloud.Pool, view *cluster.View, settings 
 	var objects []*api.ScalingPool
 	for _, state := range states {
 		state.MatchNodes(nodes, now)
-		state.LearnTemplate(nodes, view.CSINodes, config.TemporaryTaints(settings), now)
+		state.LearnTemplate(nodes, view.CSINodes, settings.TemporaryTaints(), now)
 		objects = append(objects, state.Object())
 	}
 	return objects

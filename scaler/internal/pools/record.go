@@ -11,7 +11,6 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/scaler/internal/config"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 	"unmoor.io/unmoor/scaler/internal/step"
 )
@@ -156,7 +155,7 @@ func (r *Registry) adopt(p *Pool, current lookup, now time.Time) {
 		record.undecodable, p.Skipped = true, skippedAsUndecodable
 	case record.undecodable && record.stored == nil:
 		// This process has never read the object, which knows more of the pool's past than it does.
-		p.State = poolstate.Resume(current.object, config.Timing(r.env.Settings), now)
+		p.State = poolstate.Resume(current.object, r.env.Settings.Timing(), now)
 		record.stored, record.undecodable, p.reportedBackoff = current.object, false, p.Backoff
 	default:
 		record.stored, record.undecodable = current.object, false

@@ -12,7 +12,6 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/scaler/internal/cloud"
-	"unmoor.io/unmoor/scaler/internal/config"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 	"unmoor.io/unmoor/scaler/internal/step"
 	"unmoor.io/unmoor/scaler/internal/telemetry"
@@ -106,7 +105,7 @@ func (r *Registry) Refresh(in step.Input, nodesChanged bool) (refreshed bool) {
 		refreshed, p.needsRefresh, p.record.dirty = true, false, true
 		p.MatchNodes(in.Nodes, in.Now)
 		if p.Usable() {
-			p.LearnTemplate(in.Nodes, in.View.CSINodes, config.TemporaryTaints(r.env.Settings), in.Now)
+			p.LearnTemplate(in.Nodes, in.View.CSINodes, r.env.Settings.TemporaryTaints(), in.Now)
 		}
 		r.updateBackoff(p, in)
 		telemetry.PublishPool(p.State, in.Now)

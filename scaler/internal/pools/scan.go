@@ -13,7 +13,6 @@ import (
 	"unmoor.io/unmoor/internal/clouds"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/scaler/internal/cloud"
-	"unmoor.io/unmoor/scaler/internal/config"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 	"unmoor.io/unmoor/scaler/internal/step"
@@ -99,7 +98,7 @@ func (r *Registry) finishLoad(outcome loadOutcome, now time.Time) {
 		return
 	}
 	for _, object := range outcome.view.Pools {
-		if p := resume(object, r.env.Provider, config.Timing(r.env.Settings), now); p != nil {
+		if p := resume(object, r.env.Provider, r.env.Settings.Timing(), now); p != nil {
 			r.add(p)
 		}
 	}
@@ -161,7 +160,7 @@ func (r *Registry) finishScan(outcome scanOutcome, now time.Time) {
 	for _, read := range outcome.reads {
 		if r.Get(read.Name) == nil {
 			r.env.Log.Info("Found a pool", "pool", read.Name, "min", read.Min, "desired", read.Desired, "max", read.Max)
-			r.add(&Pool{State: poolstate.New(r.env.Provider, read.Name, config.Timing(r.env.Settings))})
+			r.add(&Pool{State: poolstate.New(r.env.Provider, read.Name, r.env.Settings.Timing())})
 		}
 		found.Insert(read.Name)
 		p := r.Get(read.Name)
