@@ -3,11 +3,8 @@
 package webhook
 
 import (
-	"cmp"
-
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -26,7 +23,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	server, slots := mgr.GetWebhookServer(), newSlots()
 	server.Register("/mutate-claim", serve("persistentvolumeclaims", h.admitClaim, slots))
 	server.Register("/mutate-volume", serve("persistentvolumes", h.admitVolume, slots))
-	return mgr.Add(newProber(mgr.GetClient(), cmp.Or(settings.OwnNamespace, metav1.NamespaceDefault), log))
+	return mgr.Add(newProber(mgr.GetClient(), settings.OwnNamespace, log))
 }
 
 // viewSource is the part of a viewcache.Cache that the handlers read.

@@ -33,11 +33,14 @@ func (c Consent) annotations() (values []string) {
 func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[string]string, d *recovery.Decisions) {
 	annotations, d = map[string]string{}, j.decide(view)
 	for _, value := range consent.annotations() {
-		// All at once, since an operator's instance is released with all its claims or none.
+		// All at once, since a replica's lost claims go together or not at all.
 		trial := maps.Clone(annotations)
 		for _, decision := range d.All {
 			if needsDecision(decision.Repair, value) && trial[decision.Volume] == "" {
 				trial[decision.Volume] = value
+				if value == pins.Release {
+					trial[decision.Volume] = cmp.Or(decision.Decision, value)
+				}
 			}
 		}
 		if len(trial) == len(annotations) {
@@ -45,12 +48,16 @@ func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[str
 		}
 		for _, decision := range j.decide(annotated(view, trial, setDecision)).All {
 			acts := decision.Action.GivesUpData() && value != pins.Unpin || decision.Action == pins.RewriteAffinity && value == pins.Unpin
-			if acts && trial[decision.Volume] == value {
-				annotations[decision.Volume] = value
+			if acts && trial[decision.Volume] != "" {
+				annotations[decision.Volume] = trial[decision.Volume]
 			}
 		}
 		d = j.decide(annotated(view, annotations, setDecision))
 	}
+	// A volume that only waits for its replica's other claims has its decision already.
+	maps.DeleteFunc(annotations, func(name, value string) bool {
+		return pins.Decided(view.Volumes[name]) && view.Volumes[name].Annotations[pins.OnNodeLoss] == value
+	})
 	return annotations, d
 }
 
@@ -60,8 +67,6 @@ func needsDecision(repair pins.Repair, value string) bool {
 		return false
 	case value == pins.Unpin:
 		return repair.Action == pins.Report || repair.Action.GivesUpData()
-	case repair.Held == pins.RecreateClaim:
-		return value == pins.Recreate
 	}
 	return repair.Action == pins.Report
 }
@@ -98,8 +103,14 @@ func (j *job) overridden(view, supposed *cluster.View, p plan) (lines []string) 
 	for i := range held.Losses.Lost {
 		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 	}
+	// With plain local disks too, they name the one behind a doubt about the driver or the manifest.
+	plain := annotated(&withNodes, givenUp, func(volume *corev1.PersistentVolume, _ string) {
+		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{}}
+		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	})
+	behind := slices.DeleteFunc(wordless.decide(plain).All, func(decision recovery.Decision) bool { return decision.Held == "" })
 	said := map[[3]string]bool{}
-	for _, doubt := range slices.Concat(held.All, wordless.decide(&withNodes).All, wordless.decide(view).All) {
+	for _, doubt := range slices.Concat(held.All, wordless.decide(&withNodes).All, behind, wordless.decide(view).All) {
 		key := [3]string{doubt.Node, doubt.Claim.String(), doubt.Reason}
 		acted := slices.ContainsFunc(p.actions, func(decision recovery.Decision) bool {
 			return decision.Node == doubt.Node && leavesRecord(decision) && slices.Contains(decision.Claims, doubt.Claim)
