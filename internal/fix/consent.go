@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
 )
@@ -40,18 +41,32 @@ func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[str
 				trial[decision.Volume] = value
 			}
 		}
+		// A zone is given up for one pod at a time. No rule reports it, since it may only be empty.
+		for _, claim := range j.settings.Claims {
+			if decision, _ := d.AboutVolume(claim); j.node == "" && value != pins.Unpin && !decision.Action.GivesUpData() && emptyZone(d, claim) != "" {
+				trial[view.Claims[claim].Spec.VolumeName] = value
+			}
+		}
 		if len(trial) == len(annotations) {
 			continue
 		}
 		for _, decision := range j.decide(annotated(view, trial, setDecision)).All {
 			acts := decision.Action.GivesUpData() && value != pins.Unpin || decision.Action == pins.RewriteAffinity && value == pins.Unpin
-			if acts && trial[decision.Volume] == value {
+			// What is switched off is then told as the obstacle.
+			if (acts || decision.Reason == pins.ReasonActionDisabled) && trial[decision.Volume] == value {
 				annotations[decision.Volume] = value
 			}
 		}
 		d = j.decide(annotated(view, annotations, setDecision))
 	}
 	return annotations, d
+}
+
+// emptyZone names the zone of the claim's disk, if that has no usable node.
+func emptyZone(d *recovery.Decisions, claim cluster.Key) string {
+	usable := *d.View
+	usable.Nodes = liveness.Assess(d.View, d.Time).Usable()
+	return pins.EmptyZone(&usable, claim)
 }
 
 func needsDecision(repair pins.Repair, value string) bool {

@@ -40,6 +40,9 @@ type decision struct {
 func setDecision(volume *corev1.PersistentVolume, value string) {
 	metav1.SetMetaDataAnnotation(&volume.ObjectMeta, pins.OnNodeLoss, value)
 	delete(volume.Annotations, pins.SeenWhileWell)
+	if value != pins.Unpin && pins.Zonal(volume) {
+		volume.Annotations[pins.ZoneIsGone] = "true"
+	}
 }
 
 func (d *decisions) make(ctx context.Context, volume *corev1.PersistentVolume, value string) error {
@@ -152,7 +155,7 @@ func (m decision) unusedOn(volume *corev1.PersistentVolume) bool {
 	return m.value != pins.Unpin || volume.DeletionTimestamp == nil && equality.Semantic.DeepEqual(volume.Spec.NodeAffinity, m.before.Spec.NodeAffinity)
 }
 
-var decisionKeys = []string{pins.OnNodeLoss, pins.SeenWhileWell}
+var decisionKeys = []string{pins.OnNodeLoss, pins.SeenWhileWell, pins.ZoneIsGone}
 
 func (m decision) undo(volume *corev1.PersistentVolume) {
 	for _, key := range decisionKeys {
@@ -168,7 +171,7 @@ func (m decision) undoCommand() string {
 	for _, key := range decisionKeys {
 		if value, was := m.before.Annotations[key]; was {
 			words = append(words, key+"="+value)
-		} else {
+		} else if key != pins.ZoneIsGone || pins.Zonal(m.before) {
 			words = append(words, key+"-")
 		}
 	}

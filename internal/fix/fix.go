@@ -60,7 +60,10 @@ func Run(ctx context.Context, options Options) (err error) {
 	} else {
 		err = j.aimAtPod(ctx, options.Client, view, options.Pod)
 	}
-	if err != nil {
+	if errors.Is(err, errOver) {
+		fmt.Fprintf(out, "There is nothing to do: %v.\n", errOver)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	agreed := j.plan(supposed)
@@ -118,7 +121,8 @@ func (j *job) introduce(out io.Writer, view *cluster.View, p plan) (needed bool,
 		return false, nil
 	// The flags of a run that was interrupted after its last change are no mistake.
 	case pod != nil && !pod.UnschedulableSince.IsZero() && pod.NodeName == "" && j.consent != Consent{} && !wasRepaired(view, pod):
-		return false, fmt.Errorf("nothing was changed: no flag of this command helps pod %s, since none of its volumes is tied to a node or zone that is known to be lost. To see why it waits, run: %s",
+		return false, fmt.Errorf("nothing was changed: no flag of this command helps pod %s, since none of its volumes is tied to a lost node, "+
+			"or to a zone whose Nodes are all deleted or known to be off. To see why it waits, run: %s",
 			pod.Key, explainCommand(pod))
 	}
 	return true, nil

@@ -2,6 +2,7 @@ package fix
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,8 @@ import (
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
 )
+
+var errOver = errors.New("the node was deleted, and no pod, volume or attachment is tied to it any more")
 
 // aimAtNode returns the view as it will be with the person's word.
 func (j *job) aimAtNode(view *cluster.View, name string) (_ *cluster.View, err error) {
@@ -52,10 +55,10 @@ func outageOf(view *cluster.View, name string) (*api.NodeOutage, error) {
 	switch {
 	case (outage == nil || !outage.Open()) && view.Nodes[name] != nil:
 		return nil, fmt.Errorf("the kubelet of node %s answers, or did until a moment ago. If its machine has just been turned off, try again once the Node is NotReady, which takes about a minute", name)
-	case outage == nil || !outage.Open() && outage.Status.Pods == nil:
+	case outage == nil:
 		return nil, fmt.Errorf("there is no node %s, and no pod, volume or attachment refers to one. `kubectl get nodes` and `unmoor explain` show the names", name)
 	case !outage.Open():
-		return nil, fmt.Errorf("node %s was deleted, and its outage is over: no pod, volume or attachment is tied to it any more", name)
+		return nil, errOver
 	case outage.Status.State == api.NodeAlive || outage.Status.Machine == api.PowerRunning:
 		return nil, fmt.Errorf("the machine of node %s is not off. %s Turn it off first, or restart its kubelet", name, outage.Status.Evidence)
 	case outage.DecodeError != "":

@@ -55,6 +55,8 @@ func (j *job) fate(p plan, pod *cluster.Pod) string {
 		return decision.Action.GivesUpData() && mountsAny(pod, decision.Claim)
 	}):
 		return "starts on another node with a new, empty claim"
+	case slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool { return emptyZone(p.decisions, claim) != "" }):
+		return "keeps its data, and waits for a node in its disk's zone"
 	}
 	return "starts on another node with its data"
 }
@@ -77,7 +79,7 @@ func (j *job) changes(p plan) (lines []string) {
 	case !p.hasWork() && j.node == "":
 		lines = append(lines, fmt.Sprintf("Nothing is left to repair, so only wait for the pod. `%s` says why it waits.", explainCommand(j.pods[0])))
 	case p.hasWork() && j.controlled && !j.dryRun:
-		lines = append(lines, fmt.Sprintf("The controller in namespace %s makes the repairs, under its own graces and limits. This command watches.", j.controller.Namespace))
+		lines = append(lines, fmt.Sprintf("The controller in namespace %s makes its repairs under its own graces and limits. This command watches.", j.controller.Namespace))
 	}
 	return lines
 }
@@ -87,6 +89,9 @@ func (j *job) describe(decision recovery.Decision) string {
 	switch {
 	case decision.Action == pins.DetachVolume && j.settings.MachineIsOff:
 		return text + " This command does it, on your word that the machine is off. If it still runs, it may go on writing beside the new pod."
+	case decision.Action.GivesUpData() && len(decision.Lost) > 0 && decision.Lost[0].IsZone():
+		return text + " Unmoor cannot tell a zone that is gone from one whose pool is merely at zero: there the disk is whole, and a new node is all that the pod needs. " +
+			"Once the zone has a node again, this brings the old data back: " + terminal.Command("unmoor", "restore", decision.Volume)
 	case decision.Action == pins.TaintOutOfService && !j.controlled:
 		return text + " " + liftAdvice(decision.Node)
 	}
@@ -150,6 +155,9 @@ func (j *job) notes(view *cluster.View, p plan) (lines []string) {
 		for _, key := range pod.ClaimKeys() {
 			if claim := view.Claims[key]; claim != nil && claim.DeletionTimestamp == nil && !pins.Considers(view, claim, pins.Policy{}) {
 				lines = append(lines, fmt.Sprintf("Claim %s is left alone, since it, its volume or its class has %s=ignore.", key, pins.OnNodeLoss))
+			} else if zone := emptyZone(p.decisions, key); zone != "" && (!j.consent.GiveUpData || j.node != "") {
+				lines = append(lines, fmt.Sprintf("The disk of claim %s is in zone %s, which has no usable node. Add one there. Only if the zone is gone, start the pod empty in another: %s",
+					key, zone, terminal.Command("unmoor", "fix", pod.Name, "-n", pod.Namespace, "--give-up-data")))
 			}
 		}
 	}

@@ -185,6 +185,8 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 	switch {
 	case c.wipe != nil:
 		repair = r.forWiped(s)
+	case c.onLoss.invalid == "" && r.nodes.givenUpWithZone(c.volume):
+		repair = r.forGoneZone(c)
 	case lost == nil && !needsRetiredKey(affinity, r.nodes):
 		return Repair{}, false
 	case c.onLoss.invalid != "":

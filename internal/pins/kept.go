@@ -35,6 +35,7 @@ func UnmarkKept(volume *corev1.PersistentVolume) {
 	delete(volume.Annotations, MissingOn)
 	delete(volume.Annotations, RetainedBy)
 	delete(volume.Annotations, SeenWhileWell)
+	delete(volume.Annotations, ZoneIsGone)
 	if givesUp(volume.Annotations[OnNodeLoss]) {
 		delete(volume.Annotations, OnNodeLoss)
 	}

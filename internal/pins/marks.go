@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,13 +23,17 @@ func Decided(volume *corev1.PersistentVolume) bool {
 
 // Marks returns, for each volume whose SeenWhileWell must change, its new value, or "" to remove it.
 func Marks(view *cluster.View, policy Policy) map[string]string {
-	marks, nodes, workloads := map[string]string{}, newNodeIndex(view.Nodes), newWorkloadIndex(view)
+	// A Node that stays in a lost zone is no sign that the zone is back.
+	ready := maps.Clone(view.Nodes)
+	maps.DeleteFunc(ready, func(_ string, node *corev1.Node) bool { return !nodestate.Ready(node) })
+	marks, nodes, workloads := map[string]string{}, newNodeIndex(ready), newWorkloadIndex(view)
 	for _, volume := range view.Volumes {
 		mark, value := volume.Annotations[SeenWhileWell], volume.Annotations[OnNodeLoss]
 		if claim := volume.Spec.ClaimRef; claim != nil && !policy.Covers(view, claim.Namespace) {
 			continue
 		}
 		switch {
+		case nodes.givenUpWithZone(volume):
 		case Decided(volume) && !workloads.awaitsMount(volume) && nodes.serve(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])):
 			marks[volume.Name] = value
 		case mark != "" && (mark != value || !givesUp(value)):

@@ -22,7 +22,7 @@ type replica struct {
 // lostWithNode reports whether the claim's data is, or may be, only on nodes or disks that are gone.
 func (r *rules) lostWithNode(c claimInfo) bool {
 	if !c.bound() || c.reachable() {
-		return false
+		return r.lostWithZone(c)
 	}
 	lost, _ := lostNodes(c.volume.Spec.NodeAffinity, c.driver, r.nodes)
 	return lost != nil || c.wipe != nil

@@ -4,6 +4,7 @@ package recovery
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -138,6 +139,10 @@ func begin(view *cluster.View, settings Settings, now time.Time) (*Decisions, *l
 func (d *Decisions) aboutClaim(repair pins.Repair, nodes *liveness.Nodes) Decision {
 	decision := Decision{Repair: repair, Claims: []cluster.Key{repair.Claim}}
 	pinned := repair.Volume != "" && repair.Action != pins.StripSelectedNode && repair.Reason != pins.ReasonPinMismatch
+	if len(repair.Lost) > 0 && repair.Lost[0].IsZone() {
+		decision.Outages = d.outagesIn(repair.Lost)
+		return decision
+	}
 	for _, ref := range repair.Lost {
 		// A recorded name adds nothing to a node that was seen. Of any other, it may be the only name that its kubelet knows.
 		if ref.Label == "" && repair.Lost[0].Label != "" && decision.Outages[0].Spec.Labels != nil {
@@ -154,6 +159,17 @@ func (d *Decisions) aboutClaim(repair pins.Repair, nodes *liveness.Nodes) Decisi
 		}
 	}
 	return decision
+}
+
+// outagesIn ties the lost nodes of a zone, so that each of their kubelets is asked.
+func (d *Decisions) outagesIn(zones []pins.NodeRef) (outages []*api.NodeOutage) {
+	for _, name := range slices.Sorted(maps.Keys(d.View.Outages)) {
+		outage := d.View.Outages[name]
+		if outage.Open() && slices.ContainsFunc(zones, func(zone pins.NodeRef) bool { return outage.Spec.Labels[zone.Label] == zone.Value }) {
+			outages, d.tied[name] = append(outages, outage), true
+		}
+	}
+	return outages
 }
 
 func (d *Decisions) aboutNodes(nodes *liveness.Nodes) (decisions []Decision) {
