@@ -51,6 +51,9 @@ func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
 		"explain -f /nonexistent.yaml":      "/nonexistent.yaml: no such file",
 		"fix":                               "accepts 1 arg",
 		"fix db-0 --timeout=0s":             "--timeout=0s: want",
+		"fix node/a":                        "run: unmoor fix node/a --machine-is-off",
+		"fix node/ --machine-is-off":        "lacks the node's name",
+		"fix db-0 --machine-is-off":         "want node/NAME",
 		"restore a b":                       "accepts at most 1 arg",
 		"snapshot -o text":                  "--output=text: want yaml or json",
 
