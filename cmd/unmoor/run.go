@@ -143,7 +143,7 @@ func (r runParts) run(ctx context.Context) error {
 		}
 	}
 	log.Log.Info("Starting", "version", buildVersion(), "dryRun", r.common.dryRun)
-	if err := p.manager.Start(ctx); err != nil {
+	if err := p.tenure.run(ctx, p.manager.Start); err != nil {
 		// After a lost lease, tasks may still be running, so the process ends at once.
 		return fmt.Errorf("stopped: %w", err)
 	}

@@ -24,19 +24,15 @@ import (
 	"unmoor.io/unmoor/internal/viewstatus"
 )
 
-const (
-	// The scaler's cloud deadlines rely on the gap between leaseDuration and renewDeadline.
-	leaseDuration = 15 * time.Second
-	renewDeadline = 10 * time.Second
-	// shutdownTimeout is inside the 30 s that a pod gets by default.
-	shutdownTimeout = 25 * time.Second
-)
+// shutdownTimeout is inside the 30 s that a pod gets by default.
+const shutdownTimeout = 25 * time.Second
 
 // process is what the parts are set up with.
 type process struct {
 	manager  manager.Manager
 	cache    *viewcache.Cache
 	recorder *events.Recorder
+	tenure   *tenure
 }
 
 // newProcess contacts nothing. Its recorder writes until the context ends.
@@ -46,6 +42,8 @@ func newProcess(ctx context.Context, flags *runFlags, scope viewcache.Scope, web
 		return process{}, err
 	}
 	config.QPS, config.Burst = flags.qps, flags.burst
+	tenure, election := newTenure(), rest.CopyConfig(config)
+	election.Wrap(tenure.watch)
 	var uncached client.WithWatch
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: api.Scheme(),
@@ -55,6 +53,7 @@ func newProcess(ctx context.Context, flags *runFlags, scope viewcache.Scope, web
 			return uncached, err
 		},
 		LeaderElection:                flags.leaderElect,
+		LeaderElectionConfig:          election,
 		LeaderElectionID:              cluster.LeaseName,
 		LeaderElectionLabels:          leaseLabels,
 		LeaderElectionNamespace:       flags.namespace,
@@ -70,7 +69,7 @@ func newProcess(ctx context.Context, flags *runFlags, scope viewcache.Scope, web
 		return process{}, fmt.Errorf("start: %w", err)
 	}
 	recorder, err := events.Start(ctx, config)
-	return process{manager: mgr, cache: viewcache.New(uncached, scope), recorder: recorder}, err
+	return process{manager: mgr, cache: viewcache.New(uncached, scope), recorder: recorder, tenure: tenure}, err
 }
 
 func (f *runFlags) metricsOptions() metricsserver.Options {

@@ -18,7 +18,7 @@ import (
 	"unmoor.io/unmoor/scaler/internal/decide"
 )
 
-// CloudWriteTimeout is inside the 10 s for which a leader goes on without renewing its Lease. The process
+// CloudWriteTimeout is inside the 12 s for which a leader goes on without renewing its Lease. The process
 // exits when that passes, and its successor waits out the read lag for every call on record.
 const CloudWriteTimeout = 8 * time.Second
 
