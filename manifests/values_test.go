@@ -121,3 +121,28 @@ func TestTheValuesOfTheFirstReleaseRenderTheDefaults(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestOnlyACriticalClassGetsAQuota(t *testing.T) {
+	for flag, want := range map[string]string{
+		"--set=replicas=2": "system-cluster-critical", "--set=priorityClassName=system-node-critical": "system-node-critical",
+		"--set=priorityClassName=": "", "--set=priorityClassName=null": "", "--set=priorityClassName=high": "", "--namespace=kube-system": "",
+	} {
+		got := ""
+		for _, quota := range decode[corev1.ResourceQuota](t, must(template(t, flag))(t), "ResourceQuota") {
+			got += strings.Join(quota.Spec.ScopeSelector.MatchExpressions[0].Values, " ")
+		}
+		if got != want {
+			t.Errorf("%s: the quota covers %q, want %q", flag, got, want)
+		}
+	}
+}
+
+func TestYourTolerationsComeBeforeTheCharts(t *testing.T) {
+	var keys []string
+	for _, toleration := range podOf(t, "--values=testdata/everything.yaml").Spec.Tolerations {
+		keys = append(keys, toleration.Key)
+	}
+	if diff := cmp.Diff([]string{"CriticalAddonsOnly", corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady}, keys); diff != "" {
+		t.Error(diff)
+	}
+}

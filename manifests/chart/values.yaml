@@ -159,6 +159,7 @@ commonLabels: {}
 replicas: 2
 podDisruptionBudget:
   enabled: true
+# A system- class comes with a ResourceQuota for it, without which GKE admits no such pod.
 priorityClassName: system-cluster-critical
 # Enough for the scaler with 2,000 nodes and 25,000 pods; repairs alone need half. See docs/performance.md.
 resources:
@@ -169,9 +170,10 @@ resources:
 hostNetwork: false
 nodeSelector:
   kubernetes.io/os: linux
+# They come before the chart's own, which move a replica off an unreachable node at once, and off a NotReady one after 30 s.
 tolerations: []
 affinity: {}
-# Empty spreads the replicas over nodes and zones where it can.
+# Empty keeps the replicas on different nodes, unless there are too few, and prefers different zones.
 topologySpreadConstraints: []
 podLabels: {}
 podAnnotations: {}

@@ -93,17 +93,26 @@ spec:
         {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        {{- /* A skew counts only nodes that would take the pod, so a single one takes all. A required zone would shut out nodes without one. */}}
+        {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
           maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
+          whenUnsatisfiable: {{ $otherwise }}
+          nodeTaintsPolicy: Honor
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
               {{- include "unmoor.selector" $ | nindent 14 }}
         {{- end }}
         {{- end }}
-      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- /* The first that matches a taint counts. Without the last two, a lost replica is replaced five minutes later. */}}
+      tolerations:
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" }}
       {{- with $value }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}
