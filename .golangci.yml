@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [mutants]
+  build-tags: [mutants, nodes]
 linters:
   default: standard
   enable:

@@ -22,7 +22,7 @@ test-unit: ## Run the tests that need only Go, without the race detector
 # The linter caches a finding with its absolute path. In another checkout it would look there for the nolint comment.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint
-	go vet $(PACKAGES)
+	go vet -tags=nodes $(PACKAGES)
 	test -z "$$(gofmt -l test/controlplane test/certmanager)"
 	$(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)) run $(PACKAGES)
 

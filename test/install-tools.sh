@@ -3,7 +3,7 @@
 set -euo pipefail
 
 missing=()
-for need in make:make gcc:build-essential git:git zip:zip unzip:unzip promtool:prometheus buildah:buildah update-ca-certificates:ca-certificates; do
+for need in make:make gcc:build-essential git:git zip:zip unzip:unzip promtool:prometheus buildah:buildah ip:iproute2 update-ca-certificates:ca-certificates; do
   PATH=$PATH:/usr/sbin command -v "${need%%:*}" >/dev/null || missing+=("${need##*:}")
 done
 ((${#missing[@]})) || exit 0

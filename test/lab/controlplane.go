@@ -49,6 +49,9 @@ func (l *Lab) apiServerFlags(etcd string, port int) []string {
 	if l.options.NoControllerManager {
 		disabled += ",TaintNodesByCondition,StorageObjectInUseProtection"
 	}
+	if l.options.RealNodes {
+		disabled = ""
+	}
 	key := filepath.Join(l.Dir, keyFile)
 	return slices.Concat([]string{
 		"--etcd-servers=" + etcd, fmt.Sprintf("--secure-port=%d", port),
@@ -74,12 +77,14 @@ func (l *Lab) startControllers(ctx context.Context) (err error) {
 	if l.options.NoControllerManager {
 		return nil
 	}
-	manager, err := l.startProgram("kube-controller-manager", slices.Concat(common, []string{
-		"--controllers=*,-resourcequota,-horizontalpodautoscaling,-endpoint,-endpointslice,-endpointslicemirroring,-ttl,-root-ca-cert-publisher",
-		"--flex-volume-plugin-dir=" + filepath.Join(l.Dir, "flexvolume"),
-		// A halted kubelet reports itself, so a heartbeat that a busy machine delays need not count.
-		"--node-monitor-grace-period=30m",
-	}, l.options.ControllerManagerFlags))
+	flags := append(common, "--flex-volume-plugin-dir="+filepath.Join(l.Dir, "flexvolume"))
+	if !l.options.RealNodes {
+		flags = append(flags,
+			"--controllers=*,-resourcequota,-horizontalpodautoscaling,-endpoint,-endpointslice,-endpointslicemirroring,-ttl,-root-ca-cert-publisher",
+			// A halted kubelet reports itself, so a heartbeat that a busy machine delays need not count.
+			"--node-monitor-grace-period=30m")
+	}
+	manager, err := l.startProgram("kube-controller-manager", slices.Concat(flags, l.options.ControllerManagerFlags))
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ type Options struct {
 	NoKubelets bool
 	NoStorage  bool
 
+	// RealNodes keeps the admission plugins and controllers that real pods need, and the default wait for a kubelet's heartbeat.
+	RealNodes bool
+
 	// DurableEtcd syncs every write to disk, as a real cluster does.
 	DurableEtcd bool
 

@@ -17,9 +17,23 @@ type Backend struct {
 	made, destroyed sets.Set[string]
 	// attached has the nodes of each disk.
 	attached map[string][]string
+	hardware Hardware
 
 	hung sets.Set[string]
 	held map[types.NamespacedName]chan struct{}
+}
+
+// Hardware carries out attaches and detaches, for disks that hold data.
+type Hardware interface {
+	Attach(disk, node string) error
+	Detach(disk, node string) error
+}
+
+// Use has the hardware take part in every later attach and detach.
+func (b *Backend) Use(hardware Hardware) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.hardware = hardware
 }
 
 func newBackend() *Backend {
@@ -125,6 +139,9 @@ func (b *Backend) attach(disk, node string, shared bool) error {
 	default:
 		b.attached[disk] = append(nodes, node)
 	}
+	if b.hardware != nil {
+		return b.hardware.Attach(disk, node)
+	}
 	return nil
 }
 
@@ -133,6 +150,11 @@ func (b *Backend) detach(disk, node string) error {
 	defer b.mutex.Unlock()
 	if b.hung.Has(disk) {
 		return status.Errorf(codes.DeadlineExceeded, "timed out detaching %s", disk)
+	}
+	if b.hardware != nil {
+		if err := b.hardware.Detach(disk, node); err != nil {
+			return err
+		}
 	}
 	b.attached[disk] = slices.DeleteFunc(b.attached[disk], func(other string) bool { return other == node })
 	return nil

@@ -17,6 +17,8 @@ const (
 	AzureDisk = "disk.csi.azure.com"
 	NFS       = "nfs.csi.k8s.io"
 	Local     = "local.csi.openebs.io"
+	// Ceph has no zones, and its disks have to be attached.
+	Ceph = "rbd.csi.ceph.com"
 	// PerNode has a provisioner on each node, and the others have one for the cluster.
 	PerNode = "hostpath.csi.k8s.io"
 
@@ -27,9 +29,9 @@ const (
 // zoneKeys has the drivers whose disks are in a zone and have to be attached.
 var zoneKeys = map[string]string{EBS: EBSZoneKey, AzureDisk: AzureZoneKey}
 
-var driverNames = []string{EBS, AzureDisk, NFS, Local, PerNode}
+var driverNames = []string{EBS, AzureDisk, NFS, Local, PerNode, Ceph}
 
-func attaches(driver string) bool { return zoneKeys[driver] != "" }
+func attaches(driver string) bool { return zoneKeys[driver] != "" || driver == Ceph }
 
 // The StorageClasses that every lab has. All wait for the first consumer and have the policy Delete.
 const (
@@ -39,6 +41,7 @@ const (
 	ClassAzureDisk = "azure-disk"
 	// ClassAzureZRS makes disks that reach zones 1 to 3 of their region, and nodes without a zone.
 	ClassAzureZRS = "azure-disk-zrs"
+	ClassCeph     = "ceph"
 	// ClassPinnedNFS makes network volumes that are pinned to the hostname of their first node, and need no attaching.
 	ClassPinnedNFS = "nfs-pinned"
 	// ClassLocal makes volumes whose data is on their first node.
@@ -69,6 +72,8 @@ func Class(name, like string) *storagev1.StorageClass {
 		class.Provisioner = AzureDisk
 	case ClassAzureZRS:
 		class.Provisioner, class.Parameters = AzureDisk, map[string]string{skuParameter: "Premium_ZRS"}
+	case ClassCeph:
+		class.Provisioner = Ceph
 	case ClassPinnedNFS:
 		class.Provisioner, class.Parameters = NFS, pinned
 	case ClassLocal:
@@ -96,7 +101,7 @@ func AttacherFinalizer(driver string) string {
 }
 
 func install(ctx context.Context, client kubernetes.Interface) error {
-	for _, name := range []string{ClassEBS, ClassPinnedEBS, ClassAzureDisk, ClassAzureZRS, ClassPinnedNFS, ClassLocal, ClassPerNode} {
+	for _, name := range []string{ClassEBS, ClassPinnedEBS, ClassAzureDisk, ClassAzureZRS, ClassCeph, ClassPinnedNFS, ClassLocal, ClassPerNode} {
 		if _, err := client.StorageV1().StorageClasses().Create(ctx, Class(name, name), metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("create StorageClass %s: %w", name, err)
 		}

@@ -1,0 +1,144 @@
+//go:build nodes
+
+package nodes_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/nodes"
+	"unmoor.io/unmoor/test/nodes/ledger"
+)
+
+// patience is well short of the seven minutes in which Kubernetes alone moves a deleted Node's disk.
+const patience = 4 * time.Minute
+
+// scenario is a writer, and the node on which it began.
+type scenario struct {
+	*nodes.Cluster
+	t           *testing.T
+	writer      *nodes.Writer
+	home, spare *nodes.Node
+	began       time.Time
+}
+
+// begin adds two nodes to the shared cluster. A scenario loses only one, so most nodes never look lost.
+func begin(t *testing.T, name, class string) *scenario {
+	t.Helper()
+	t.Parallel()
+	cluster, err := shared()
+	lab.Must(t, err)
+	added, err := cluster.AddNodes(t.Context(),
+		nodes.Machine{Name: name + "-home", Zone: zoneA, Group: name}, nodes.Machine{Name: name + "-spare", Zone: zoneA, Group: name})
+	lab.Must(t, err)
+	s := beginOn(t, cluster, name, class, added[0])
+	s.spare = added[1]
+	return s
+}
+
+func beginOn(t *testing.T, cluster *nodes.Cluster, name, class string, home *nodes.Node) *scenario {
+	t.Helper()
+	writer, err := cluster.StartWriter(t.Context(), name, class, home)
+	lab.Must(t, err)
+	return &scenario{Cluster: cluster, t: t, writer: writer, home: home, began: time.Now()}
+}
+
+func (s *scenario) must(err error) {
+	s.t.Helper()
+	lab.Must(s.t, err)
+}
+
+func (s *scenario) note(format string, args ...any) {
+	s.t.Helper()
+	s.t.Logf("%3.0f s: %s", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (s *scenario) eventually(what string, check func() error) {
+	s.t.Helper()
+	if err := nodes.Await(s.t.Context(), patience, check); err != nil {
+		s.t.Fatalf("waiting until %s: %v", what, err)
+	}
+	s.note("%s", what)
+}
+
+func (s *scenario) run(program string, args ...string) string {
+	s.t.Helper()
+	output, err := s.Run(s.t.Context(), program, args...)
+	s.must(err)
+	return output
+}
+
+func (s *scenario) deleteNode(node *nodes.Node) {
+	s.t.Helper()
+	s.must(node.Delete(s.t.Context()))
+	s.note("Node %s is deleted", node.Name)
+}
+
+func (s *scenario) volume() *corev1.PersistentVolume {
+	s.t.Helper()
+	volume, err := s.writer.Volume(s.t.Context())
+	s.must(err)
+	return volume
+}
+
+func (s *scenario) awaitMove() {
+	s.t.Helper()
+	first, err := s.writer.AwaitMove(s.t.Context(), patience, s.home)
+	s.must(err)
+	s.note("value %d is written on %s", first.Value, first.Node)
+}
+
+// awaitFreshWrite returns a write that begins a second from now, or later.
+func (s *scenario) awaitFreshWrite() ledger.Entry {
+	s.t.Helper()
+	after := time.Now().Add(time.Second)
+	entry, err := s.writer.AwaitWrite(s.t.Context(), patience, func(entry ledger.Entry) bool { return entry.Time().After(after) })
+	s.must(err)
+	return entry
+}
+
+// end is every scenario's last step: the writer writes, no value is lost, and none was acknowledged twice.
+func (s *scenario) end() {
+	s.t.Helper()
+	s.awaitFreshWrite()
+	s.must(s.writer.Check(s.t.Context()))
+}
+
+// awaitEvent returns the message of an Event about the writer's claim or pod.
+func (s *scenario) awaitEvent(reason string) (message string) {
+	s.t.Helper()
+	s.eventually("there is an Event "+reason, func() error {
+		events, err := s.Clientset.CoreV1().Events(s.writer.Namespace).List(s.t.Context(), metav1.ListOptions{})
+		var reasons []string
+		for _, event := range events.Items {
+			if reasons = append(reasons, event.Reason); event.Reason == reason {
+				message = event.Message
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("there are only %s", strings.Join(reasons, ", ")))
+	})
+	return message
+}
+
+func (s *scenario) writesAtHome() {
+	s.t.Helper()
+	if entry := s.awaitFreshWrite(); entry.Node != s.home.Name {
+		s.t.Fatalf("value %d was written on %s", entry.Value, entry.Node)
+	}
+}
+
+func (s *scenario) unschedulable() error {
+	pod := s.writer.Pod()
+	if err := s.Refresh(s.t.Context(), pod); err != nil || lab.Unschedulable(pod) != "" {
+		return err
+	}
+	return fmt.Errorf("the pod is %s on node %q", pod.Status.Phase, pod.Spec.NodeName)
+}

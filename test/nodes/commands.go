@@ -1,0 +1,68 @@
+//go:build linux
+
+package nodes
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"unmoor.io/unmoor/test/lab/binaries"
+)
+
+var (
+	helmCommand     = regexp.MustCompile(`(?m)^helm upgrade --install (?:.*\\\n)*.*`)
+	imageRepository = regexp.MustCompile(`image\.repository=([^\s,]+)`)
+)
+
+// readmeInstall returns the arguments of the README's Helm command, and the repository that it names.
+func readmeInstall() (args []string, repository string, err error) {
+	root, err := binaries.Root()
+	if err != nil {
+		return nil, "", err
+	}
+	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
+	if err != nil {
+		return nil, "", err
+	}
+	command := strings.ReplaceAll(helmCommand.FindString(string(readme)), "\\\n", " ")
+	named := imageRepository.FindStringSubmatch(command)
+	if named == nil {
+		return nil, "", errors.New("README.md has no `helm upgrade --install` that sets image.repository")
+	}
+	return strings.Fields(command)[1:], named[1], nil
+}
+
+// Install runs the README's Helm command, with further values such as "replicas=1". It needs a node that is in no group.
+func (c *Cluster) Install(ctx context.Context, values ...string) error {
+	args, _, err := readmeInstall()
+	if err != nil {
+		return err
+	}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	_, err = c.Run(ctx, "helm", args...)
+	return err
+}
+
+// Run runs unmoor, kubectl or helm as the administrator, at the top of the source tree, and returns what it printed.
+func (c *Cluster) Run(ctx context.Context, program string, args ...string) (string, error) {
+	root, err := binaries.Root()
+	if err != nil {
+		return "", err
+	}
+	path := built(program)
+	if program != "unmoor" {
+		if path, err = binaries.Find(program); err != nil {
+			return "", err
+		}
+	}
+	command := exec.CommandContext(ctx, path, args...)
+	command.Dir, command.Env = root, []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.dir}
+	return outputOf(command)
+}
