@@ -26,94 +26,50 @@ const (
 	failoverZone     = "us-east-1a"
 )
 
-// outage is one way to lose a node, and what is there to deal with it.
-type outage struct {
-	name string
-	runs int
-	lose func(context.Context, *lab.Lab, fleet.Machine) error
-	// flag is Unmoor's, and value gives it the rights for that. Without them Unmoor does not run.
-	flag, value string
-}
-
-// failover times a StatefulSet's pod from the loss of its node until it runs on another with the
-// same disk. The outages have a lab each and run at once, since they only wait.
+// failover times a StatefulSet's pod from the shutdown taint on its simulated node until it runs on another with the same disk.
 func (b *bench) failover(ctx context.Context) error {
-	outages := []outage{
-		{name: "Node deleted", runs: b.runs, lose: deleteNode, flag: "--detach-from-gone-nodes", value: "repairs.detachFromGoneNodes=true"},
-		{name: "machine shut down", runs: b.runs, lose: shutDown, flag: "--taint-out-of-service", value: "scaler.taintOutOfService=true"},
-		{name: "Kubernetes alone", runs: 1, lose: deleteNode},
-	}
-	seconds := make([][]float64, len(outages))
-	var group errgroup.Group
-	for i, outage := range outages {
-		group.Go(func() (err error) {
-			if seconds[i], err = outage.measure(ctx); err != nil {
-				return fmt.Errorf("%s: %w", outage.name, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	cluster, err := lab.Start(ctx, lab.Options{Kubelets: kubelet.Options{ReportVolumesInUse: true}, Values: []string{"scaler.taintOutOfService=true"}})
+	if err != nil {
 		return err
 	}
-	limit := failoverTarget.Seconds()
-	b.results = append(b.results,
-		&result{work: "Node deleted, to its pod Running elsewhere", unit: "s", ours: seconds[0], other: outages[2].name, theirs: seconds[2], limit: limit},
-		&result{work: "Node marked as shut down, to its pod Running elsewhere", unit: "s", ours: seconds[1], limit: limit})
-	return nil
-}
-
-func (o outage) measure(ctx context.Context) ([]float64, error) {
-	options := lab.Options{Kubelets: kubelet.Options{ReportVolumesInUse: true}}
-	if o.flag != "" {
-		options.Values = []string{o.value}
-	}
-	cluster, err := lab.Start(ctx, options)
-	if err != nil {
-		return nil, err
-	}
 	defer cluster.Stop()
-	databases := make([]*database, o.runs)
+	databases := make([]*database, b.runs)
 	for run := range databases {
 		if databases[run], err = startDatabase(ctx, cluster, run); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if o.flag != "" {
-		replica, err := cluster.StartUnmoor(ctx, lab.UnmoorOptions{Flags: []string{o.flag}})
-		if err != nil {
-			return nil, err
-		}
-		if err := replica.AwaitReady(ctx); err != nil {
-			return nil, err
-		}
+	replica, err := cluster.StartUnmoor(ctx, lab.UnmoorOptions{Flags: []string{"--taint-out-of-service"}})
+	if err != nil {
+		return err
 	}
-	seconds := make([]float64, o.runs)
+	if err := replica.AwaitReady(ctx); err != nil {
+		return err
+	}
+	seconds := make([]float64, b.runs)
 	group, ctx := errgroup.WithContext(ctx)
 	for run, db := range databases {
 		group.Go(func() error {
 			// Spread over the period, the runs cannot all be lucky.
-			if err := lab.Sleep(ctx, warmUp+controllerPeriod*time.Duration(run)/time.Duration(o.runs)); err != nil {
+			if err := lab.Sleep(ctx, warmUp+controllerPeriod*time.Duration(run)/time.Duration(b.runs)); err != nil {
 				return err
 			}
 			lost := time.Now()
-			if err := o.lose(ctx, cluster, db.home); err != nil {
+			if err := shutDown(ctx, cluster, db.home); err != nil {
 				return err
 			}
 			if err := db.awaitMoved(ctx); err != nil {
 				return err
 			}
 			seconds[run] = time.Since(lost).Seconds()
-			samples{}.add(o.name, seconds[run], "s")
+			samples{}.add("machine shut down", seconds[run], "s")
 			return nil
 		})
 	}
-	return seconds, group.Wait()
-}
-
-// deleteNode leaves the node's pods to Kubernetes.
-func deleteNode(_ context.Context, cluster *lab.Lab, machine fleet.Machine) error {
-	cluster.Kubelets.Forget(machine.ProviderID)
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	b.results = append(b.results, &result{work: "Node marked as shut down, to its pod Running elsewhere", unit: "s", ours: seconds, limit: failoverTarget.Seconds()})
 	return nil
 }
 

@@ -25,6 +25,7 @@ var workloads = []struct {
 	name string
 	run  func(*bench, context.Context) error
 }{
+	{"deleted-node", (*bench).deletedNode},
 	{"failover", (*bench).failover},
 	{"empty", (*bench).emptyCluster},
 	{"anti-affine", (*bench).antiAffine},

@@ -26,8 +26,8 @@ type result struct {
 	theirs     []float64
 	// Either the other's median over ours should reach better, or ours over the other's stay within.
 	better, within float64
-	// limit, if set, is the target instead: no run of ours may exceed it.
-	limit float64
+	// limit, if set, is the target instead: no run of ours may exceed it. Nor may their median exceed medianLimit, if that is set too.
+	limit, medianLimit float64
 }
 
 func (b *bench) wantBetter(work, unit string, s samples, ours, other string, times float64) {
@@ -69,7 +69,11 @@ func (r *result) verdict() (ratio, target string, met bool) {
 		if len(r.theirs) > 0 {
 			ratio = figure(median(r.theirs)/median(r.ours)) + "× less"
 		}
-		return ratio, "every run within " + figure(r.limit) + " " + r.unit, slices.Max(r.ours) <= r.limit
+		target, met = "every run within "+figure(r.limit)+" "+r.unit, slices.Max(r.ours) <= r.limit
+		if r.medianLimit > 0 {
+			target, met = target+", the median within "+figure(r.medianLimit), met && median(r.ours) <= r.medianLimit
+		}
+		return ratio, target, met
 	}
 	ours, theirs := median(r.ours), median(r.theirs)
 	switch {
