@@ -2,13 +2,14 @@ package repair_test
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"
 )
@@ -44,45 +45,55 @@ func (w *workload) freezeAfter(writes int) *trap {
 	return t
 }
 
-// Each repair is stopped just before its delete, and its node returns. The process that undoes them
-// is killed too, and two replicas take over at once.
-func TestEveryWriteOfACancellation(t *testing.T) {
-	const mostWrites = 6
-	r := newRig(t)
-	r.forceReplacement()
-	var points []point
-	for range mostWrites {
-		points = append(points, point{moment: beforeDelete, class: csi.ClassPinnedEBS}, point{moment: claimsDelete, class: classReleasable})
-	}
-	workloads, _, _ := r.runAndKill(points)
-	r.each(workloads, func(w *workload) error { return w.addNode(w.node) })
-
+// killAfterEachWrite kills the process once the first workload's repair has made one write, the second's two,
+// and so on for each group of that size. Then two replicas take over at once.
+func (r *rig) killAfterEachWrite(workloads []*workload, groupSize int, start func() *lab.Unmoor) {
+	r.Helper()
 	var traps []*trap
 	for i, w := range workloads {
-		traps = append(traps, w.freezeAfter(i/2+1))
+		traps = append(traps, w.freezeAfter(i%groupSize+1))
 	}
-	second := r.run("--strip-selected-node=false")
+	process := start()
 	for i, w := range workloads {
-		r.eventually(w.name+" is stopped or undone", func() error {
+		r.eventually(w.name+" is stopped or over", func() error {
 			if traps[i].hasSprung() {
 				return nil
 			}
-			return w.inState(api.RepairCancelled, "")
+			return w.settled()
 		})
 	}
-	second.Kill()
+	process.Kill()
 	for i, trap := range traps {
-		if trap.lift(); i/2+1 == mostWrites && trap.hasSprung() {
-			t.Errorf("a cancellation has %d writes or more, so its last may be untested", mostWrites)
+		if trap.lift(); (i+1)%groupSize == 0 && trap.hasSprung() {
+			r.Errorf("%s made %d writes or more, so its last may be untested", workloads[i].name, groupSize)
 		}
 	}
-
 	for range 2 {
-		r.lab.Launch(t, r.options())
+		r.lab.Launch(r, r.options())
 	}
-	for i, w := range workloads {
-		r.eventually(fmt.Sprintf("%s is undone, killed after %d writes", w.name, i/2+1), func() error {
+}
+
+// Two kinds of repair are stopped just before their delete, and their nodes return. A third is stopped
+// while its volume is missing, and its claim is deleted.
+func TestEveryWriteOfACancellationAndOfKeepingAVolume(t *testing.T) {
+	const mostWrites = 6
+	r := newRig(t)
+	r.forceReplacement()
+	each := func(at moment, class string) []point {
+		return slices.Repeat([]point{{moment: at, class: class}}, mostWrites)
+	}
+	workloads, _, _ := r.runAndKill(slices.Concat(each(beforeDelete, csi.ClassPinnedEBS), each(claimsDelete, classReleasable), each(inTheGap, csi.ClassPinnedEBS)))
+	undone, kept := workloads[:2*mostWrites], workloads[2*mostWrites:]
+	r.each(undone, nodeReturns.happen)
+	r.each(kept, claimDeleted.happen)
+
+	r.killAfterEachWrite(workloads, mostWrites, func() *lab.Unmoor { return r.run("--strip-selected-node=false") })
+	for _, w := range undone {
+		r.eventually(w.name+" is undone", func() error {
 			return errors.Join(w.inState(api.RepairCancelled, ""), w.running(), w.settled(), w.spared())
 		})
+	}
+	for _, w := range kept {
+		r.eventually(w.name+" is kept", w.replacedAndKept)
 	}
 }

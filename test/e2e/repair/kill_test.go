@@ -129,7 +129,10 @@ func TestEveryWriteOfOtherReleases(t *testing.T) {
 		return
 	}
 	// Up to its claim's delete, a volume that its Node owned takes the course that TestEveryWrite has tested.
-	points = slices.DeleteFunc(points, func(at point) bool { return at.class == classNodeOwned && !at.irreversible })
+	// Whether Unmoor or the provisioner removes the latter's finalizer is a matter of timing.
+	points = slices.DeleteFunc(points, func(at point) bool {
+		return at.class == classNodeOwned && (!at.irreversible || strings.Contains(at.kind, "finalizers"))
+	})
 	t.Run("killed", func(t *testing.T) {
 		untilAllReached(t, l, points, func(r *rig, points []point) []point { return killAt(r, points, nothingElse, 1) })
 	})

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/objects"
 )
@@ -33,49 +34,29 @@ func (r *rig) isNewAndUnbound(old *corev1.PersistentVolumeClaim) error {
 func TestEveryWriteOfAPutBack(t *testing.T) {
 	const mostWrites = 6
 	r := newRigOn(t, parallelLab(t))
-	var points []point
-	for range mostWrites {
-		points = append(points, point{class: classReleasable}, point{class: classCache})
-	}
-	workloads := r.strandFor(points)
-	var releases []func()
+	workloads := r.strandFor(append(slices.Repeat([]point{{class: classReleasable}}, mostWrites), slices.Repeat([]point{{class: classCache}}, mostWrites)...))
+	var finishDisks []func()
 	for _, w := range workloads {
-		releases = append(releases, r.lab.Storage.HoldCreateVolume(r.namespace, w.oldClaim.Name))
-		t.Cleanup(releases[len(releases)-1])
+		finish := r.lab.Storage.HoldCreateVolume(r.namespace, w.oldClaim.Name)
+		finishDisks = append(finishDisks, finish)
+		t.Cleanup(finish)
 	}
 	first := r.run("--strip-selected-node=false")
-	var traps []*trap
-	for i, w := range workloads {
+	for _, w := range workloads {
 		r.eventually("the new claim waits for its disk", func() error {
 			return errors.Join(r.isNewAndUnbound(w.oldClaim), r.selects(w.oldClaim.Name, r.survivor), w.retained())
 		})
-		traps = append(traps, w.freezeAfter(i/2+1))
 	}
-	r.each(workloads, func(w *workload) error { return w.addNode(w.node) })
-	for i, w := range workloads {
-		r.eventually(w.name+" is stopped or put back", func() error {
-			if traps[i].hasSprung() {
-				return nil
-			}
-			return w.inState(api.RepairCancelled, "")
-		})
+	r.killAfterEachWrite(workloads, mostWrites, func() *lab.Unmoor {
+		r.each(workloads, nodeReturns.happen)
+		return first
+	})
+	// Each claim points at its kept volume by now, so a late disk must change nothing.
+	for _, finish := range finishDisks {
+		finish()
 	}
-	first.Kill()
-	for i, trap := range traps {
-		if trap.lift(); i/2+1 == mostWrites && trap.hasSprung() {
-			t.Errorf("a put-back has %d writes or more, so its last may be untested", mostWrites)
-		}
-		// A disk that comes once the claim points at its kept volume must change nothing.
-		if r.isNewAndUnbound(workloads[i].oldClaim) != nil {
-			releases[i]()
-		}
-	}
-
-	for range 2 {
-		r.lab.Launch(t, r.options())
-	}
-	for i, w := range workloads {
-		r.eventually(fmt.Sprintf("%s runs on its old data, killed after %d writes", w.name, i/2+1), w.putBack)
+	for _, w := range workloads {
+		r.eventually(w.name+" runs on its old data", w.putBack)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -73,9 +74,14 @@ func TestAVolumeThatUnmoorMayNotMakeAgainCanBeKeptByHand(t *testing.T) {
 		}
 		return apiproxy.Fault{}
 	}})
+	// A provisioner that went with the node leaves its finalizer on the volume.
+	resume := sync.OnceFunc(r.lab.Storage.StopProvisioner())
+	defer resume()
 	r.run()
+	advice := r.awaitEvent(w.oldClaim, "VolumeNotKept")
+	resume()
 	r.eventually("the pod runs on a new claim", func() error { return errors.Join(w.inState(api.RepairSucceeded, ""), w.running(), w.settled()) })
-	r.runAdvised(r.awaitEvent(w.oldClaim, "VolumeNotKept"))
+	r.runAdvised(advice)
 	r.eventually("the volume is kept", func() error { return w.whole(w.kept) })
 }
 
