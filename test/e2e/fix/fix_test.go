@@ -127,7 +127,8 @@ func TestBesideAController(t *testing.T) {
 	r.refuses(command, "--repair-namespace-selector leaves namespace")
 	r.must(controller.Terminate(t.Context()))
 
-	controller = r.lead()
+	crashed := newRig(t)
+	controller = r.lead(fmt.Sprintf("--repair-namespace-selector=%s in (%s,%s)", corev1.LabelMetadataName, r.namespace, crashed.namespace))
 	before := len(r.writes())
 	r.succeeds(command, "running")
 	r.wantMoved("db", volume)
@@ -136,7 +137,6 @@ func TestBesideAController(t *testing.T) {
 	}
 
 	// A controller that was on the lost node leaves its Lease behind.
-	crashed := newRig(t)
 	controller.Kill()
 	volume = crashed.statefulSet("db", csi.ClassPinnedNFS)
 	crashed.must(shared.Client.Patch(t.Context(), volume, merge(`{"metadata":{"annotations":{"kubectl.kubernetes.io/last-applied-configuration":"{}"}}}`)))
