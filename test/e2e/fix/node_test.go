@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +17,9 @@ import (
 	"unmoor.io/unmoor/test/lab/csi"
 )
 
+// leaseLasts is how long a simulated kubelet counts as heard after its last renewal.
+const leaseLasts = time.Second
+
 func (r *rig) sayOff(flags ...string) []string {
 	return append([]string{"fix", "node/" + r.old.NodeName, "--machine-is-off"}, flags...)
 }
@@ -27,22 +29,20 @@ func (r *rig) haltNode() {
 	r.Helper()
 	r.add(r.next)
 	r.must(shared.Kubelets.HaltNode(r.Context(), r.old.NodeName))
-	// The simulated kubelet's Lease lasts a second.
-	time.Sleep(time.Second)
+	time.Sleep(leaseLasts)
 }
 
 // deleteNode leaves the old node's pods.
 func (r *rig) deleteNode() {
 	r.Helper()
 	shared.Kubelets.Forget(r.old.ProviderID)
-	lab.Eventually(r, "the Node and its Lease are gone", func() error {
-		var lease coordinationv1.Lease
-		if shared.Client.Get(r.Context(), client.ObjectKey{Name: r.old.NodeName}, &corev1.Node{}) == nil ||
-			shared.Client.Get(r.Context(), client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: r.old.NodeName}, &lease) == nil && lease.Spec.RenewTime != nil {
-			return errors.New("one exists")
+	lab.Eventually(r, "the Node is gone", func() error {
+		if shared.Client.Get(r.Context(), client.ObjectKey{Name: r.old.NodeName}, &corev1.Node{}) == nil {
+			return errors.New("it exists")
 		}
 		return nil
 	})
+	time.Sleep(leaseLasts)
 }
 
 // hasTaintAndWord checks that the old node has both, or neither.
