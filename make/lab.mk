@@ -13,7 +13,7 @@ demo: lab ## Show stuck pods being freed, with no cluster or cloud; KEEP=1 leave
 	@go build -o bin/ ./cmd/unmoor ./test/demo
 	@UNMOOR_BIN=bin/unmoor bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-soak: lab ## Run two replicas under churn and faults; DURATION=30m CLOUD=azure SEED=number FAULTS=0 SCALER=0
+soak: lab ## Run two replicas under churn and faults; DURATION=30m CLOUD=azure SEED=number FAULTS=0 SCALER=0 OUTAGES=1
 	@go build -o bin/ ./cmd/unmoor ./test/soak
 	@UNMOOR_BIN=bin/unmoor bin/soak $(if $(DURATION),-duration=$(DURATION)) $(if $(CLOUD),-cloud=$(CLOUD)) $(if $(SEED),-seed=$(SEED)) \
-		$(if $(FAULTS),-faults=$(FAULTS)) $(if $(SCALER),-scaler=$(SCALER))
+		$(if $(FAULTS),-faults=$(FAULTS)) $(if $(SCALER),-scaler=$(SCALER)) $(if $(OUTAGES),-outages=$(OUTAGES))

@@ -11,6 +11,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab/objects"
 )
 
 const (
@@ -131,6 +132,12 @@ func TestANodeThatStays(t *testing.T) {
 	down := func(w *world) *world { return w.silence("old").after(minute) }
 	play(t, map[string]func(*world){
 		"silence alone": func(w *world) { down(w.db(ebs).cache("old", "cache")).after(10 * minute).wants("") },
+		"pins to Nodes that are silent, cordoned or well": func(w *world) {
+			for _, node := range []string{"old", "n0", "n1"} {
+				w.claim(node, nfs, shared, pinnedTo(node)).put(objects.ClaimOn("apps", "unbound-"+node, "class", node))
+			}
+			down(w.cordon("n0")).after(10 * minute).wants("").remove("old").after(minute).wants("RewriteAffinity StripSelectedNode")
+		},
 		"a stopped instance": func(w *world) {
 			down(w.db(ebs)).taint("old", shutdown).after(second).wants(tainted).is("old", api.NodeOff)
 		},

@@ -53,7 +53,7 @@ func (d *demo) showStuckPods(ctx context.Context, scenes []*stories.Scene) error
 	d.screen.line("Without Unmoor:")
 	for _, scene := range scenes {
 		d.screen.wrapped(fmt.Sprintf("  %-14s %-6s", scene.Name, scene.Cloud.Name()),
-			fmt.Sprintf("%s. Pending after %s: %s", scene.Problem, stuckFor, describePods(scene.Stuck)))
+			fmt.Sprintf("%s. Still stuck after %s: %s", scene.Problem, stuckFor, describePods(scene.Stuck)))
 	}
 	return nil
 }

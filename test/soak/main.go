@@ -1,5 +1,5 @@
 // Command soak runs two replicas of Unmoor under churn and faults, and then checks that nothing was lost.
-// Without the faults it also checks that Unmoor warns of nothing. It is `make soak`.
+// Without the faults it also checks that Unmoor warns of nothing. With -outages it plays random losses of nodes instead. It is `make soak`.
 package main
 
 import (
@@ -40,6 +40,7 @@ type soak struct {
 	duration       time.Duration
 	seed           uint64
 	faults, scaler bool
+	outages        bool
 
 	lab      *lab.Lab
 	cloud    fakecloud.Cloud
@@ -48,6 +49,8 @@ type soak struct {
 	began    time.Time
 	// disks are the disks of the claims that have to keep theirs, by claim UID.
 	disks map[types.UID]string
+	// failed counts the checks of the verdict that have.
+	failed int
 
 	mutex sync.Mutex
 	// done counts what has been inflicted, by its name.
@@ -59,6 +62,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", 30*time.Minute, "How long the churn lasts")
 	flag.BoolVar(&s.faults, "faults", true, "Inflict faults. Without them, any Warning Event from Unmoor fails the soak")
 	flag.BoolVar(&s.scaler, "scaler", true, "Run the scaler. Without it the pools have a fixed size, which needs -faults=false")
+	flag.BoolVar(&s.outages, "outages", false, "Switch machines off, cut them off and delete their Nodes, with neither a scaler nor a cloud")
 	flag.Uint64Var(&s.seed, "seed", rand.Uint64N(1_000_000), "Seed for the choice and timing of faults")
 	cloud := flag.String("cloud", "aws", "aws or azure")
 	flag.Parse()
@@ -79,10 +83,13 @@ func (s *soak) run(ctx context.Context, cloud string) (err error) {
 	if !s.faults && s.duration < shortestHealthy {
 		return fmt.Errorf("-duration=%s: want %s or more without faults", s.duration, shortestHealthy)
 	}
-	if s.faults && !s.scaler {
+	if s.outages && !s.faults {
+		return errors.New("-outages needs -faults: it plays nothing else")
+	}
+	if s.scaler = s.scaler && !s.outages; s.faults && !s.scaler && !s.outages {
 		return errors.New("-scaler=false needs -faults=false: nothing would replace the reclaimed machines")
 	}
-	fmt.Printf("Soaking on %s for %s with seed %d; faults: %t, scaler: %t\n", cloud, s.duration, s.seed, s.faults, s.scaler)
+	fmt.Printf("Soaking on %s for %s with seed %d; faults: %t, scaler: %t, outages: %t\n", cloud, s.duration, s.seed, s.faults, s.scaler, s.outages)
 	if s.lab, err = lab.Start(ctx, s.labOptions()); err != nil {
 		return err
 	}
@@ -94,7 +101,9 @@ func (s *soak) run(ctx context.Context, cloud string) (err error) {
 		s.cloud = fakeazure.Start(s.witness)
 	}
 	defer s.cloud.Close()
-	s.addPools()
+	if !s.outages {
+		s.addPools()
+	}
 	s.replicas = &replicas{lab: s.lab, options: lab.UnmoorOptions{Flags: repairFlags}}
 	if s.scaler {
 		s.replicas.options = lab.UnmoorOptions{Env: s.cloud.Env(), Flags: slices.Concat(s.cloud.Flags(), repairFlags, scalerFlags)}
@@ -104,7 +113,11 @@ func (s *soak) run(ctx context.Context, cloud string) (err error) {
 	var supervisor sync.WaitGroup
 	supervisor.Go(func() { s.replicas.supervise(supervising) })
 	supervisor.Go(func() { wait.UntilWithContext(supervising, s.decideAsAPerson, 20*time.Second) })
-	err = s.play(ctx)
+	if s.outages {
+		err = s.playOutages(ctx)
+	} else {
+		err = s.play(ctx)
+	}
 	stop()
 	supervisor.Wait()
 	if err != nil && ctx.Err() == nil {
@@ -118,6 +131,10 @@ func (s *soak) labOptions() lab.Options {
 		Install:        true,
 		Kubelets:       kubelet.Options{BootDelay: 3 * time.Second, PromptPodGC: true, ReportVolumesInUse: !s.faults},
 		APIServerFlags: []string{"--event-ttl=" + (s.duration + time.Hour).String()},
+	}
+	if s.outages {
+		options.Kubelets = kubelet.Options{ReportVolumesInUse: true}
+		options.ControllerManagerFlags = []string{"--attach-detach-reconcile-sync-period=1s"}
 	}
 	if s.scaler {
 		options.Values = []string{"scaler.mode=standalone"}

@@ -82,6 +82,14 @@ func (r *replicas) measure(ctx context.Context, replica *replica) {
 	}
 }
 
+// led returns nil once some replica has been seen to lead.
+func (r *replicas) led() error {
+	if !slices.ContainsFunc(r.history(), func(replica replica) bool { return len(replica.leading) > 0 }) {
+		return errors.New("no replica leads")
+	}
+	return nil
+}
+
 func (r *replicas) killLeader(_ context.Context, random *rand.Rand) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()

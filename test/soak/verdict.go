@@ -34,11 +34,9 @@ func (s *soak) judge(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	var crashes []error
 	var leader, standby []sample
 	history := s.replicas.history()
 	for _, replica := range history {
-		crashes = append(crashes, replica.Crashed())
 		if len(replica.leading) > len(leader) {
 			leader = replica.leading
 		}
@@ -48,34 +46,45 @@ func (s *soak) judge(ctx context.Context) error {
 	}
 	s.reportTotals(history)
 
-	failed := 0
-	check := func(what, detail string, err error) {
-		verdict := "ok"
-		if err != nil {
-			verdict, detail = "FAIL", strings.ReplaceAll("\n"+err.Error(), "\n", "\n        ")
-			failed++
-		}
-		fmt.Println(strings.TrimSpace(fmt.Sprintf("%-4s  %-46s %s", verdict, what, detail)))
-	}
-	check("Every pod that can run is running", fmt.Sprintf("%s after the churn", settledIn), stuck)
-	check("Every repair is finished", "", unfinished)
-	check("No disk was destroyed or swapped", "", s.disksKept(ctx))
-	check("No busy node was removed", "", s.witness.busyRemovals())
-	check("No machine was terminated twice or at random", "", s.machinesEndedOnce())
-	check("No replica crashed", "", errors.Join(crashes...))
+	s.check("Every pod that can run is running", fmt.Sprintf("%s after the churn", settledIn), stuck)
+	s.check("Every repair is finished", "", unfinished)
+	s.check("No disk was destroyed or swapped", "", s.disksKept(ctx))
+	s.check("No busy node was removed", "", s.witness.busyRemovals())
+	s.check("No machine was terminated twice or at random", "", s.machinesEndedOnce())
+	s.check("No replica crashed", "", crashes(history))
 	if !s.faults {
-		check("The one stuck pod got a Warning", "", s.controlWarned(ctx))
-		check("Nothing else got a Warning", "", s.noOtherWarning(ctx))
-		check("Only that pod was ever counted as stuck", "", onlyControlCounted(history))
+		s.check("The one stuck pod got a Warning", "", s.controlWarned(ctx))
+		s.check("Nothing else got a Warning", "", s.noOtherWarning(ctx))
+		s.check("Only that pod was ever counted as stuck", "", onlyControlCounted(history))
 	}
 	detail, err := trend(leader)
-	check("The leader's memory and goroutines are flat", detail, err)
+	s.check("The leader's memory and goroutines are flat", detail, err)
 	detail, err = trend(standby)
-	check("The standby's memory and goroutines are flat", detail, err)
-	if failed > 0 {
-		return fmt.Errorf("%d checks failed with seed %d", failed, s.seed)
+	s.check("The standby's memory and goroutines are flat", detail, err)
+	return s.verdict()
+}
+
+func (s *soak) check(what, detail string, err error) {
+	verdict := "ok"
+	if err != nil {
+		verdict, detail = "FAIL", strings.ReplaceAll("\n"+err.Error(), "\n", "\n        ")
+		s.failed++
+	}
+	fmt.Println(strings.TrimSpace(fmt.Sprintf("%-4s  %-46s %s", verdict, what, detail)))
+}
+
+func (s *soak) verdict() error {
+	if s.failed > 0 {
+		return fmt.Errorf("%d checks failed with seed %d", s.failed, s.seed)
 	}
 	return nil
+}
+
+func crashes(history []replica) (err error) {
+	for _, replica := range history {
+		err = errors.Join(err, replica.Crashed())
+	}
+	return err
 }
 
 func (s *soak) reportTotals(history []replica) {
@@ -83,7 +92,7 @@ func (s *soak) reportTotals(history []replica) {
 	for _, name := range slices.Sorted(maps.Keys(s.done)) {
 		inflicted = append(inflicted, fmt.Sprintf("%s: %d", name, s.done[name]))
 	}
-	for _, action := range []pins.Action{pins.StripSelectedNode, pins.RewriteAffinity, pins.ReleaseClaim} {
+	for _, action := range pins.Actions {
 		var count float64
 		for _, replica := range history {
 			count += replica.repairs.Sum("unmoor_repairs_total", "action="+string(action), "result=success")
@@ -91,8 +100,11 @@ func (s *soak) reportTotals(history []replica) {
 		repairs = append(repairs, fmt.Sprintf("%s: %.0f", action, count))
 	}
 	fmt.Printf("\nInflicted  %s\nRepairs    %s\n", strings.Join(inflicted, ", "), strings.Join(repairs, ", "))
-	fmt.Printf("Scaling    machines: %d, calls to grow: %d, calls to remove: %d\nProcesses  %d\n\n",
-		len(s.machines(pools)), len(s.cloud.Calls(fakecloud.Grow)), len(s.cloud.Calls(fakecloud.Remove)), len(history))
+	if !s.outages {
+		fmt.Printf("Scaling    machines: %d, calls to grow: %d, calls to remove: %d\n",
+			len(s.machines(pools)), len(s.cloud.Calls(fakecloud.Grow)), len(s.cloud.Calls(fakecloud.Remove)))
+	}
+	fmt.Printf("Processes  %d\n\n", len(history))
 }
 
 // waitingPods describes the pods that could run and do not.
@@ -176,10 +188,11 @@ func (s *soak) keepEvidence(ctx context.Context) error {
 		Calls   []fakecloud.Call
 		Pools   api.ScalingPoolList
 		Repairs api.VolumeRepairList
+		Outages api.NodeOutageList
 		Events  corev1.EventList
 	}
 	state.Calls = s.cloud.Calls(fakecloud.Grow, fakecloud.Remove)
-	errs := []error{s.lab.Client.List(ctx, &state.Pools), s.lab.Client.List(ctx, &state.Repairs), s.lab.Client.List(ctx, &state.Events)}
+	errs := []error{s.lab.Client.List(ctx, &state.Pools), s.lab.Client.List(ctx, &state.Repairs), s.lab.Client.List(ctx, &state.Outages), s.lab.Client.List(ctx, &state.Events)}
 	text, err := yaml.Marshal(state)
 	errs = append(errs, err, os.WriteFile(filepath.Join(dir, "state.yaml"), text, 0o600))
 	for _, replica := range s.replicas.history() {

@@ -1,5 +1,7 @@
 // Package failover_test runs failover against the real attach-detach controller and external-attacher.
 // A lost node's disk stays attached for six minutes here, as in a real cluster, which is longer than any test waits.
+//
+// Every process keeps every NodeOutage, so the tests take turns, and only those that share a process run at once.
 package failover_test
 
 import (
@@ -8,15 +10,18 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
+	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/fleet"
 	"unmoor.io/unmoor/test/lab/kubelet"
 	"unmoor.io/unmoor/test/lab/objects"
@@ -28,7 +33,7 @@ func TestMain(m *testing.M) {
 	// The tests mostly wait, so more can run at once than there are processors.
 	_ = flag.Set("test.parallel", "16")
 	lab.Main(m, lab.Options{
-		Values:                 []string{"repairs.detachFromGoneNodes=true", "scaler.taintOutOfService=true"},
+		Install:                true,
 		Kubelets:               kubelet.Options{ReportVolumesInUse: true},
 		ControllerManagerFlags: []string{"--attach-detach-reconcile-sync-period=1s"},
 	}, &shared)
@@ -44,21 +49,46 @@ type workload struct {
 	proxy     *apiproxy.Proxy
 }
 
-// newWorkload returns once the pod runs on the old node. The next node does not exist yet.
-func newWorkload(t *testing.T, class string, options ...objects.PodOption) *workload {
+// newWorkload has neither nodes nor pods yet. Unmoor is to run behind the proxy.
+func newWorkload(t *testing.T, proxy *apiproxy.Proxy) *workload {
 	t.Helper()
 	namespace := shared.NewNamespace(t)
 	w := &workload{
-		T: t, namespace: namespace, proxy: shared.Proxy(t), claim: objects.Claim(namespace, "data-db-0", class),
+		T: t, namespace: namespace, proxy: proxy, claim: objects.Claim(namespace, "data-db-0", ""),
 		old: lab.Machine(namespace+"-old", "eu-west-1a", "for="+namespace), next: lab.Machine(namespace+"-next", "eu-west-1a", "for="+namespace),
 	}
-	w.old.ProviderID = "aws:///eu-west-1a/i-" + namespace
-	w.add(w.old)
-	shared.Create(t, objects.StatefulSet(objects.Pod(namespace, "db", append(options, objects.Selecting("for", namespace))...), 1, class))
-	w.volume = shared.AwaitBound(t, namespace, w.claim.Name)
-	lab.Eventually(t, "the pod runs", func() error { return w.runsOn(w.old) })
-	lab.Must(t, shared.Refresh(t.Context(), w.claim))
+	w.old.ProviderID = fmt.Sprintf("aws:///eu-west-1a/i-%x", namespace)
 	return w
+}
+
+// start returns once the pod runs on the old node. The next node does not exist yet.
+func (w *workload) start(class string, options ...objects.PodOption) *workload {
+	w.Helper()
+	w.add(w.old)
+	w.addSet("db", 1, class, options...)
+	w.volume = shared.AwaitBound(w, w.namespace, w.claim.Name)
+	lab.Must(w, shared.Refresh(w.Context(), w.claim))
+	return w
+}
+
+// addSet runs a StatefulSet, or scales it up, and waits for its last pod.
+func (w *workload) addSet(name string, replicas int32, class string, options ...objects.PodOption) {
+	w.Helper()
+	set := objects.StatefulSet(objects.Pod(w.namespace, name, append(options, objects.Selecting("for", w.namespace))...), replicas, class)
+	if replicas == 1 {
+		shared.Create(w, set)
+	} else {
+		lab.Must(w, shared.Client.Patch(w.Context(), set, merge(fmt.Sprintf(`{"spec":{"replicas":%d}}`, replicas))))
+	}
+	lab.Eventually(w, "the pod runs", func() error { return shared.PodRunning(w.Context(), w.namespace, fmt.Sprint(name, "-", replicas-1)) })
+}
+
+// class makes a StorageClass with one annotation.
+func (w *workload) class(like, key, value string) string {
+	class := csi.Class(w.namespace, like)
+	class.Annotations = map[string]string{key: value}
+	shared.Create(w, class)
+	return class.Name
 }
 
 func (w *workload) add(machine fleet.Machine) {
@@ -66,46 +96,32 @@ func (w *workload) add(machine fleet.Machine) {
 	lab.Must(w, shared.Kubelets.AddNode(w.Context(), machine))
 }
 
-func (w *workload) run(flags ...string) *lab.Unmoor {
-	w.Helper()
-	return shared.Run(w, lab.UnmoorOptions{Proxy: w.proxy, NoWebhook: true, Flags: append([]string{
-		"--detach-from-gone-nodes", "--taint-out-of-service", "--leader-elect=false", "--node-gone-grace=200ms",
-		"--max-concurrent-repairs=100", "--repair-namespace-selector=" + corev1.LabelMetadataName + "=" + w.namespace,
-	}, flags...)})
+// hasty is for the tests that are not about the defaults.
+func (w *workload) hasty(flags ...string) lab.UnmoorOptions {
+	return lab.UnmoorOptions{Proxy: w.proxy, NoWebhook: true, Flags: append([]string{"--leader-elect=false", "--node-gone-grace=200ms"}, flags...)}
 }
 
-// deleteNode leaves the pod bound to the node, as a cloud controller does.
+// deleteNode leaves the pod bound to the node, as a cloud controller does. The kubelet is silent from then on.
 func (w *workload) deleteNode() { shared.Kubelets.Forget(w.old.ProviderID) }
 
-func (w *workload) halt() {
+// halt silences the kubelet, and then gives its Node the taints.
+func (w *workload) halt(taints ...corev1.Taint) {
 	w.Helper()
 	lab.Must(w, shared.Kubelets.HaltNode(w.Context(), w.old.NodeName))
-}
-
-// markShutDown does what a cloud controller manager does about a stopped machine.
-func (w *workload) markShutDown() {
-	w.Helper()
-	lab.Must(w, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		node, err := w.oldNode()
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "node.cloudprovider.kubernetes.io/shutdown", Effect: corev1.TaintEffectNoSchedule})
-		if err != nil {
-			return err
-		}
-		return shared.Client.Update(w.Context(), node)
-	}))
-}
-
-func (w *workload) oldNode() (*corev1.Node, error) {
-	node := &corev1.Node{}
-	return node, shared.Client.Get(w.Context(), client.ObjectKey{Name: w.old.NodeName}, node)
-}
-
-func (w *workload) inService() error {
-	node, err := w.oldNode()
-	if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }) {
-		return errors.New("the node is tainted out of service")
+	for _, taint := range taints {
+		lab.Must(w, shared.Taint(w.Context(), w.old.NodeName, taint))
 	}
-	return err
+}
+
+// taintIs checks the value of the old node's out-of-service taint, which is "" if there is none.
+func (w *workload) taintIs(want string) func() error {
+	return func() error {
+		value, err := shared.OutOfServiceTaint(w.Context(), w.old.NodeName)
+		if err == nil && value != want {
+			err = fmt.Errorf("the out-of-service taint is %q, want %q", value, want)
+		}
+		return err
+	}
 }
 
 func (w *workload) attachedTo(machine fleet.Machine) error {
@@ -115,27 +131,25 @@ func (w *workload) attachedTo(machine fleet.Machine) error {
 	return nil
 }
 
-func (w *workload) runsOn(machine fleet.Machine) error {
-	pod := objects.Pod(w.namespace, "db-0")
-	if err := shared.Refresh(w.Context(), pod); err != nil {
-		return err
+func (w *workload) runsOn(name string, machine fleet.Machine) error {
+	pod := objects.Pod(w.namespace, name)
+	err := shared.Refresh(w.Context(), pod)
+	if err == nil && (pod.Spec.NodeName != machine.NodeName || pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil) {
+		err = fmt.Errorf("pod %s is %s on %q, deleted at %v: %s", name, pod.Status.Phase, pod.Spec.NodeName, pod.DeletionTimestamp, lab.Unschedulable(pod))
 	}
-	if pod.Spec.NodeName != machine.NodeName || pod.Status.Phase != corev1.PodRunning {
-		return fmt.Errorf("the pod is %s on %q", pod.Status.Phase, pod.Spec.NodeName)
-	}
-	return w.attachedTo(machine)
+	return err
 }
 
 func (w *workload) awaitMoved() {
 	w.Helper()
-	lab.Eventually(w, "the pod runs on the next node, with its disk", func() error { return w.runsOn(w.next) })
+	lab.Eventually(w, "the pod runs on the next node, with its disk", func() error { return errors.Join(w.runsOn("db-0", w.next), w.attachedTo(w.next)) })
 	claim := objects.Claim(w.namespace, w.claim.Name, "")
 	if lab.Must(w, shared.Refresh(w.Context(), claim)); claim.UID != w.claim.UID {
 		w.Error("the claim was replaced")
 	}
 }
 
-// oldAttachment fails if the disk has no VolumeAttachment for the old node.
+// oldAttachment fails if the old node has no VolumeAttachment.
 func (w *workload) oldAttachment() (*storagev1.VolumeAttachment, error) {
 	var list storagev1.VolumeAttachmentList
 	err := shared.Client.List(w.Context(), &list)
@@ -147,14 +161,62 @@ func (w *workload) oldAttachment() (*storagev1.VolumeAttachment, error) {
 	return nil, errors.Join(err, errors.New("the old node has no attachment"))
 }
 
-func (w *workload) noWrites() error {
-	for _, request := range w.proxy.Requests() {
-		// A bound claim's selected-node is tidied away whatever failover decides.
-		if request.Writes() && request.Resource != "events" && request.Resource != "persistentvolumeclaims" {
-			return fmt.Errorf("Unmoor sent %s", request)
-		}
+// writes returns those that Unmoor has sent about the workload's objects of a resource.
+func (w *workload) writes(resource string) []apiproxy.Request {
+	return slices.DeleteFunc(w.proxy.Requests(), func(request apiproxy.Request) bool {
+		return !request.Writes() || request.Resource != resource || request.Namespace != w.namespace && request.Name != w.old.NodeName
+	})
+}
+
+// untouched fails if Unmoor has tainted the old node, or taken a pod or a disk from it.
+func (w *workload) untouched() error {
+	if writes := append(w.writes("pods"), w.writes("nodes")...); len(writes) > 0 {
+		return fmt.Errorf("Unmoor sent %s", writes)
 	}
-	return nil
+	attachment, err := w.oldAttachment()
+	if err == nil && attachment.DeletionTimestamp != nil {
+		err = errors.New("the attachment is deleted")
+	}
+	return errors.Join(err, w.attachedTo(w.old))
+}
+
+// awaitOutage returns the old node's NodeOutage once it has the state, and records the actions.
+func (w *workload) awaitOutage(state api.NodeState, actions ...string) *api.NodeOutage {
+	w.Helper()
+	return w.awaitRecord(fmt.Sprint("is ", state, " after ", actions), func(status api.NodeOutageStatus) bool {
+		return status.State == state && !slices.ContainsFunc(actions, func(want string) bool {
+			return !slices.ContainsFunc(status.Actions, func(done api.OutageAction) bool { return done.Action+" "+done.Object == want })
+		})
+	})
+}
+
+func (w *workload) awaitRecord(what string, done func(api.NodeOutageStatus) bool) (outage *api.NodeOutage) {
+	w.Helper()
+	lab.Eventually(w, "the NodeOutage "+what, func() error {
+		outage = &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: w.old.NodeName}}
+		if err := shared.Refresh(w.Context(), outage); err != nil || done(outage.Status) {
+			return err
+		}
+		return fmt.Errorf("it has %+v", outage.Status)
+	})
+	return outage
+}
+
+// age moves the stored outage into the past, in place of waiting for a long grace.
+func (w *workload) age(by time.Duration) {
+	w.Helper()
+	lab.Eventually(w, "the NodeOutage is backdated", func() error {
+		outage := &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: w.old.NodeName}}
+		if err := shared.Refresh(w.Context(), outage); err != nil {
+			return err
+		}
+		for _, at := range []*metav1.MicroTime{&outage.Status.Began, &outage.Status.Deleted, &outage.Status.OffSince} {
+			if !at.IsZero() {
+				at.Time = at.Add(-by)
+			}
+		}
+		return shared.Client.Update(w.Context(), outage)
+	})
 }
 
 func (w *workload) awaitEvent(reason string) {
@@ -168,10 +230,10 @@ func (w *workload) awaitEvent(reason string) {
 	})
 }
 
-func (w *workload) awaitMetric(process *lab.Unmoor, want float64, name string, labels ...string) {
-	w.Helper()
-	lab.Eventually(w, fmt.Sprintf("%s%v is %g", name, labels, want), func() error {
-		metrics, err := process.Metrics(w.Context())
+func awaitMetric(t *testing.T, process *lab.Unmoor, want float64, name string, labels ...string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("%s%v is %g", name, labels, want), func() error {
+		metrics, err := process.Metrics(t.Context())
 		if got := metrics.Sum(name, labels...); err == nil && got != want {
 			return fmt.Errorf("it is %g", got)
 		}
@@ -180,3 +242,12 @@ func (w *workload) awaitMetric(process *lab.Unmoor, want float64, name string, l
 }
 
 func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
+
+func receive(from <-chan error) error {
+	select {
+	case err := <-from:
+		return err
+	case <-time.After(lab.Patience):
+		return errors.New("Unmoor never made the request")
+	}
+}

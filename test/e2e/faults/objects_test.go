@@ -29,7 +29,7 @@ func awaitRepairs(t *testing.T) {
 	t.Helper()
 	namespace := shared.NewNamespace(t)
 	claim := staleClaim(namespace)
-	claim.Spec.VolumeName = namespace
+	claim.Spec.VolumeName, claim.Spec.AccessModes = namespace, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 	shared.Create(t, claim)
 	shared.Create(t, objects.Volume(namespace, "nfs.csi.k8s.io", claim, objects.Term(objects.In(corev1.LabelHostname, "gone"))))
 	lab.Eventually(t, "the volume is unpinned", func() error {

@@ -18,14 +18,7 @@ var Parts = []Part{
 	{
 		Name:    "default",
 		Title:   "The default install: no scaler and no cloud credentials",
-		Stories: map[string][]Story{"aws": {staleClaim, pinnedNFS, lostLocal, lostBroker}},
-	},
-	{
-		Name:    "detach",
-		Title:   "With --detach-from-gone-nodes: still no scaler and no cloud credentials",
-		Stories: map[string][]Story{"azure": {attachedDisk}},
-		values:  []string{"repairs.detachFromGoneNodes=true"},
-		flags:   []string{"--detach-from-gone-nodes"},
+		Stories: map[string][]Story{"aws": {stoppedNode, staleClaim, pinnedNFS, lostLocal, lostBroker}, "azure": {attachedDisk, lostCache}},
 	},
 	{
 		Name:    "delegate",

@@ -62,7 +62,7 @@ func (s *Scene) bringAbout(ctx context.Context) error {
 	}
 	return lab.Await(ctx, lab.Patience, func() error {
 		pods, err := s.Pods(ctx)
-		s.Stuck = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return lab.Unschedulable(&pod) == "" && !s.waitsForDisk(ctx, &pod) })
+		s.Stuck = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !s.isStuck(ctx, &pod) })
 		if err == nil && len(s.Stuck) != s.stuck {
 			err = fmt.Errorf("%s has %d stuck pods, want %d", s.Name, len(s.Stuck), s.stuck)
 		}
@@ -70,9 +70,13 @@ func (s *Scene) bringAbout(ctx context.Context) error {
 	})
 }
 
-func (s *Scene) waitsForDisk(ctx context.Context, pod *corev1.Pod) bool {
-	if pod.Status.Phase != corev1.PodPending {
-		return false
+// isStuck is true of a pod that has no node, waits for its disk, or cannot end on the lost machine.
+func (s *Scene) isStuck(ctx context.Context, pod *corev1.Pod) bool {
+	switch {
+	case lab.Unschedulable(pod) != "":
+		return true
+	case pod.Status.Phase != corev1.PodPending:
+		return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp != nil && pod.Spec.NodeName == s.lost.NodeName
 	}
 	failures, _ := s.Lab.Events(ctx, pod, "FailedAttachVolume") // The caller asks again.
 	return len(failures) > 0
@@ -86,7 +90,7 @@ func (s *Scene) StaysStuck(ctx context.Context, duration time.Duration) error {
 			if err := s.Lab.Refresh(ctx, pod); err != nil {
 				return err
 			}
-			if pod.Spec.NodeName != stuck.Spec.NodeName || pod.Status.Phase != corev1.PodPending {
+			if pod.Spec.NodeName != stuck.Spec.NodeName || pod.Status.Phase != stuck.Status.Phase {
 				return fmt.Errorf("pod %s/%s is %s on node %s without Unmoor", s.Name, pod.Name, pod.Status.Phase, pod.Spec.NodeName)
 			}
 		}
@@ -109,8 +113,9 @@ func (s *Scene) AwaitRunning(ctx context.Context) error {
 
 func (s *Scene) running(ctx context.Context) error {
 	for _, pod := range s.Stuck {
-		if err := s.Lab.PodRunning(ctx, s.Name, pod.Name); err != nil {
-			return err
+		now := objects.Pod(s.Name, pod.Name)
+		if err := s.Lab.Refresh(ctx, now); err != nil || now.Status.Phase != corev1.PodRunning || now.DeletionTimestamp != nil {
+			return errors.Join(err, fmt.Errorf("pod %s/%s has not started on node %q: %s", s.Name, pod.Name, now.Spec.NodeName, lab.Unschedulable(now)))
 		}
 	}
 	return nil
@@ -173,8 +178,16 @@ func (s *Scene) awaitPod(ctx context.Context, name string) (*corev1.Pod, error) 
 	return pod, s.await(ctx, pod, "running", func() bool { return pod.Status.Phase == corev1.PodRunning })
 }
 
-// loseNodeOf has the cloud take back the machine under a pod, and notes the volume of the pod's claim.
+// loseNodeOf has the cloud take back the machine under a pod.
 func (s *Scene) loseNodeOf(ctx context.Context, name, claim string) error {
+	if err := s.chooseMachineOf(ctx, name, claim); err != nil {
+		return err
+	}
+	return s.lose(ctx, s.lost, s.Cloud.Reclaim)
+}
+
+// chooseMachineOf notes the machine under a pod as the one to be lost, and the volume of the pod's claim.
+func (s *Scene) chooseMachineOf(ctx context.Context, name, claim string) error {
 	pod, err := s.awaitPod(ctx, name)
 	if err != nil {
 		return err
@@ -184,7 +197,8 @@ func (s *Scene) loseNodeOf(ctx context.Context, name, claim string) error {
 	}
 	machines := s.Cloud.Machines(s.Name)
 	at := slices.IndexFunc(machines, func(machine fakecloud.Machine) bool { return machine.NodeName == pod.Spec.NodeName })
-	return s.lose(ctx, machines[at], s.Cloud.Reclaim)
+	s.lost = machines[at]
+	return nil
 }
 
 // lose waits for a machine to register, has end take it away, and waits until its Node is gone.

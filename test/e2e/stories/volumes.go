@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -75,14 +76,18 @@ var emptyPool = Story{
 
 var pinnedNFS = Story{
 	Name:    "pinned-nfs",
-	Problem: "A database's NFS volume is pinned to a reclaimed node, so the replacement node is no use",
+	Problem: "A ReadWriteMany NFS volume is pinned to a reclaimed node, so the replacement node is no use",
 	stuck:   1,
-	stage:   func(ctx context.Context, s *Scene) error { return s.loseDatabase(ctx, csi.ClassPinnedNFS, 1) },
+	stage: func(ctx context.Context, s *Scene) error {
+		set := objects.StatefulSet(s.pod("files"), 1, csi.ClassPinnedNFS)
+		set.Spec.VolumeClaimTemplates[0].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+		return s.loseSet(ctx, set, 1)
+	},
 	outcome: func(ctx context.Context, s *Scene) (string, error) {
 		if calls := s.calls(s.Name, fakecloud.Grow); len(calls) > 0 {
 			return "", fmt.Errorf("the pool grew although it had room: %+v", calls)
 		}
-		return "same claim, same data", s.keptDisk(ctx, databaseClaim)
+		return "same claim, same data", s.keptDisk(ctx, "data-files-0")
 	},
 }
 
@@ -92,11 +97,49 @@ var attachedDisk = Story{
 	stuck:   1,
 	stage:   func(ctx context.Context, s *Scene) error { return s.loseDatabase(ctx, csi.ClassAzureDisk, 2) },
 	outcome: func(ctx context.Context, s *Scene) (string, error) {
-		if nodes := s.Lab.Storage.AttachedTo(s.volume); len(nodes) != 1 || nodes[0] == s.lost.NodeName {
-			return "", fmt.Errorf("the disk is attached to %v", nodes)
-		}
-		return "same disk, moved by the attacher", s.keptDisk(ctx, databaseClaim)
+		return "same disk, moved by the attacher", s.movedDisk(ctx)
 	},
+}
+
+var stoppedNode = Story{
+	Name:    "stopped-node",
+	Problem: "A database's machine was stopped. Its Node stays, marked as shut down, and Kubernetes waits for its kubelet for ever",
+	stuck:   1,
+	stage: func(ctx context.Context, s *Scene) error {
+		s.addPool(fakecloud.Pool{Name: s.Name, Desired: 2})
+		if err := s.Lab.CreateAll(ctx, objects.StatefulSet(s.pod("db"), 1, csi.ClassEBS)); err != nil {
+			return err
+		}
+		if err := s.chooseMachineOf(ctx, "db-0", databaseClaim); err != nil {
+			return err
+		}
+		s.Cloud.SwitchOff(s.lost.ProviderID, fakecloud.Stopped)
+		// The cloud's controller sets the taint, and Kubernetes evicts the pod five minutes later.
+		return errors.Join(s.Lab.Kubelets.HaltNode(ctx, s.lost.NodeName),
+			s.Lab.Taint(ctx, s.lost.NodeName, lab.ShutdownTaint), s.Lab.Client.Delete(ctx, objects.Pod(s.Name, "db-0")))
+	},
+	outcome: func(ctx context.Context, s *Scene) (string, error) {
+		taint, err := s.Lab.OutOfServiceTaint(ctx, s.lost.NodeName)
+		if err == nil && taint == "" {
+			err = errors.New("the Node is not tainted out of service")
+		}
+		return "same disk; the Node stays, out of service", errors.Join(err, s.movedDisk(ctx))
+	},
+}
+
+var lostCache = Story{
+	Name:    "lost-cache",
+	Problem: "A cache's local volume went with its evicted node; its class says recreate",
+	stuck:   1,
+	stage: func(ctx context.Context, s *Scene) error {
+		class := csi.Class("local-cache", csi.ClassLocal)
+		class.Annotations = map[string]string{pins.OnNodeLoss: pins.Recreate}
+		if err := s.Lab.CreateAll(ctx, class); err != nil {
+			return err
+		}
+		return s.loseSet(ctx, objects.StatefulSet(s.pod("cache"), 1, class.Name), 2)
+	},
+	outcome: func(ctx context.Context, s *Scene) (string, error) { return s.keptOldVolume(ctx, "data-cache-0") },
 }
 
 var lostLocal = Story{
@@ -140,13 +183,25 @@ func (s *Scene) boundElsewhere(ctx context.Context) (string, error) {
 	return "claim Bound", errors.Join(unbound, s.forgotLostNode(ctx, "data"))
 }
 
-// loseDatabase runs a StatefulSet on a pool of spot machines, and the cloud then takes back the one that it is on.
 func (s *Scene) loseDatabase(ctx context.Context, class string, machines int32) error {
+	return s.loseSet(ctx, objects.StatefulSet(s.pod("db"), 1, class), machines)
+}
+
+// loseSet runs a StatefulSet of one on a pool of spot machines, and the cloud then takes back the one that it is on.
+func (s *Scene) loseSet(ctx context.Context, set *appsv1.StatefulSet, machines int32) error {
 	s.addPool(fakecloud.Pool{Name: s.Name, Desired: machines, Spot: true})
-	if err := s.Lab.CreateAll(ctx, objects.StatefulSet(s.pod("db"), 1, class)); err != nil {
+	if err := s.Lab.CreateAll(ctx, set); err != nil {
 		return err
 	}
-	return s.loseNodeOf(ctx, "db-0", databaseClaim)
+	return s.loseNodeOf(ctx, set.Name+"-0", "data-"+set.Name+"-0")
+}
+
+// movedDisk checks that the database has its disk, and that the lost machine has not.
+func (s *Scene) movedDisk(ctx context.Context) error {
+	if nodes := s.Lab.Storage.AttachedTo(s.volume); len(nodes) != 1 || nodes[0] == s.lost.NodeName {
+		return fmt.Errorf("the disk is attached to %v", nodes)
+	}
+	return s.keptDisk(ctx, databaseClaim)
 }
 
 // keptOldVolume checks that the claim has a new volume, and that nothing will reclaim the one from before the loss.

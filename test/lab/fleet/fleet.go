@@ -1,7 +1,11 @@
 // Package fleet joins the lab's fake clouds to its nodes.
 package fleet
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Machine is what a kubelet and a CSI node plugin would find out about their host.
 type Machine struct {
@@ -16,6 +20,9 @@ type Machine struct {
 	// CSILabels are the driver's topology. They arrive a moment after the Node does.
 	CSILabels   map[string]string
 	AttachLimit int32
+
+	// LeaseDuration, if set, replaces the fleet's. The kubelet renews four times in it, and so answers after its Node's deletion.
+	LeaseDuration time.Duration
 }
 
 // Host runs the machines of a fake cloud. Its methods return at once and never call the cloud back.

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -32,6 +33,7 @@ func (f *Fleet) syncMachine(ctx context.Context, name string) error {
 		pause   time.Duration
 		err     error
 	)
+	heartbeat := cmp.Or(m.LeaseDuration/4, f.options.Heartbeat)
 	switch {
 	case m.want != running && m.reached == m.want:
 		return nil
@@ -42,9 +44,9 @@ func (f *Fleet) syncMachine(ctx context.Context, name string) error {
 	case m.reached == off:
 		reached, pause, err = registered, f.options.CSIDelay, f.register(ctx, m.Machine)
 	case m.reached == registered:
-		pause, err = wait.Jitter(f.options.Heartbeat/2, 1), client.IgnoreNotFound(f.registerDriver(ctx, m.Machine))
+		pause, err = wait.Jitter(heartbeat/2, 1), client.IgnoreNotFound(f.registerDriver(ctx, m.Machine))
 	default:
-		pause, err = f.options.Heartbeat, client.IgnoreNotFound(f.renewLease(ctx, name))
+		pause, err = heartbeat, client.IgnoreNotFound(f.renewLease(ctx, m.Machine))
 	}
 	if err != nil {
 		return err
@@ -110,7 +112,7 @@ func (f *Fleet) registerDriver(ctx context.Context, m fleet.Machine) error {
 	}
 	_, err = f.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: ownedBy(node),
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(f.options.LeaseDuration.Seconds()))},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: f.leaseSeconds(m)},
 	}, metav1.CreateOptions{})
 	return client.IgnoreAlreadyExists(err)
 }
@@ -127,12 +129,16 @@ func (f *Fleet) putCSINode(ctx context.Context, csiNode *storagev1.CSINode) erro
 	return err
 }
 
-func (f *Fleet) renewLease(ctx context.Context, name string) error {
-	patch, err := json.Marshal(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(f.options.LeaseDuration.Seconds()))}})
+func (f *Fleet) leaseSeconds(m fleet.Machine) *int32 {
+	return new(int32(cmp.Or(m.LeaseDuration, f.options.LeaseDuration).Seconds()))
+}
+
+func (f *Fleet) renewLease(ctx context.Context, m fleet.Machine) error {
+	patch, err := json.Marshal(coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: f.leaseSeconds(m)}})
 	if err != nil {
 		return err
 	}
-	_, err = f.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err = f.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Patch(ctx, m.NodeName, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 
