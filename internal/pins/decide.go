@@ -162,7 +162,7 @@ func (r *rules) forSelectedNode(c claimInfo) (_ Repair, needed bool) {
 	case bound:
 		effect = "Removing the selected-node annotation only tidies up: the scheduler ignores it on a bound claim."
 	}
-	cause := fmt.Sprintf("Claim %s names node %s, which is gone.", c.key(), name)
+	cause := fmt.Sprintf("Claim %s names node %s, %s.", c.key(), name, fate(r.outages, NodeRef{Value: name}))
 	return Repair{
 		Action: action, Reason: reason, Claim: c.key(), Volume: c.claim.Spec.VolumeName,
 		Lost: []NodeRef{{Value: name}}, Tidying: bound,
@@ -180,7 +180,7 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 		// The scheduler ignores the pin, and the data is there wherever the pod lands.
 		lost = nil
 	}
-	s := stranded{claimInfo: c, lost: lost}
+	s := stranded{claimInfo: c, lost: lost, outages: r.outages}
 	var repair Repair
 	switch {
 	case c.wipe != nil:

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -15,6 +16,16 @@ type stranded struct {
 	claimInfo
 	// lost starts with the nodes of the pins. It is nil if the cause is a retired key.
 	lost []NodeRef
+	// outages tell a Node that stays from one that is gone.
+	outages *liveness.Index
+}
+
+// fate says what became of a node that the rules do not see.
+func fate(outages *liveness.Index, ref NodeRef) string {
+	if outage := outages.Find(ref.Label, ref.Value); outage != nil && !outage.NodeDeleted() {
+		return "whose machine is off"
+	}
+	return "which is gone"
 }
 
 // identifiesNode is false if all that is known is a custom label that no node has.
@@ -34,9 +45,9 @@ func (s stranded) repair(action Action, reason, consequence string) Repair {
 	case !s.identifiesNode():
 		cause = fmt.Sprintf("is pinned by the label %s=%s, which no node has", s.lost[0].Label, s.lost[0].Value)
 	case s.lost[0].Label == "":
-		cause = fmt.Sprintf("is pinned by matchFields to node %s, which is gone", repair.LostNodes())
+		cause = fmt.Sprintf("is pinned by matchFields to node %s, %s", repair.LostNodes(), fate(s.outages, s.lost[0]))
 	default:
-		cause = fmt.Sprintf("is pinned by %s to node %s, which is gone", s.lost[0].Label, repair.LostNodes())
+		cause = fmt.Sprintf("is pinned by %s to node %s, %s", s.lost[0].Label, repair.LostNodes(), fate(s.outages, s.lost[0]))
 	}
 	repair.Cause = fmt.Sprintf("Volume %s %s.", s.volume.Name, cause)
 	repair.Message = repair.Cause + " " + consequence

@@ -147,5 +147,5 @@ func annotateCommand(value string, volumes []string, more ...string) string {
 }
 
 func (r *rules) strandedBy(repair Repair) stranded {
-	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost}
+	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost, outages: r.outages}
 }

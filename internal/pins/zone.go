@@ -62,7 +62,7 @@ func (r *rules) lostWithZone(c claimInfo) bool {
 }
 
 func (r *rules) forGoneZone(c claimInfo) Repair {
-	repair := r.giveUp(stranded{claimInfo: c, lost: r.nodes.emptyZones(c.volume)})
+	repair := r.giveUp(stranded{claimInfo: c, lost: r.nodes.emptyZones(c.volume), outages: r.outages})
 	cause := fmt.Sprintf("Volume %s is a disk in zone %s, which has no usable node and which a person has given up.", c.volume.Name, repair.LostNodes())
 	repair.Cause, repair.Message = cause, cause+strings.TrimPrefix(repair.Message, repair.Cause)
 	return repair

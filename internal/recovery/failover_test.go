@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -185,6 +186,9 @@ func TestANodeThatStays(t *testing.T) {
 		},
 		"local data goes a release grace after the proof": func(w *world) {
 			down(w.cache("old", "cache")).after(10*minute).outage("old", sayOff).after(4 * minute).wants("RecreateClaim(GraceNotOver)").after(minute).wants("RecreateClaim")
+			if cause := w.All[0].Cause; !strings.HasSuffix(cause, "node old, whose machine is off.") {
+				w.Errorf("the cause is %q", cause)
+			}
 		},
 		"the owner accepts the risk": func(w *world) {
 			w.db(ebs).annotate("data", pins.FailoverAfter, "2m").disk("old", "other", ebs).pod("old", "other", "other")
