@@ -64,7 +64,11 @@ func TestARestartDoesNotBeginAGraceAgain(t *testing.T) {
 	w.awaitRecord("has the kubelet's silence", func(status api.NodeOutageStatus) bool { return !status.SilentSince.IsZero() })
 	lab.Consistently(t, time.Second, "the grace is waited for", w.untouched)
 	process.Kill()
-	w.age(time.Hour)
+
+	// This stands for the hour. A process that went by its own start would wait another.
+	outage := w.awaitOutage(api.NodeGone)
+	outage.Status.Began.Time = outage.Status.Began.Add(-time.Hour)
+	lab.Must(t, shared.Client.Update(t.Context(), outage))
 	shared.Run(t, patient)
 	w.awaitMoved()
 }

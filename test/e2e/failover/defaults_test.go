@@ -3,6 +3,7 @@ package failover_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,9 +24,12 @@ import (
 
 var defaults = recovery.Defaults(lab.Namespace)
 
-func TestWithNoFlags(t *testing.T) {
+// releaseGrace is the one departure from the defaults, which would take five minutes.
+const releaseGrace = 15 * time.Second
+
+func TestTheDefaultInstall(t *testing.T) {
 	proxy := shared.Proxy(t)
-	shared.Run(t, lab.UnmoorOptions{Proxy: proxy})
+	shared.Run(t, lab.UnmoorOptions{Proxy: proxy, Flags: []string{"--release-grace=" + releaseGrace.String()}})
 	for name, play := range map[string]func(*workload){
 		"a silent deleted Node":            silentDeletedNode,
 		"a pinned disk":                    pinnedDisk,
@@ -78,7 +82,9 @@ func pinnedDisk(w *workload) {
 	w.start(csi.ClassPinnedEBS).add(w.next)
 	w.deleteNode()
 	w.awaitMoved()
-	w.awaitEvent("RewriteAffinity")
+	w.awaitRecord("has the rewrite", func(status api.NodeOutageStatus) bool {
+		return slices.ContainsFunc(status.Actions, func(done api.OutageAction) bool { return done.Action == string(pins.RewriteAffinity) })
+	})
 }
 
 func deletedNodeThatAnswers(w *workload) {
@@ -177,16 +183,12 @@ func localDataOnAStoppedMachine(w *workload, policy string) {
 		time.Sleep(time.Second)
 	}
 	w.halt(lab.ShutdownTaint)
-	w.awaitOutage(api.NodeOff, "TaintOutOfService node/"+w.old.NodeName)
-	lab.Consistently(w, 2*time.Second, "the claim waits for the release grace", func() error {
-		volume, err := shared.BoundVolume(w.Context(), w.namespace, w.claim.Name)
-		if err == nil && volume.Name != w.volume.Name {
-			err = errors.New("it has another volume")
-		}
-		return err
-	})
-	w.age(defaults.ReleaseGrace)
 	lab.Eventually(w, "the pod runs on a new volume", func() error { return w.runsOn("db-0", w.next) })
+	givesUp := func(done api.OutageAction) bool { return pins.Action(done.Action).GivesUpData() }
+	status := w.awaitRecord("says when the data was given up", func(status api.NodeOutageStatus) bool { return slices.ContainsFunc(status.Actions, givesUp) }).Status
+	if status.Actions[slices.IndexFunc(status.Actions, givesUp)].Time.Sub(status.OffSince.Time) < releaseGrace {
+		w.Errorf("the grace was cut short: %+v", status)
+	}
 	lab.Must(w, shared.Refresh(w.Context(), w.volume))
 	if w.volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain || shared.Storage.WasDestroyed(w.volume) {
 		w.Errorf("the old volume is not kept: %+v", w.volume.Spec)

@@ -202,23 +202,6 @@ func (w *workload) awaitRecord(what string, done func(api.NodeOutageStatus) bool
 	return outage
 }
 
-// age moves the stored outage into the past, in place of waiting for a long grace.
-func (w *workload) age(by time.Duration) {
-	w.Helper()
-	lab.Eventually(w, "the NodeOutage is backdated", func() error {
-		outage := &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: w.old.NodeName}}
-		if err := shared.Refresh(w.Context(), outage); err != nil {
-			return err
-		}
-		for _, at := range []*metav1.MicroTime{&outage.Status.Began, &outage.Status.Deleted, &outage.Status.OffSince} {
-			if !at.IsZero() {
-				at.Time = at.Add(-by)
-			}
-		}
-		return shared.Client.Update(w.Context(), outage)
-	})
-}
-
 func (w *workload) awaitEvent(reason string) {
 	w.Helper()
 	lab.Eventually(w, "the claim has an Event "+reason, func() error {
