@@ -52,7 +52,11 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if f.output != "text" && f.output != "json" {
 		return fmt.Errorf("--output=%s: want text or json", f.output)
 	}
-	if err := f.pools.validate(); err != nil {
+	validate := f.pools.validatePlanner
+	if f.pools.namesPools() {
+		validate = f.pools.validate
+	}
+	if err := validate(); err != nil {
 		return err
 	}
 	if f.allNamespaces {
@@ -91,10 +95,19 @@ func (f *explainFlags) read(ctx context.Context, stdin io.Reader) (*snapshot.Sna
 	return f.kubectl.capture(ctx)
 }
 
-// decide plans on the cloud's pools, if a cloud was named.
+// decide asks the cloud, if one was named, about the machines of lost nodes and the pools that were named.
 func (f *explainFlags) decide(ctx context.Context, view *cluster.View, now time.Time) (explain.Answer, error) {
 	options := f.pools.options
-	if options.Provider == "" {
+	if options.Provider != "" {
+		read, err := scaler.NewPowerReader(ctx, options.Provider)
+		if err == nil {
+			err = explain.AskCloud(ctx, view, read, now)
+		}
+		if err != nil {
+			return explain.Answer{}, err
+		}
+	}
+	if !f.pools.namesPools() {
 		return explain.Decide(view, options.Plan, now), nil
 	}
 	pools, err := scaler.ReadPools(ctx, options, view)

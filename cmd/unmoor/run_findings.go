@@ -29,7 +29,7 @@ func (f *findingsPart) leaseLabels() map[string]string {
 
 func (f *findingsPart) setup(p process) error {
 	return stuck.Setup(p.manager, p.cache, p.recorder, stuck.Options{
-		Options:  findings.Options{Repairs: f.repairs.settings(), Plan: f.scaler.options.Plan, OnlyClaimPods: f.scaler.scope() == viewcache.ForRepairs},
-		OwnPools: f.scaler.ownsPools(),
+		Options: findings.Options{Plan: f.scaler.options.Plan, OnlyClaimPods: f.scaler.scope() == viewcache.ForRepairs},
+		Repairs: f.repairs.settings(), OwnPools: f.scaler.ownsPools(),
 	})
 }

@@ -10,9 +10,8 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/findings"
-	"unmoor.io/unmoor/internal/leader"
-	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // Answer is what `unmoor run` would decide and report.
@@ -46,10 +45,11 @@ func DecideWithPools(view *cluster.View, pools []*api.ScalingPool, options plan.
 }
 
 func decide(view *cluster.View, unmoor installation, leftovers []string, options plan.Options, now time.Time) Answer {
+	decisions := recovery.Decide(view, unmoor.settings, now)
 	answer := Answer{
-		Diagnosis: findings.Diagnose(view, findings.Options{Repairs: leader.Of(view).Settings(), Plan: options}, now),
-		notices:   unmoor.notices(view, leftovers),
-		acts:      unmoor.running && !unmoor.says(leader.DryRunLabel, "true"),
+		Diagnosis: findings.Diagnose(decisions, findings.Options{Plan: options}),
+		notices:   unmoor.notices(decisions, leftovers),
+		acts:      unmoor.running && !decisions.DryRun,
 		now:       now,
 	}
 	// A risk that has already stopped a pod is told once.
@@ -58,7 +58,7 @@ func decide(view *cluster.View, unmoor installation, leftovers []string, options
 	for _, stuck := range answer.Stuck {
 		told[subject(stuck)] = true
 	}
-	answer.risks = filter(findings.Risks(view, now), func(risk findings.Finding) bool { return !told[subject(risk)] })
+	answer.risks = filter(findings.Risks(decisions), func(risk findings.Finding) bool { return !told[subject(risk)] })
 	return answer
 }
 
@@ -83,7 +83,10 @@ func (a Answer) ForPod(subject *cluster.Pod) Answer {
 }
 
 func (a Answer) narrow(keepsPod func(*cluster.Pod) bool, keepsClaim func(cluster.Key) bool) Answer {
-	a.Repairs = filter(a.Repairs, func(repair pins.Repair) bool { return keepsClaim(repair.Claim) })
+	a.Repairs = filter(a.Repairs, func(repair recovery.Decision) bool { return slices.ContainsFunc(repair.Claims, keepsClaim) })
+	for i := range a.Repairs {
+		a.Repairs[i].Claims = filter(a.Repairs[i].Claims, keepsClaim)
+	}
 	a.Pods = filter(a.Pods, func(pod plan.PodPlan) bool { return keepsPod(pod.Pod) })
 	a.Stuck = filter(a.Stuck, func(stuck findings.Finding) bool { return keepsPod(stuck.Pod) })
 	a.risks = filter(a.risks, func(risk findings.Finding) bool { return slices.ContainsFunc(risk.Claims, keepsClaim) })

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -20,6 +22,7 @@ import (
 	"unmoor.io/unmoor/internal/leader"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/snapshot"
 	"unmoor.io/unmoor/test/lab/objects"
 )
@@ -31,6 +34,13 @@ func lease(age time.Duration, labels map[string]string) *coordinationv1.Lease {
 		ObjectMeta: metav1.ObjectMeta{Namespace: leader.DefaultNamespace, Name: cluster.LeaseName, Labels: labels},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("replica"), RenewTime: new(metav1.NewMicroTime(now.Add(-age)))},
 	}
+}
+
+func published(change func(*recovery.Settings)) *coordinationv1.Lease {
+	held, settings := lease(0, nil), recovery.Defaults(leader.DefaultNamespace)
+	change(&settings)
+	settings.Publish(held)
+	return held
 }
 
 func replica(ready corev1.ConditionStatus) *corev1.Pod {
@@ -62,6 +72,8 @@ func TestNotices(t *testing.T) {
 		{"the scaler was turned off", []client.Object{lease(0, map[string]string{leader.ScalerLabel: "false"}), pool}, []string{reasonLeftoverPools}},
 		{"the scaler has stopped", []client.Object{lease(0, nil), stopped}, []string{reasonLeftoverPools}},
 		{"a dry run", []client.Object{lease(0, map[string]string{leader.DryRunLabel: "true"})}, []string{reasonDryRun}},
+		{"other settings", []client.Object{published(func(s *recovery.Settings) { s.ReleaseGrace = time.Hour })}, []string{reasonSettings}},
+		{"the default ones", []client.Object{published(func(*recovery.Settings) {})}, nil},
 		{"paused in its own namespace", []client.Object{lease(0, nil), paused}, []string{pins.HoldPaused}},
 	} {
 		var got []string
@@ -87,7 +99,7 @@ func read(t *testing.T, path string) *snapshot.Snapshot {
 
 func TestALeftoverPoolDoesNotHideARelease(t *testing.T) {
 	state := read(t, cases+"local-volume-with-release-allowed.yaml")
-	lost := pins.Decide(state.View(), pins.Policy{})[0].LostNodes()
+	lost := pins.Decide(state.View())[0].LostNodes()
 	for scalerOn, want := range map[string]pins.Action{"true": pins.Report, "false": pins.ReleaseClaim} {
 		view := state.View()
 		view.Add(lease(0, map[string]string{leader.ScalerLabel: scalerOn}))
@@ -99,8 +111,80 @@ func TestALeftoverPoolDoesNotHideARelease(t *testing.T) {
 	}
 }
 
+func outage(node string, age time.Duration) *api.NodeOutage {
+	began := metav1.NewMicroTime(now.Add(-age))
+	return &api.NodeOutage{
+		ObjectMeta: metav1.ObjectMeta{Name: node, UID: types.UID(node)}, Spec: api.NodeOutageSpec{Node: node},
+		Status: api.NodeOutageStatus{Began: began, Deleted: began, Witnessed: true},
+	}
+}
+
+func written(t *testing.T, answer Answer) (text string, data jsonAnswer) {
+	t.Helper()
+	var words, encoded bytes.Buffer
+	if answer.WriteText(&words) != nil || answer.WriteJSON(&encoded) != nil || json.Unmarshal(encoded.Bytes(), &data) != nil {
+		t.Fatalf("cannot write the answer, or read it back: %s", &encoded)
+	}
+	return strings.Join(strings.Fields(words.String()), " "), data
+}
+
+func TestADetachSaysWhatItWaitsFor(t *testing.T) {
+	slow := published(func(s *recovery.Settings) { s.NodeGoneGrace = time.Hour })
+	for name, c := range map[string]struct {
+		others []client.Object
+		action pins.Action
+		wait   string
+		until  time.Time
+		says   string
+	}{
+		"no controller":      {nil, pins.DetachVolume, recovery.WaitGrace, time.Time{}, "only if the kubelet of old does not renew"},
+		"the probe":          {[]client.Object{outage("old", time.Minute)}, pins.DetachVolume, recovery.WaitSilence, time.Time{}, "DetachVolume on node/old"},
+		"the leader's grace": {[]client.Object{outage("old", time.Minute), slow}, pins.DetachVolume, recovery.WaitGrace, now.Add(59 * time.Minute), "Until 2026-12-01T12:59:00Z"},
+		"switched off": {[]client.Object{published(func(s *recovery.Settings) { s.Disabled = []pins.Action{pins.DetachVolume} })}, pins.Report, "", time.Time{},
+			"settings of replica, which holds Unmoor's lease in unmoor-system: --detach-from-gone-nodes=false."},
+		"most nodes are gone": {[]client.Object{outage("a", time.Minute), outage("b", time.Minute), outage("c", time.Minute), outage("d", time.Minute)}, pins.Report, "", time.Time{},
+			"lost without explanation: 5; Ready: 4."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			view := read(t, cases+"fenced-disk.yaml").View()
+			for _, other := range c.others {
+				view.Add(other)
+			}
+			answer := Decide(view, plan.DefaultOptions(), now)
+			text, data := written(t, answer.ForNamespace("apps"))
+			if len(data.Repairs) != 1 || !strings.Contains(text, c.says) {
+				t.Fatalf("want one repair and %q: %+v\n%s", c.says, data.Repairs, text)
+			}
+			if got := data.Repairs[0]; got.Object != "node/old" || got.Action != c.action || got.Wait.Reason != c.wait || !got.Wait.Until.Equal(c.until) {
+				t.Errorf("got %+v", got)
+			}
+			stranger := cluster.NewPod(objects.Pod("apps", "stranger", objects.Mounting("other")))
+			if elsewhere := slices.Concat(answer.ForNamespace("shop").Repairs, answer.ForPod(stranger).Repairs); len(elsewhere) > 0 {
+				t.Errorf("shown to another namespace or pod: %+v", elsewhere)
+			}
+		})
+	}
+}
+
+func TestTheCloudsAnswerCounts(t *testing.T) {
+	for power, taints := range map[api.Power]bool{api.PowerTerminated: true, api.PowerRunning: false} {
+		state := read(t, cases+"stopped-ec2-instance.yaml")
+		view := state.View()
+		for _, node := range view.Nodes {
+			node.Spec.Taints = nil
+		}
+		err := AskCloud(t.Context(), view, func(_ context.Context, ids []string) (map[string]api.Power, error) {
+			return map[string]api.Power{ids[0]: power}, nil
+		}, state.Time)
+		text, _ := written(t, Decide(view, plan.DefaultOptions(), state.Time))
+		if err != nil || strings.Contains(text, "TaintOutOfService on node/") != taints || !strings.Contains(strings.ToLower(text), "the cloud says") {
+			t.Errorf("%s: %v: %s", power, err, text)
+		}
+	}
+}
+
 // field matches a labelled line of the text and its continuation.
-var field = regexp.MustCompile(`(?m)^  (?:Why|Run|Volume|Note) +(.*(?:\n {11}[^…\n].*)*)`)
+var field = regexp.MustCompile(`(?m)^  (?:Why|Run|Volume|Node|Waits|Note) +(.*(?:\n {11}[^…\n].*)*)`)
 
 func TestTheJSONSaysWhatTheTextDoes(t *testing.T) {
 	paths, _ := filepath.Glob(cases + "*.yaml")

@@ -31,6 +31,14 @@ type (
 		Command      string                     `json:"command,omitempty"`
 		Tidying      bool                       `json:"tidying,omitempty"`
 		NodeAffinity *corev1.VolumeNodeAffinity `json:"nodeAffinity,omitempty"`
+		Claims       []string                   `json:"claims"`
+		Held         pins.Action                `json:"held,omitempty"`
+		Wait         jsonWait                   `json:"wait,omitzero"`
+	}
+	jsonWait struct {
+		Reason  string    `json:"reason"`
+		Message string    `json:"message"`
+		Until   time.Time `json:"until,omitzero"`
 	}
 	jsonScaleUp struct {
 		Pool string `json:"pool"`
@@ -69,13 +77,15 @@ type (
 func (a Answer) WriteJSON(out io.Writer) error {
 	answer := jsonAnswer{Repairs: []jsonRepair{}, ScaleUps: []jsonScaleUp{}, Pods: []jsonPod{}, Findings: []jsonFinding{}}
 	for _, repair := range a.Repairs {
-		answer.Repairs = append(answer.Repairs, jsonRepair{
+		entry := jsonRepair{
 			Object: repair.Object(), Action: repair.Action, Reason: repair.Reason, Message: repair.Message,
-			Command: repair.Fix, Tidying: repair.Tidying, NodeAffinity: repair.NodeAffinity,
-		})
-	}
-	for _, failover := range a.Failovers {
-		answer.Repairs = append(answer.Repairs, jsonRepair{Object: failover.Object(), Action: failover.Action, Reason: failover.Reason, Message: failover.Message, Command: failover.Fix})
+			Command: repair.Fix, Tidying: repair.Tidying, NodeAffinity: repair.NodeAffinity, Held: repair.Held,
+			Wait: jsonWait{Reason: repair.Wait.Reason, Message: repair.Wait.Message, Until: repair.Wait.Until.UTC().Truncate(time.Second)},
+		}
+		for _, claim := range repair.Claims {
+			entry.Claims = append(entry.Claims, claim.String())
+		}
+		answer.Repairs = append(answer.Repairs, entry)
 	}
 	for _, growth := range a.ScaleUps {
 		answer.ScaleUps = append(answer.ScaleUps, jsonScaleUp{Pool: growth.Pool, Add: growth.Add, Zone: growth.Zone})

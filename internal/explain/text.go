@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -14,6 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/findings"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -48,7 +51,7 @@ type block struct {
 	pods    []string
 	age     string
 	pools   []plan.PoolAnswer
-	repairs []pins.Repair
+	repairs []recovery.Decision
 }
 
 type cause struct {
@@ -92,11 +95,15 @@ func (a Answer) blocks() (blocks []*block) {
 		if repair.Tidying {
 			continue
 		}
-		for users := range byClaim[repair.Claim] {
-			users.repairs = append(users.repairs, repair)
+		users := map[*block]bool{}
+		for _, claim := range repair.Claims {
+			maps.Copy(users, byClaim[claim])
 		}
-		if len(byClaim[repair.Claim]) == 0 {
-			blocks = append(blocks, &block{cause: cause{headline: noPod, reason: repair.Reason}, repairs: []pins.Repair{repair}})
+		for user := range users {
+			user.repairs = append(user.repairs, repair)
+		}
+		if len(users) == 0 {
+			blocks = append(blocks, &block{cause: cause{headline: noPod, reason: repair.Reason}, repairs: []recovery.Decision{repair}})
 		}
 	}
 	slices.SortStableFunc(blocks, func(a, b *block) int { return cmp.Compare(a.order, b.order) })
@@ -147,10 +154,18 @@ func (p printer) block(b *block) {
 	for _, repair := range b.repairs[:min(listed, len(b.repairs))] {
 		switch {
 		case strings.Contains(b.message, repair.Message):
+		case repair.Action == pins.Report && repair.Node != "":
+			p.field("Node", repair.Message)
 		case repair.Action == pins.Report:
 			p.field("Volume", repair.Message)
 		default:
 			p.field("Repair", fmt.Sprintf("%s: %s", repair.Action, repair.Message))
+		}
+		if wait := repair.Wait; !strings.Contains(b.message, wait.Message) {
+			p.field("Waits", wait.Message)
+		}
+		if until := repair.Wait.Until; !until.IsZero() {
+			p.field("Until", fmt.Sprintf("%s at the earliest, for %s", until.UTC().Format(time.RFC3339), repair.Action))
 		}
 		if repair.Fix != b.command && !slices.Contains(commands, repair.Fix) {
 			commands = append(commands, repair.Fix)
@@ -173,6 +188,9 @@ func (p printer) block(b *block) {
 func (b *block) subject() string {
 	switch len(b.pods) {
 	case 0:
+		if node := b.repairs[0].Node; node != "" {
+			return "Node " + node
+		}
 		return "Claim " + b.repairs[0].Claim.String()
 	case 1:
 		return b.namespace + "/" + b.pods[0]
@@ -230,8 +248,8 @@ func (p printer) actions(a Answer) {
 	default:
 		fmt.Fprintln(p.out, p.styled("Where it runs, Unmoor will", bold))
 	}
-	for _, action := range []pins.Action{pins.StripSelectedNode, pins.RewriteAffinity, pins.ReleaseClaim, pins.RecreateClaim} {
-		if names := objects[action]; len(names) > listed {
+	for _, action := range pins.Actions {
+		if names := slices.Compact(objects[action]); len(names) > listed {
 			p.field("Repair", fmt.Sprintf("%s on %d objects (%s)", action, len(names), terminal.Abridge(names)))
 		} else if len(names) > 0 {
 			p.field("Repair", fmt.Sprintf("%s on %s", action, terminal.Abridge(names)))

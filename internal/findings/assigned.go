@@ -23,14 +23,17 @@ func (f *facts) reviewAssigned(pod *cluster.Pod) *Finding {
 	switch node := f.view.Nodes[pod.NodeName]; {
 	case !waiting:
 	case node == nil:
-		finding = f.onDeletedNode(pod)
-	case downOn(node, pod):
-		finding = f.onDownNode(pod, node)
+		advice, command := f.wayOut(pod, pod.NodeName, "kube-controller-manager removes such a pod in about a minute.")
+		finding = &Finding{Reason: ReasonNodeDeleted, Command: command, Message: sentences(
+			fmt.Sprintf("The pod's node %s is gone.", pod.NodeName), heldByFinalizers(pod), noSuccessor(pod), advice)}
+	// A node that reports itself not ready may still run the pods that it has started.
+	case f.lost(node.Name), !nodestate.Ready(node) && (pod.Deleting || !pod.Mounted):
+		finding = f.onDownNode(pod)
 	case pod.Deleting && f.overdue(since):
 		finding = &Finding{Reason: ReasonStuckTerminating, Message: sentences(
 			fmt.Sprintf("The pod is still Terminating on node %s after its grace period.", node.Name),
 			cmp.Or(heldByFinalizers(pod), "The kubelet there has not stopped it or unmounted its volumes; its log says why."), noSuccessor(pod))}
-	case !pod.Deleting:
+	case !pod.Deleting && !pod.Mounted:
 		finding = f.notMounted(pod, node)
 	}
 	if finding != nil {
@@ -53,55 +56,25 @@ func noSuccessor(pod *cluster.Pod) string {
 	return fmt.Sprintf("StatefulSet %s makes no successor while it exists.", pod.Owner.Name)
 }
 
-func (f *facts) onDeletedNode(pod *cluster.Pod) *Finding {
-	finding := &Finding{Reason: ReasonNodeDeleted, Message: sentences(
-		fmt.Sprintf("The pod's node %s is gone.", pod.NodeName),
-		cmp.Or(heldByFinalizers(pod), "kube-controller-manager removes such a pod in about a minute."), noSuccessor(pod))}
-	volumes := volumesOf(f.view, pod)
-	unattached := func(volume *corev1.PersistentVolume) bool { return f.attachmentTo(pod.NodeName, volume) == nil }
-	if len(pod.Finalizers) == 0 && len(volumes) == len(pod.Claims) && !slices.ContainsFunc(volumes, unattached) {
-		finding.Message += " Its disks then stay attached for six more. If the machine is off, they can be detached now."
-		finding.Command = fixCommand(pod, detach)
+func (f *facts) onDownNode(pod *cluster.Pod) *Finding {
+	state, advice, command := "not ready", "Its kubelet still reports, so the machine runs: repair the node, or turn it off.", ""
+	if f.lost(pod.NodeName) {
+		state = "unreachable"
+		advice, command = f.wayOut(pod, pod.NodeName, "")
 	}
-	return finding
-}
-
-func (f *facts) onDownNode(pod *cluster.Pod, node *corev1.Node) *Finding {
-	finding := &Finding{Reason: ReasonNodeDown, Message: fmt.Sprintf("The pod is on node %s, which is %s.", node.Name, unusable(node))}
 	if pod.Deleting {
-		finding.Reason = ReasonStuckOnNode
-		finding.Message = sentences(fmt.Sprintf("The pod is Terminating on node %s, which is %s and has not confirmed that it stopped.", node.Name, unusable(node)),
-			heldByFinalizers(pod), noSuccessor(pod))
+		return &Finding{Reason: ReasonStuckOnNode, Command: command, Message: sentences(
+			fmt.Sprintf("The pod is Terminating on node %s, which is %s and has not confirmed that it stopped.", pod.NodeName, state), heldByFinalizers(pod), noSuccessor(pod), advice)}
 	}
-	volumes := volumesOf(f.view, pod)
-	var advice string
-	switch local := slices.IndexFunc(volumes, pins.NodeLocal); {
-	case local >= 0:
-		advice = fmt.Sprintf("Volume %s has its data on that node, so the out-of-service taint would not get it running: bring the node back. %s",
-			volumes[local].Name, ifLostForGood(pod))
-	case nodestate.Readiness(node) == corev1.ConditionFalse:
-		advice = "Its kubelet still reports, so the machine runs: repair the node, or turn it off and give it the out-of-service taint."
-	default:
-		advice, finding.Command = freeByTaint(node)
-	}
-	finding.Message = sentences(finding.Message, advice)
-	return finding
-}
-
-func ifLostForGood(pod *cluster.Pod) string {
-	return fmt.Sprintf("If the machine is lost for good, delete the Node; `%s` then gives the data up.", fixCommand(pod, giveUpData))
-}
-
-func freeByTaint(node *corev1.Node) (advice, command string) {
-	if outOfService(node) {
-		return "The node has the out-of-service taint, so kube-controller-manager should free its pods and disks at once.", ""
-	}
-	return "If, and only if, the machine is off, the out-of-service taint frees its pods and disks at once. Remove the taint if the node comes back.", nodestate.OutOfServiceCommand(node.Name)
+	return &Finding{Reason: ReasonNodeDown, Command: command, Message: fmt.Sprintf("The pod is on node %s, which is %s. %s", pod.NodeName, state, advice)}
 }
 
 // notMounted gives a definite cause at once, and a mere wait only when it is overdue.
 func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
-	overdue := f.overdue(pod.ScheduledAt)
+	if repair := f.awaitedRepair(pod); repair != nil && repair.Wipe != nil {
+		return f.awaiting(repair)
+	}
+	overdue := f.overdue(pod.MountingSince)
 	for _, key := range pod.ClaimKeys() {
 		finding := f.unusableClaim(pod, key)
 		if claim := f.view.Claims[key]; finding == nil && claim != nil && f.view.Volumes[claim.Spec.VolumeName] != nil {

@@ -9,7 +9,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -72,15 +71,15 @@ func (f *facts) attachedElsewhere(pod *cluster.Pod, claim cluster.Key, other *st
 	case other.DeletionTimestamp != nil:
 		return &Finding{Reason: ReasonDetachFailing, Message: fmt.Sprintf(
 			"%s. Driver %s was asked to, and has neither done it nor reported an error. Check that its controller runs.", waits, other.Spec.Attacher)}
-	case node == nil:
-		return &Finding{Reason: ReasonAwaitsDetach, Command: fixCommand(pod, detach), Message: waits +
-			", which is gone. Kubernetes forces that about six minutes after the node's pods are deleted. If the machine is off, it can be detached now."}
-	case nodestate.Readiness(node) == corev1.ConditionUnknown:
-		advice, command := freeByTaint(node)
-		if holder != nil {
+	case f.lost(name):
+		state := "unreachable"
+		if node == nil {
+			state = "gone"
+		} else if holder != nil {
 			waits += " (pod " + holder.Name + ")"
 		}
-		return &Finding{Reason: ReasonAwaitsDetach, Command: command, Message: waits + ", which is unreachable. " + advice}
+		advice, command := f.wayOut(pod, name, "Kubernetes forces that about six minutes after the node's pods are deleted.")
+		return &Finding{Reason: ReasonAwaitsDetach, Command: command, Message: fmt.Sprintf("%s, which is %s. %s", waits, state, advice)}
 	case holder != nil && !holder.Deleting:
 		return heldByPod(pod, holder, claim)
 	case !f.overdue(pod.ScheduledAt):

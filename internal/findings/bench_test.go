@@ -58,8 +58,8 @@ func BenchmarkGrowth(b *testing.B) {
 				for i, view := range views {
 					runtime.GC()
 					began := cpuTime()
-					Diagnose(view, w.options, now)
-					Risks(view, now)
+					Diagnose(w.decide(view, now), w.options)
+					Risks(w.decide(view, now))
 					took[i] = min(took[i], cpuTime()-began)
 				}
 			}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,6 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -37,6 +39,7 @@ type world struct {
 	others     []client.Object
 	removed    map[client.Object]bool
 	options    Options
+	settings   recovery.Settings
 }
 
 func newWorld() *world {
@@ -47,13 +50,13 @@ func newWorld() *world {
 		claim:   objects.Claim("apps", "data", "gp3"),
 		pod:     newPod("db", "n1"),
 		removed: map[client.Object]bool{},
-		options: Options{Plan: plan.DefaultOptions(), Repairs: pins.Policy{OwnNamespace: "own"}},
+		options: Options{Plan: plan.DefaultOptions()}, settings: recovery.Defaults("own"),
 	}
 	w.claim.UID, w.claim.Spec.VolumeName, w.claim.Status.Phase = "claim-uid", "pv", corev1.ClaimBound
 	w.volume = objects.Volume("pv", ebs, w.claim, objects.Term(objects.In(corev1.LabelTopologyZone, "a")))
 	w.volume.CreationTimestamp, w.volume.Status.Phase = dayAgo, corev1.VolumeBound
 	w.attachment = &storagev1.VolumeAttachment{
-		ObjectMeta: metav1.ObjectMeta{Name: "csi-1"},
+		ObjectMeta: metav1.ObjectMeta{Name: "csi-1", Finalizers: []string{"external-attacher/ebs"}},
 		Spec:       storagev1.VolumeAttachmentSpec{Attacher: ebs, NodeName: "n1", Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new("pv")}},
 		Status:     storagev1.VolumeAttachmentStatus{Attached: true},
 	}
@@ -92,6 +95,10 @@ func (w *world) objects() (all []client.Object) {
 }
 
 func (w *world) view() *cluster.View { return cluster.NewView(w.objects()...) }
+
+func (w *world) decide(view *cluster.View, at time.Time) *recovery.Decisions {
+	return recovery.Decide(view, w.settings, at)
+}
 
 func (w *world) add(others ...client.Object) { w.others = append(w.others, others...) }
 
@@ -157,6 +164,24 @@ func (w *world) unbound(selected string) {
 func (w *world) released() {
 	w.volume.Spec.ClaimRef.UID, w.volume.Status.Phase = "earlier", corev1.VolumeReleased
 	w.volume.Spec.PersistentVolumeReclaimPolicy, w.claim.Status.Phase = corev1.PersistentVolumeReclaimRetain, corev1.ClaimPending
+}
+
+func (w *world) failoverAfter(value string) {
+	w.class.Annotations = map[string]string{pins.FailoverAfter: value}
+}
+
+// answering has the kubelet of n1 renew its Lease.
+func (w *world) answering() {
+	w.add(&coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: "n1"}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(now))},
+	})
+}
+
+// wiped leaves the pod on n1, whose kubelet misses the volume's path.
+func (w *world) wiped() {
+	w.localOn("n1")
+	w.pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: hourAgo}}
+	w.event(w.pod, "kubelet", "FailedMount", `MountVolume.NewMounter initialization failed for volume "pv" : path "/mnt/ssd" does not exist`, 0)
 }
 
 func (w *world) onEKS() {

@@ -1,12 +1,16 @@
 package findings
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -14,27 +18,54 @@ import (
 const (
 	giveUpData = "--give-up-data"
 	unpin      = "--unpin"
-	detach     = "--detach"
 )
 
 func fixCommand(pod *cluster.Pod, flags ...string) string {
 	return terminal.Command(append([]string{"unmoor", "fix", pod.Name, "-n", pod.Namespace}, flags...)...)
 }
 
-// addFixCommands prefers `unmoor fix` to an annotation, which does nothing where no controller runs.
-func addFixCommands(view *cluster.View, repairs []pins.Repair) {
-	waiting := map[cluster.Key]*cluster.Pod{}
-	for _, pod := range slices.Backward(view.Pods.Pending()) {
-		for _, claim := range pod.ClaimKeys() {
-			waiting[claim] = pod
+// present makes a decision fit to show: with its command, and with what a reader who remembers nothing can say of its wait.
+func present(d *recovery.Decisions, decision recovery.Decision) recovery.Decision {
+	if wait := decision.Wait; wait.Reason == pins.HoldPaused {
+		// Programs know a pause as a Report, like any other hold, and the planner must not count on the repair.
+		decision.Action, decision.Held, decision.Reason, decision.NodeAffinity = pins.Report, decision.Action, wait.Reason, nil
+		decision.Message, decision.Fix, decision.Wait = sentences(decision.Message, wait.Message), wait.Command, recovery.Wait{}
+		return decision
+	}
+	decision.Fix = cmp.Or(commandFor(d, decision), decision.Fix)
+	if decision.Wait.Reason != recovery.WaitGrace {
+		return decision
+	}
+	decision.Wait.Message = sentences(decision.Wait.Message, d.AwaitsSilence(&decision).Message)
+	// Without a NodeOutage nothing says when a grace began. The short one of a harmless repair counts as over.
+	if slices.ContainsFunc(decision.Outages, func(outage *api.NodeOutage) bool { return outage.UID == "" }) {
+		if decision.Wait.Until = (time.Time{}); !decision.Drastic() {
+			decision.Wait = recovery.Wait{}
 		}
 	}
-	for i := range repairs {
-		repair := &repairs[i]
-		if flags, helps := fixFlags(repair); helps && waiting[repair.Claim] != nil {
-			repair.Fix = fixCommand(waiting[repair.Claim], flags...)
+	return decision
+}
+
+// commandFor prefers `unmoor fix` to an annotation, which does nothing where no controller runs. It may return "".
+func commandFor(d *recovery.Decisions, decision recovery.Decision) string {
+	flags, helps := fixFlags(&decision.Repair)
+	switch {
+	case !helps:
+		return ""
+	case d.View.Nodes[decision.Node] != nil:
+		return liveness.MachineIsOffCommand(decision.Node)
+	case decision.Wipe != nil:
+		return fixCommand(decision.Wipe.Pod, flags...)
+	}
+	for _, pod := range d.Pods(decision.Claim) {
+		if !pod.Deleting && (pod.NodeName == "" || decision.Node != "" && pod.NodeName != decision.Node) {
+			return fixCommand(pod, flags...)
 		}
 	}
+	if len(decision.Pods) > 0 {
+		return fixCommand(decision.Pods[0])
+	}
+	return ""
 }
 
 func fixFlags(repair *pins.Repair) (flags []string, helps bool) {
@@ -46,20 +77,6 @@ func fixFlags(repair *pins.Repair) (flags []string, helps bool) {
 		return []string{unpin}, true
 	}
 	return nil, repair.Action != pins.Report && !repair.Tidying
-}
-
-// holdForPause turns repairs into Reports, as the rules do for the other holds. Tidying is left out.
-func holdForPause(repairs []pins.Repair, policy pins.Policy) []pins.Repair {
-	repairs = slices.DeleteFunc(repairs, func(repair pins.Repair) bool { return repair.Tidying })
-	for i, repair := range repairs {
-		if repair.Action != pins.Report {
-			repairs[i] = pins.Repair{
-				Action: pins.Report, Reason: pins.HoldPaused, Held: repair.Action, Claim: repair.Claim, Volume: repair.Volume, Lost: repair.Lost,
-				Message: fmt.Sprintf("%s %s waits while Unmoor is paused.", repair.Message, repair.Action), Fix: pins.ResumeCommand(policy.OwnNamespace),
-			}
-		}
-	}
-	return repairs
 }
 
 func withholdAll(view *cluster.View) map[cluster.Key]string {

@@ -10,31 +10,31 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodepools"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // facts is one diagnosis's input. Nothing writes to it, and each index is built on first use.
 type facts struct {
-	view    *cluster.View
-	options Options
-	now     time.Time
-	nodes   *nodeIndex
+	decisions *recovery.Decisions
+	view      *cluster.View
+	options   Options
+	now       time.Time
+	nodes     *nodeIndex
 
-	// repairs has, for each claim, the repair or Report that its pods wait for.
-	repairs map[cluster.Key]*pins.Repair
+	// repairs has, for each claim, the repair or Report that its pods wait for, and failovers the same for each node that holds it.
+	repairs   map[cluster.Key]*recovery.Decision
+	failovers map[claimOnNode]*recovery.Decision
 	// repaired is the view once the repairs have landed.
 	repaired func() *cluster.View
 	events   func() map[eventSubject][]*corev1.Event
 	// attachments has each volume's, sorted by node.
 	attachments func() map[string][]*storagev1.VolumeAttachment
 	// released has the Released volumes by the name of the claim that they had.
-	released func() map[cluster.Key]*corev1.PersistentVolume
-	// underWay has the newest open VolumeRepair of each claim.
-	underWay   func() map[types.UID]*api.VolumeRepair
+	released   func() map[cluster.Key]*corev1.PersistentVolume
 	drivers    func() map[string]bool
 	autoscaler func() autoscalers.Status
 	pools      func() nodepools.Pools
@@ -45,21 +45,33 @@ type eventSubject struct {
 	cluster.Key
 }
 
-func newFacts(view *cluster.View, repairs []pins.Repair, options Options, now time.Time) *facts {
+type claimOnNode struct {
+	claim cluster.Key
+	node  string
+}
+
+func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pins.Repair, options Options) *facts {
+	view, now := d.View, d.Time
 	f := &facts{
-		view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes), repairs: map[cluster.Key]*pins.Repair{},
+		decisions: d, view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes),
+		repairs: map[cluster.Key]*recovery.Decision{}, failovers: map[claimOnNode]*recovery.Decision{},
 		repaired:    sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
 		events:      sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
 		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
 		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
-		underWay:    sync.OnceValue(func() map[types.UID]*api.VolumeRepair { return openByClaim(view) }),
 		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
 		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
 	}
 	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })
-	for i := range repairs {
-		if repair := &repairs[i]; !repair.Tidying && f.repairs[repair.Claim] == nil {
-			f.repairs[repair.Claim] = repair
+	for i := range presented {
+		decision := &presented[i]
+		for _, claim := range decision.Claims {
+			// A detach comes after the node's taint, and says more about one pod.
+			if held := (claimOnNode{claim, decision.Node}); decision.Node != "" && (f.failovers[held] == nil || decision.Action != pins.Report) {
+				f.failovers[held] = decision
+			} else if decision.Node == "" && !decision.Tidying && f.repairs[claim] == nil {
+				f.repairs[claim] = decision
+			}
 		}
 	}
 	return f
@@ -111,16 +123,6 @@ func releasedByClaim(view *cluster.View) map[cluster.Key]*corev1.PersistentVolum
 			if other := index[claimOf(volume)]; other == nil || volume.Name < other.Name {
 				index[claimOf(volume)] = volume
 			}
-		}
-	}
-	return index
-}
-
-func openByClaim(view *cluster.View) map[types.UID]*api.VolumeRepair {
-	index := map[types.UID]*api.VolumeRepair{}
-	for _, record := range view.Repairs {
-		if other := index[record.Spec.Claim.UID]; record.Open() && (other == nil || record.Name > other.Name) {
-			index[record.Spec.Claim.UID] = record
 		}
 	}
 	return index

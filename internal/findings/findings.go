@@ -37,40 +37,45 @@ type Finding struct {
 	Since time.Time
 }
 
-// Options are the settings that a diagnosis goes by.
+// Options are the settings that a diagnosis goes by, beside those of the decisions.
 type Options struct {
-	Repairs recovery.Settings
-	Plan    plan.Options
+	Plan plan.Options
 	// OnlyClaimPods is set if the view lacks the pods that have a node and mount no claim.
 	OnlyClaimPods bool
 }
 
 // Diagnosis is the repairs and the plan, corrected by what the cluster has reported, and the stuck pods.
 type Diagnosis struct {
-	// Repairs that wait on a pause are Reports. Fix is the command for any repair that a pod waits for.
-	Repairs []pins.Repair
-	// Failovers are the decisions about nodes.
-	Failovers []recovery.Decision
+	// Repairs are every decision, on claims, volumes and nodes. Fix is the command for any that a pod waits for.
+	Repairs []recovery.Decision
 	plan.Plan
 	// Stuck has at most one finding for a pod, sorted by pod.
 	Stuck []Finding
 }
 
-// Diagnose asks the repair rules and the planner, and then looks at every pod that has not started or gone.
-func Diagnose(view *cluster.View, options Options, now time.Time) Diagnosis {
-	decisions := recovery.Decide(view, options.Repairs, now)
-	repairs := decisions.Repairs()
-	if options.Repairs.Paused(view) {
-		repairs, options.Plan.Withheld = holdForPause(repairs, options.Repairs.Policy), withholdAll(view)
+// Diagnose adds the planner's answer to the decisions, and then looks at every pod that has not started or gone.
+func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
+	view, diagnosis := d.View, Diagnosis{}
+	var repairs []pins.Repair
+	for _, decision := range d.All {
+		if d.Paused && decision.Tidying {
+			continue
+		}
+		decision = present(d, decision)
+		if diagnosis.Repairs = append(diagnosis.Repairs, decision); decision.Node == "" {
+			repairs = append(repairs, decision.Repair)
+		}
 	}
-	addFixCommands(view, repairs)
-	diagnosis := Diagnosis{Repairs: repairs, Failovers: decisions.All[len(decisions.Repairs()):], Plan: plan.Make(view, repairs, options.Plan, now)}
+	if d.Paused {
+		options.Plan.Withheld = withholdAll(view)
+	}
+	diagnosis.Plan = plan.Make(view, repairs, options.Plan, d.Time)
 	// A placeholder is told as a try of the pod that it stands for.
 	diagnosis.Pods = slices.DeleteFunc(diagnosis.Pods, func(answer plan.PodPlan) bool {
-		return delegate.IsPlaceholder(answer.Pod, options.Repairs.OwnNamespace)
+		return delegate.IsPlaceholder(answer.Pod, d.OwnNamespace)
 	})
 
-	f := newFacts(view, repairs, options, now)
+	f := newFacts(d, diagnosis.Repairs, repairs, options)
 	for i := range diagnosis.Pods {
 		if finding := f.reviewPending(&diagnosis.Pods[i]); finding != nil {
 			diagnosis.add(diagnosis.Pods[i].Pod, *finding)
@@ -106,12 +111,12 @@ func WaitingSince(view *cluster.View, pod *cluster.Pod) (since time.Time, waitin
 		return cmp.Or(pod.UnschedulableSince, pod.Created), !pod.Gated && !pod.Deleting
 	case node == nil:
 		return time.Time{}, true
-	case downOn(node, pod):
+	case !nodestate.Ready(node):
 		return latest(nodestate.ReadinessSince(node), pod.ScheduledAt), true
 	case pod.Deleting:
 		return pod.GraceEnds.Time, true
 	}
-	return pod.ScheduledAt, !pod.Mounted
+	return pod.MountingSince, !pod.Mounted
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -39,7 +39,7 @@ func (s scenario) check(t *testing.T, found []Finding) {
 	}
 }
 
-const taintN1 = "kubectl taint node n1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+const n1IsOff = "unmoor fix node/n1 --machine-is-off"
 
 var withNode = []scenario{
 	{"healthy", func(*world) {}, "", "", ""},
@@ -48,23 +48,34 @@ var withNode = []scenario{
 		w.terminating()
 		setReady(w.n1, corev1.ConditionUnknown)
 	},
-		ReasonStuckOnNode, "StatefulSet db makes no successor", taintN1},
+		ReasonStuckOnNode, "StatefulSet db makes no successor", n1IsOff},
 	{"the same with local data, which the taint would not free", func(w *world) { w.localOn("n1"); w.terminating(); setReady(w.n1, corev1.ConditionUnknown) },
-		ReasonStuckOnNode, "bring the node back", ""},
+		ReasonStuckOnNode, "bring the node back", n1IsOff},
 	{"the same, tainted and held by a finalizer", func(w *world) {
 		w.terminating()
 		setReady(w.n1, corev1.ConditionUnknown)
 		w.n1.Spec.Taints[0].Key, w.pod.Finalizers = corev1.TaintNodeOutOfService, []string{"example.com/backup"}
-	}, ReasonStuckOnNode, "example.com/backup", ""},
+	}, ReasonStuckOnNode, "example.com/backup", n1IsOff},
 	{"held by a replica of a Deployment whose name would be a flag", func(w *world) {
 		w.starting("n2")
 		w.add(own(newPod("holder", "n1"), "ReplicaSet", "--all-1"))
 		own(w.pod, "ReplicaSet", "--all-1")
 	}, ReasonVolumeHeld, "Stop that pod", ""},
 	{"Terminating where the kubelet still reports", func(w *world) { w.terminating(); setReady(w.n1, corev1.ConditionFalse) }, ReasonStuckOnNode, "the machine runs", ""},
-	{"not yet evicted from an unreachable node", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, "n1, which is unreachable", taintN1},
+	{"not yet evicted from an unreachable node", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, "n1, which is unreachable", n1IsOff},
 	{"running on a node that reports itself not ready", func(w *world) { setReady(w.n1, corev1.ConditionFalse) }, "", "", ""},
-	{"on a deleted node", func(w *world) { w.remove(w.n1) }, ReasonNodeDeleted, "n1 is gone", "unmoor fix db -n apps --detach"},
+	{"on a deleted node", func(w *world) { w.remove(w.n1) }, ReasonNodeDeleted, "DetachVolume has not been done yet. This happens once the node has been gone for 10s (--node-gone-grace). " +
+		"This happens only if the kubelet of n1 does not renew its Lease", "unmoor fix db -n apps"},
+	{"on a deleted node whose kubelet answers", func(w *world) { w.remove(w.n1); w.answering() }, ReasonNodeDeleted, "Restart the kubelet on n1", ""},
+	{"on a node that is only reported as silent", func(w *world) { setReady(w.n1, corev1.ConditionUnknown); w.answering() }, "", "", ""},
+	{"on a silent node, from which it could fail over", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, pins.FailoverAfter, n1IsOff},
+	{"on a silent node, and it asks to", func(w *world) { setReady(w.n1, corev1.ConditionUnknown); w.failoverAfter("1m") }, ReasonNodeDown, "DetachVolume has not been done", n1IsOff},
+	{"on a stopped instance", func(w *world) {
+		w.onEKS()
+		setReady(w.n1, corev1.ConditionUnknown)
+		w.n1.Spec.Taints[0].Key = "node.cloudprovider.kubernetes.io/shutdown"
+	}, ReasonNodeDown, "marked its machine as stopped", n1IsOff},
+	{"its disk was wiped", func(w *world) { w.wiped() }, pins.ReasonLocalData, `"/mnt/ssd" does not exist`, "unmoor fix db -n apps --give-up-data"},
 	{"on a deleted node, with nothing to detach", func(w *world) { w.remove(w.n1, w.attachment) }, ReasonNodeDeleted, "n1 is gone", ""},
 	{"within its grace period", func(w *world) { w.pod.DeletionTimestamp = new(metav1.NewTime(now.Add(time.Hour))) }, "", "", ""},
 	{"past its grace period", func(w *world) { w.terminating() }, ReasonStuckTerminating, "kubelet", ""},
@@ -72,8 +83,16 @@ var withNode = []scenario{
 	{"just scheduled", func(w *world) { w.starting("n1"); w.justNow(); w.attachment.Status.Attached = false }, "", "", ""},
 	{"just moved, while the old node unmounts", func(w *world) { w.starting("n2"); w.justNow() }, "", "", ""},
 	{"the old node never unmounts", func(w *world) { w.starting("n2") }, ReasonAwaitsDetach, "has not reported it unmounted", ""},
-	{"attached to a gone node", func(w *world) { w.starting("n2"); w.justNow(); w.remove(w.n1) }, ReasonAwaitsDetach, "six minutes", "unmoor fix db -n apps --detach"},
-	{"attached to an unreachable node", func(w *world) { w.starting("n2"); setReady(w.n1, corev1.ConditionUnknown) }, ReasonAwaitsDetach, "unreachable", taintN1},
+	{"attached to a gone node", func(w *world) { w.starting("n2"); w.justNow(); w.remove(w.n1) }, ReasonAwaitsDetach, "DetachVolume has not been done", "unmoor fix db -n apps"},
+	{"attached to a gone node by a driver that is no fence", func(w *world) { w.starting("n2"); w.remove(w.n1); w.volume.Spec.CSI.Driver = "csi.example.com" },
+		ReasonAwaitsDetach, "six minutes", n1IsOff},
+	{"attached to a gone node, with the detach switched off", func(w *world) {
+		w.starting("n2")
+		w.remove(w.n1)
+		w.settings.Disabled = []pins.Action{pins.DetachVolume}
+	},
+		ReasonAwaitsDetach, "--detach-from-gone-nodes=false", ""},
+	{"attached to an unreachable node", func(w *world) { w.starting("n2"); setReady(w.n1, corev1.ConditionUnknown) }, ReasonAwaitsDetach, "unreachable", n1IsOff},
 	{"a shared volume waits for no detach", func(w *world) {
 		w.starting("n2")
 		w.justNow()
@@ -163,7 +182,7 @@ var withoutNode = []scenario{
 	{"the scheduler goes on refusing it", func(w *world) { w.pending() }, plan.ReasonSchedulerRefuses, "0/2 nodes are available", ""},
 	{"its selected node is down", func(w *world) { w.pending(); w.unbound("n1"); setReady(w.n1, corev1.ConditionUnknown) },
 		plan.ReasonTiedToNode, "chooses again", "kubectl annotate pvc data -n apps volume.kubernetes.io/selected-node-"},
-	{"its local volume's node is down", func(w *world) { w.pending(); w.localOn("n1"); setReady(w.n1, corev1.ConditionUnknown) }, plan.ReasonTiedToNode, "--give-up-data", ""},
+	{"its local volume's node is down", func(w *world) { w.pending(); w.localOn("n1"); setReady(w.n1, corev1.ConditionUnknown) }, plan.ReasonTiedToNode, "--give-up-data", n1IsOff},
 	{"a node is coming", func(w *world) {
 		inEmptyZone(w)
 		w.event(w.pod, "cluster-autoscaler", "TriggeredScaleUp", "b 0->1", time.Minute)
@@ -247,7 +266,7 @@ var withoutNode = []scenario{
 		w.pending()
 		w.pinnedTo("gone")
 		w.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "own", Annotations: map[string]string{pins.PausedAnnotation: "true"}}})
-	}, pins.HoldPaused, "RewriteAffinity waits", "kubectl annotate namespace own unmoor.io/paused-"},
+	}, pins.HoldPaused, "waits while Unmoor is paused", "kubectl annotate namespace own unmoor.io/paused-"},
 	{"local data is lost", func(w *world) { w.pending(); w.localOn("gone") }, pins.ReasonLocalData, "gone", "unmoor fix db -n apps --give-up-data"},
 	{"only the pin fences it", func(w *world) {
 		w.pending()
@@ -262,7 +281,7 @@ func TestStuckPods(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			w := newWorld()
 			s.change(w)
-			s.check(t, Diagnose(w.view(), w.options, now).Stuck)
+			s.check(t, Diagnose(w.decide(w.view(), now), w.options).Stuck)
 		})
 	}
 }
@@ -303,6 +322,23 @@ var risks = []scenario{
 	{"undecodable", func(w *world) {
 		w.add(&api.VolumeRepair{ObjectMeta: metav1.ObjectMeta{Name: "r"}, DecodeError: "bad quantity"})
 	}, ReasonUndecodable, "bad quantity", "kubectl edit volumerepair r"},
+	{"an undecodable outage", func(w *world) {
+		w.add(&api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "stored"}, DecodeError: "bad time"})
+	}, ReasonUndecodable, "bad time", "kubectl edit nodeoutage n1"},
+	{"kept, since its disk was missing", func(w *world) { keep(w, "n1"); w.volume.Annotations[pins.MissingOn] = "n1" }, ReasonKept, "missing on node n1", ""},
+
+	{"a failover that would work", func(w *world) { w.failoverAfter("40s") }, "", "", ""},
+	{"a failover without a unit", func(w *world) { w.failoverAfter("60") }, ReasonCannotFailOver, `"60"`, ""},
+	{"a failover too soon", func(w *world) { w.failoverAfter("39s") }, ReasonCannotFailOver, "only after 40s", ""},
+	{"a failover that is switched off", func(w *world) { w.failoverAfter("1m"); w.settings.Disabled = []pins.Action{pins.DetachVolume} },
+		ReasonCannotFailOver, "--detach-from-gone-nodes=false", ""},
+	{"a failover without a fence", func(w *world) { w.failoverAfter("1m"); w.volume.Spec.CSI.Driver = "csi.example.com" }, ReasonCannotFailOver, "not known to cut", ""},
+	{"a failover of local data", func(w *world) { w.failoverAfter("1m"); w.localOn("n1") }, ReasonCannotFailOver, "claim data has no attachment", ""},
+	{"a failover beside a share", func(w *world) {
+		w.failoverAfter("1m")
+		w.pod.Spec.Volumes = append(w.pod.Spec.Volumes, corev1.Volume{Name: "uploads", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{}}})
+	}, ReasonCannotFailOver, "uploads", ""},
+	{"a failover of a pod that is starting", func(w *world) { w.failoverAfter("1m"); w.starting("n1"); w.remove(w.attachment) }, "", "", ""},
 }
 
 func TestRisks(t *testing.T) {
@@ -310,7 +346,7 @@ func TestRisks(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			w := newWorld()
 			s.change(w)
-			s.check(t, Risks(w.view(), now))
+			s.check(t, Risks(w.decide(w.view(), now)))
 		})
 	}
 }
@@ -322,7 +358,7 @@ func TestAPauseStopsGrowth(t *testing.T) {
 		w.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "own", Annotations: map[string]string{pins.PausedAnnotation: value}}},
 			&api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: "b"}, Status: api.ScalingPoolStatus{
 				Provider: "aws", Max: 3, Zones: []string{"b"}, Template: api.NodeTemplate{Allocatable: w.n1.Status.Allocatable}}})
-		if got := Diagnose(w.view(), w.options, now); len(got.ScaleUps) != scaleUps || len(got.Stuck) != 1 {
+		if got := Diagnose(w.decide(w.view(), now), w.options); len(got.ScaleUps) != scaleUps || len(got.Stuck) != 1 {
 			t.Errorf("paused=%s: %+v", value, got)
 		}
 	}

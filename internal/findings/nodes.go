@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodepools"
 	"unmoor.io/unmoor/internal/nodestate"
 )
@@ -148,17 +147,9 @@ func affinityOf(volume *corev1.PersistentVolume) func(*corev1.Node) bool {
 	}
 }
 
-// downOn reports whether the node's state keeps the pod from running or from going. A node that
-// reports itself not ready may still run the pods that it has started.
-func downOn(node *corev1.Node, pod *cluster.Pod) bool {
-	return nodestate.Readiness(node) == corev1.ConditionUnknown || !nodestate.Ready(node) && (pod.Deleting || !pod.Mounted)
-}
-
 // unusable says why a node takes no pod at all, or returns "".
 func unusable(node *corev1.Node) string {
 	switch {
-	case nodestate.Readiness(node) == corev1.ConditionUnknown:
-		return "unreachable"
 	case !nodestate.Ready(node):
 		return "not ready"
 	case node.DeletionTimestamp != nil:
@@ -167,8 +158,4 @@ func unusable(node *corev1.Node) string {
 		return "cordoned"
 	}
 	return ""
-}
-
-func outOfService(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
 }

@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/delegate"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -29,13 +32,15 @@ func (f *facts) reviewPending(answer *plan.PodPlan) *Finding {
 	finding := Finding{Since: since}
 	if repair != nil && repair.Action == pins.Report && answer.Verdict == plan.Blocked && answer.Reason == plan.ReasonVolumeStranded {
 		answer.Message, answer.Fix = repair.Message, repair.Fix
-		return &Finding{Reason: repair.Reason, Message: repair.Message, Command: repair.Fix, Claims: []cluster.Key{repair.Claim}, Since: since}
+		return f.awaiting(repair).from(since)
 	}
 	if fault := f.claimFault(answer, f.overdue(since)); fault != nil {
 		*answer = plan.PodPlan{Pod: pod, Verdict: plan.Blocked, Reason: fault.Reason, Message: fault.Message, Fix: fault.Command, AwaitsRepair: answer.AwaitsRepair}
 		finding.Claims = fault.Claims
 	} else if answer.Reason == plan.ReasonTiedToNode {
 		f.adviseOnTie(answer)
+	} else if answer.Reason == plan.ReasonVolumeInUse {
+		f.adviseOnHolder(answer)
 	} else {
 		f.reviewPlacement(answer)
 	}
@@ -46,7 +51,7 @@ func (f *facts) reviewPending(answer *plan.PodPlan) *Finding {
 		return nil
 	case repair != nil && repair.Action != pins.Report:
 		answer.Fix = cmp.Or(answer.Fix, repair.Fix)
-		return &Finding{Reason: ReasonAwaitsRepair, Message: sentences(repair.Message, f.progressOf(repair)), Command: repair.Fix, Claims: []cluster.Key{repair.Claim}, Since: since}
+		return f.awaiting(repair).from(since)
 	case answer.Verdict == plan.Blocked, answer.Verdict == plan.NeedsScaleUp && f.overdue(since):
 		return &finding
 	}
@@ -54,7 +59,7 @@ func (f *facts) reviewPending(answer *plan.PodPlan) *Finding {
 }
 
 // awaitedRepair prefers a Report, which needs a person, and then the repair whose command covers the others.
-func (f *facts) awaitedRepair(pod *cluster.Pod) (awaited *pins.Repair) {
+func (f *facts) awaitedRepair(pod *cluster.Pod) (awaited *recovery.Decision) {
 	for _, claim := range pod.ClaimKeys() {
 		switch repair := f.repairs[claim]; {
 		case repair == nil:
@@ -67,12 +72,27 @@ func (f *facts) awaitedRepair(pod *cluster.Pod) (awaited *pins.Repair) {
 	return awaited
 }
 
-func (f *facts) progressOf(repair *pins.Repair) string {
-	newest := f.underWay()[f.view.Claims[repair.Claim].UID]
-	if newest == nil {
-		return fmt.Sprintf("%s has not been done yet.", repair.Action)
+// awaiting is the finding of a pod that waits for a decision about its claim.
+func (f *facts) awaiting(repair *recovery.Decision) *Finding {
+	finding := &Finding{Reason: repair.Reason, Message: repair.Message, Command: repair.Fix, Claims: repair.Claims}
+	if repair.Action != pins.Report {
+		finding.Reason, finding.Message = ReasonAwaitsRepair, sentences(repair.Message, f.progressOf(repair))
 	}
-	return sentences(fmt.Sprintf("%s is under way.", repair.Action), quoting("VolumeRepair "+newest.Name, newest.Status.Message))
+	return finding
+}
+
+func (f *Finding) from(since time.Time) *Finding {
+	f.Since = since
+	return f
+}
+
+func (f *facts) progressOf(decision *recovery.Decision) string {
+	if decision.Node == "" {
+		if record := f.decisions.OpenRepair(f.view.Claims[decision.Claim].UID); record != nil {
+			return sentences(fmt.Sprintf("%s is under way.", decision.Action), quoting("VolumeRepair "+record.Name, record.Status.Message))
+		}
+	}
+	return sentences(fmt.Sprintf("%s has not been done yet.", decision.Action), decision.Wait.Message)
 }
 
 // claimFault finds a claim with which no node would help. A pod that gets a new node is left to the plan,
@@ -114,14 +134,35 @@ func (f *facts) adviseOnTie(answer *plan.PodPlan) {
 	for _, key := range pod.ClaimKeys() {
 		if claim := f.view.Claims[key]; claim != nil && claim.Spec.VolumeName == "" && claim.Annotations[pins.SelectedNode] == node.Name {
 			answer.Message += " The claim has no volume yet, so without that annotation the scheduler chooses again. A disk that is being made for it just now could be left behind."
+			if f.lost(node.Name) {
+				answer.Message += fmt.Sprintf(" If the machine is off, `%s` frees all that waits for it.", liveness.MachineIsOffCommand(node.Name))
+			}
 			answer.Fix = terminal.Command("kubectl", "annotate", "pvc", key.Name, "-n", key.Namespace, pins.SelectedNode+"-")
 			return
 		}
 	}
-	if volumes := volumesOf(f.view, pod); slices.ContainsFunc(volumes, pins.NodeLocal) {
-		answer.Message += " Bring the node back. " + ifLostForGood(pod)
-	} else if volumes != nil {
-		answer.Message += " Bring the node back or, if its machine is gone, delete the Node: pins are repaired only then."
+	switch volumes := volumesOf(f.view, pod); {
+	case volumes == nil:
+	case !f.lost(node.Name):
+		answer.Message += " Its kubelet still reports, so the machine runs: repair the node."
+	case slices.ContainsFunc(volumes, pins.NodeLocal):
+		answer.Message, answer.Fix = sentences(answer.Message, f.ifOff(pod, node.Name)), liveness.MachineIsOffCommand(node.Name)
+	default:
+		answer.Message += " Bring the node back or, if its machine is off, say so: pins are repaired only then."
+		answer.Fix = liveness.MachineIsOffCommand(node.Name)
+	}
+}
+
+// adviseOnHolder adds the way out for a pod whose claim another pod holds on a lost node.
+func (f *facts) adviseOnHolder(answer *plan.PodPlan) {
+	for _, claim := range answer.Pod.ClaimKeys() {
+		for _, holder := range f.decisions.Pods(claim) {
+			if holder.NodeName != "" && f.lost(holder.NodeName) {
+				advice, command := f.wayOut(answer.Pod, holder.NodeName, "")
+				answer.Message, answer.Fix = sentences(answer.Message, fmt.Sprintf("Pod %s is on lost node %s.", holder.Name, holder.NodeName), advice), command
+				return
+			}
+		}
 	}
 }
 

@@ -8,11 +8,13 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // mixed piles several scenarios on one world, which gives states that no table row thought of.
@@ -32,6 +34,30 @@ func mixed(random *rand.Rand) (w *world, names []string) {
 	return w, names
 }
 
+// A value that is not reported while the node is well must be honoured once it is silent, and the other way round.
+func TestFailoverRisksForetellTheOutage(t *testing.T) {
+	outcomes := map[bool]int{}
+	for seed := range uint64(1000) {
+		w, names := mixed(rand.New(rand.NewPCG(seed, 22)))
+		w.failoverAfter("1m")
+		w.n1 = newNode("n1", "a")
+		view := w.view()
+		pod := view.Pods.Get(client.ObjectKeyFromObject(w.pod))
+		if pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || len(view.NodeLeases) > 0 {
+			continue
+		}
+		warned := slices.ContainsFunc(Risks(w.decide(view, now)), func(risk Finding) bool { return risk.Reason == ReasonCannotFailOver })
+		setReady(w.n1, corev1.ConditionUnknown)
+		detaches := slices.ContainsFunc(w.decide(w.view(), now).All, func(d recovery.Decision) bool { return d.Action == pins.DetachVolume })
+		if outcomes[warned]++; warned == detaches {
+			t.Fatalf("seed %d, %q: warned %t, detaches %t", seed, names, warned, detaches)
+		}
+	}
+	if outcomes[true] < 10 || outcomes[false] < 10 {
+		t.Errorf("too few of one outcome: %v", outcomes)
+	}
+}
+
 func TestProperties(t *testing.T) {
 	reasons := map[string]bool{}
 	for seed := range uint64(1000) {
@@ -44,14 +70,14 @@ func TestProperties(t *testing.T) {
 			t.Helper()
 			t.Fatalf("seed %d, %q: "+format, append([]any{seed, names}, args...)...)
 		}
-		diagnosis, atRisk := Diagnose(view, w.options, now), Risks(view, now)
+		diagnosis, atRisk := Diagnose(w.decide(view, now), w.options), Risks(w.decide(view, now))
 		if !reflect.DeepEqual(view, pristine) {
 			fail("the view was changed")
 		}
-		if !reflect.DeepEqual(diagnosis, Diagnose(pristine, w.options, now)) || !reflect.DeepEqual(atRisk, Risks(pristine, now)) {
+		if !reflect.DeepEqual(diagnosis, Diagnose(w.decide(pristine, now), w.options)) || !reflect.DeepEqual(atRisk, Risks(w.decide(pristine, now))) {
 			fail("a second answer differs")
 		}
-		later := Diagnose(view, w.options, now.Add(time.Second)).Stuck
+		later := Diagnose(w.decide(view, now.Add(time.Second)), w.options).Stuck
 		for i, finding := range diagnosis.Stuck {
 			since, waiting := WaitingSince(view, finding.Pod)
 			switch {
@@ -63,6 +89,12 @@ func TestProperties(t *testing.T) {
 				fail("the message changes with time: %s", finding.Message)
 			case finding.Reason == pins.ReasonUnknownDriver && finding.Command != "":
 				fail("a command for an unknown driver: %s", finding.Command)
+			}
+		}
+		// Paused actions are shown as held.
+		for i, decided := range w.decide(view, now).All {
+			if shown := diagnosis.Repairs; !w.settings.Paused(view) && (shown[i].Action != decided.Action || shown[i].Object() != decided.Object() || shown[i].Reason != decided.Reason) {
+				fail("shows %+v for %+v", shown[i], decided)
 			}
 		}
 		for _, answer := range diagnosis.Pods {

@@ -41,12 +41,13 @@ const (
 	ReasonNodeFinalizers   = "NodeHeldByFinalizers"
 	ReasonClaimFinalizers  = "ClaimHeldByFinalizers"
 	ReasonUndecodable      = "Undecodable"
+	ReasonCannotFailOver   = "FailoverAfterUnusable"
 )
 
 // RiskReasons lists every reason that Risks can give.
 var RiskReasons = []string{
 	ReasonOlderThanNode, ReasonReleasedOfGone, ReasonKept, ReasonKeptNodeReturned, ReasonLocalDataOnSpot,
-	ReasonNodeFinalizers, ReasonClaimFinalizers, ReasonUndecodable,
+	ReasonNodeFinalizers, ReasonClaimFinalizers, ReasonUndecodable, ReasonCannotFailOver,
 }
 
 // PodReasons lists this package's own reasons for a stuck pod.

@@ -9,10 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -20,8 +23,17 @@ import (
 const finalizersOverdue = 10 * time.Minute
 
 // Risks lists what stops no pod yet, but could or did lose data. It is sorted by reason and object.
-func Risks(view *cluster.View, now time.Time) []Finding {
-	risks := slices.Concat(keptVolumes(view), heldObjects(view, now), undecodables(view))
+func Risks(d *recovery.Decisions) []Finding {
+	view := d.View
+	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time))
+	for _, bad := range Undecodables(view) {
+		risks = append(risks, bad.Finding)
+	}
+	for key := range view.Claims {
+		if message := cannotFailOver(d, key); message != "" {
+			risks = append(risks, Finding{Object: "pvc/" + key.String(), Claims: []cluster.Key{key}, Reason: ReasonCannotFailOver, Message: message})
+		}
+	}
 	nodes := newNodeIndex(view.Nodes)
 	for _, volume := range view.Volumes {
 		if volume.Spec.ClaimRef == nil || termsOf(volume) == nil || !pins.NodeLocal(volume) {
@@ -36,6 +48,31 @@ func Risks(view *cluster.View, now time.Time) []Finding {
 		return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Object, b.Object))
 	})
 	return risks
+}
+
+// cannotFailOver says why the claim's pins.FailoverAfter would not be honoured in an outage, or returns "".
+func cannotFailOver(d *recovery.Decisions, claim cluster.Key) string {
+	after, err := pins.FailoverTime(d.View, claim)
+	switch {
+	case after == 0 && err == nil || pins.Excluded(d.View, claim, d.Policy):
+		return ""
+	case err != nil:
+		return fmt.Sprintf("%v. Until then, its pod does not leave a node that is only silent.", err)
+	}
+	asks := fmt.Sprintf("Claim %s, its volume or its class has %s=%s", claim, pins.FailoverAfter, after)
+	for _, pod := range d.Pods(claim) {
+		// A pod that is starting may not have its attachments yet.
+		if pod.NodeName == "" || !pod.Mounted {
+			continue
+		}
+		if obstacle := d.FailoverObstacle(pod); obstacle != "" {
+			return fmt.Sprintf("%s, but pod %s would not leave a node that is only silent, since %s. Change that, or remove the annotation.", asks, pod.Name, obstacle)
+		}
+	}
+	if after < cluster.DefaultLeaseDuration {
+		return fmt.Sprintf("%s, but a kubelet counts as silent only after %s. Set that or more.", asks, cluster.DefaultLeaseDuration)
+	}
+	return ""
 }
 
 func localDataRisk(view *cluster.View, volume *corev1.PersistentVolume, nodes []*corev1.Node) *Finding {
@@ -86,7 +123,10 @@ func keptVolumes(view *cluster.View) (risks []Finding) {
 	for _, kept := range pins.Kept(view) {
 		risk := Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
 			"Volume %s was kept when claim %s gave its data up. Its node is still gone.", kept.Volume, kept.Claim)}
-		switch claim := view.Claims[kept.Claim]; {
+		switch claim, missingOn := view.Claims[kept.Claim], view.Volumes[kept.Volume].Annotations[pins.MissingOn]; {
+		case missingOn != "":
+			risk.Message = fmt.Sprintf("Volume %s was kept when claim %s gave its data up, which was missing on node %s. If the disk turns up, `%s` puts it back.",
+				kept.Volume, kept.Claim, missingOn, terminal.Command("unmoor", "restore", kept.Volume))
 		case kept.ReturnedNode == "":
 		case claim != nil && pins.ReplacesInstances(claim) != "":
 			risk.Message = fmt.Sprintf("Node %s is back, and kept volume %s may have the earlier data of claim %s. It cannot be put back, since %s has replaced that instance.",
@@ -122,20 +162,27 @@ func heldObjects(view *cluster.View, now time.Time) (risks []Finding) {
 	return risks
 }
 
-func undecodables(view *cluster.View) (risks []Finding) {
-	add := func(kind, name, cause string, flags ...string) {
-		if cause != "" {
-			risks = append(risks, Finding{
+// Undecodable is one of Unmoor's own objects that it skips.
+type Undecodable struct {
+	Finding
+	Resource cluster.Resource
+	Stored   client.Object
+}
+
+// Undecodables lists them, in no order.
+func Undecodables(view *cluster.View) []Undecodable {
+	return slices.Concat(undecodable(cluster.Repairs, view.Repairs), undecodable(cluster.Outages, view.Outages), undecodable(cluster.Pools, view.Pools, "--subresource=status"))
+}
+
+func undecodable[O client.Object](resource cluster.Resource, objects map[string]O, flags ...string) (found []Undecodable) {
+	kind := strings.TrimSuffix(string(resource), "s")
+	for name, object := range objects {
+		if cause := api.DecodeError(object); cause != "" {
+			found = append(found, Undecodable{Resource: resource, Stored: object, Finding: Finding{
 				Object: kind + "/" + name, Reason: ReasonUndecodable, Message: fmt.Sprintf("Unmoor cannot decode %s %s and skips it: %s.", kind, name, cause),
 				Command: terminal.Command(append([]string{"kubectl", "edit", kind, name}, flags...)...),
-			})
+			}})
 		}
 	}
-	for _, repair := range view.Repairs {
-		add("volumerepair", repair.Name, repair.DecodeError)
-	}
-	for _, pool := range view.Pools {
-		add("scalingpool", pool.Name, pool.DecodeError, "--subresource=status")
-	}
-	return risks
+	return found
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"unmoor.io/unmoor/internal/terminal"
 )
 
 var (
@@ -53,8 +51,3 @@ func hasAnyPrefix(key string, prefixes []string) bool {
 
 // OutOfService is Unmoor's taint on a Node whose machine is off. The value tells it from anyone else's, which Unmoor never lifts.
 var OutOfService = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "unmoor", Effect: corev1.TaintEffectNoExecute}
-
-// OutOfServiceCommand is how a person sets such a taint.
-func OutOfServiceCommand(node string) string {
-	return terminal.Command("kubectl", "taint", "node", node, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
-}

@@ -55,7 +55,7 @@ func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	if decision.Action == pins.Report {
 		return
 	}
-	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.silence(decision), d.dryRun())
+	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.AwaitsSilence(decision), d.dryRun())
 	if decision.Due() && decision.Node != "" {
 		decision.Wait = limits.admit(decision.Node)
 	}
@@ -201,8 +201,8 @@ func (d *Decisions) grace(decision *Decision, lifted time.Time) Wait {
 	return Wait{}
 }
 
-// silence does not hold a dry run back, since that asks no kubelet.
-func (d *Decisions) silence(decision *Decision) Wait {
+// AwaitsSilence is zero unless a kubelet has yet to be asked. It does not hold a dry run back, since that asks no kubelet.
+func (d *Decisions) AwaitsSilence(decision *Decision) Wait {
 	if !decision.Drastic() || d.DryRun {
 		return Wait{}
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 )
@@ -105,6 +108,34 @@ func (d *Decisions) hazards(g *group) (hazards []hazard) {
 		}
 	}
 	return hazards
+}
+
+// FailoverObstacle says why pins.FailoverAfter would not move a pod off its node, or returns "". It holds while the node is well too.
+func (d *Decisions) FailoverObstacle(pod *cluster.Pod) string {
+	var disks []Disk
+	for _, resident := range d.View.Pods.On(pod.NodeName) {
+		for _, key := range resident.Pod.ClaimKeys() {
+			for _, attachment := range d.Attachments(ptr.Deref(d.View.Claims[key], corev1.PersistentVolumeClaim{}).Spec.VolumeName) {
+				if attachment.Spec.NodeName == pod.NodeName {
+					disks = append(disks, Disk{Claim: key, Attachment: attachment})
+				}
+			}
+		}
+	}
+	groups := groupsOn(d.View, pod.NodeName, disks)
+	g := groups[slices.IndexFunc(groups, func(g *group) bool { return slices.Contains(g.pods, pod) })]
+	_, excluded := d.split(g.claims)
+	switch hazards := d.hazards(g); {
+	case slices.Contains(d.Disabled, pins.DetachVolume):
+		return fmt.Sprintf("%s is switched off by --%s=false", pins.DetachVolume, Switches[pins.DetachVolume])
+	case excluded.Name != "":
+		return fmt.Sprintf("Unmoor must leave claim %s alone", excluded.Name)
+	case hazards != nil:
+		return hazards[0].what
+	case g.disks == nil:
+		return "it has no attached disk"
+	}
+	return ""
 }
 
 // ifResumed returns a hazard that a hibernated machine would be a second writer to, if there is one.

@@ -74,6 +74,8 @@ func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*c
 	}
 	var err error
 	view.Events, err = e.events(ctx, waiting, now)
+	// The cache has newer ones of the pods that wait for a local volume.
+	maps.Copy(view.Events, cached.Events)
 	if err = errors.Join(err, e.status.err, e.csiNodes.err, e.otherPods.err); err != nil && err.Error() != e.lastError {
 		e.lastError = err.Error()
 		log.FromContext(ctx).Info("Findings do without what cannot be listed", "cause", e.lastError)

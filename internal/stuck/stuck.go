@@ -21,6 +21,7 @@ import (
 	"unmoor.io/unmoor/internal/findings"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/viewcache"
 )
 
@@ -35,6 +36,7 @@ const (
 // Options are the findings' settings.
 type Options struct {
 	findings.Options
+	Repairs recovery.Settings
 	// OwnPools is set if this process keeps the ScalingPools current. Otherwise they are leftovers.
 	OwnPools bool
 }
@@ -58,7 +60,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 			r.report(ctx, view, time.Now())
 			if time.Since(risksCounted) >= riskInterval {
 				risksCounted = time.Now()
-				setRisks(findings.Risks(view, risksCounted))
+				r.reportRisks(view, risksCounted)
 			}
 		}
 	}))
@@ -110,7 +112,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	}
 	options := r.options.Options
 	options.OnlyClaimPods = !allPods
-	diagnosis := findings.Diagnose(view, options, now)
+	diagnosis := findings.Diagnose(recovery.Decide(view, r.options.Repairs, now), options)
 	for _, answer := range diagnosis.Pods {
 		if _, tracked := r.movedAt[answer.Pod.UID]; tracked && answer.Verdict == plan.FitsUpcoming && !answer.AwaitsRepair {
 			r.movedAt[answer.Pod.UID] = now
@@ -123,6 +125,17 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	r.counts.set(stuck)
 	for _, finding := range stuck {
 		r.warn(view, finding, now)
+	}
+}
+
+// reportRisks counts them all, and warns of the one that a claim's owner has asked for and would learn of only in an outage.
+func (r *reporter) reportRisks(view *cluster.View, now time.Time) {
+	found := findings.Risks(recovery.Decide(view, r.options.Repairs, now))
+	setRisks(found)
+	for _, risk := range found {
+		if risk.Reason == findings.ReasonCannotFailOver {
+			r.recorder.Warning(view.Claims[risk.Claims[0]], risk.Reason, risk.Message)
+		}
 	}
 }
 

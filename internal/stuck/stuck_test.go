@@ -128,3 +128,13 @@ func TestNewNodesRewordNoWarning(t *testing.T) {
 		t.Errorf("%d Events, want one with the pool's size on the pod, and one on its claim", written)
 	}
 }
+
+func TestAnUnreadableFailoverIsReportedWhileAllIsWell(t *testing.T) {
+	r, sink := newRig(), record.NewFakeRecorder(100)
+	r.claim.Annotations = map[string]string{pins.FailoverAfter: "soon"}
+	newReporter(&r.server, events.New(sink), r.options).reportRisks(cluster.NewView(r.claim), start)
+	count := testutil.ToFloat64(risks.WithLabelValues(findings.ReasonCannotFailOver))
+	if count != 1 || len(sink.Events) != 1 || !strings.HasPrefix(<-sink.Events, `Warning FailoverAfterUnusable unmoor.io/failover-after is "soon"`) {
+		t.Errorf("counted %g, and the Warning is missing or wrong", count)
+	}
+}

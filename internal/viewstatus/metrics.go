@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/findings"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/viewcache"
 )
@@ -40,9 +41,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, source := range c.cache.Sources() {
 		gauge(resourceFresh, oneIf(c.cache.ResourceFresh(source.Resource)), string(source.Resource))
 	}
-	counts := map[cluster.Resource]float64{cluster.Repairs: 0, cluster.Pools: 0}
-	for _, bad := range undecodables(view) {
-		counts[bad.resource]++
+	counts := map[cluster.Resource]float64{cluster.Repairs: 0, cluster.Outages: 0, cluster.Pools: 0}
+	for _, bad := range findings.Undecodables(view) {
+		counts[bad.Resource]++
 	}
 	for resource, count := range counts {
 		gauge(undecodableObjects, count, string(resource))

@@ -11,27 +11,25 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/findings"
 	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/internal/viewcache"
 )
 
 const (
-	reasonUndecodable = "Undecodable"
-
 	// minInterval bounds the cost of frequent changes, and maxInterval renews the Events.
 	minInterval = time.Second
 	maxInterval = time.Minute
 )
 
 // reported are the resources that the metrics and Events are about.
-var reported = []cluster.Resource{cluster.Namespaces, cluster.Repairs, cluster.Pools}
+var reported = []cluster.Resource{cluster.Namespaces, cluster.Repairs, cluster.Outages, cluster.Pools}
 
 // Setup adds the readiness check and the metrics on every replica, and the Events on the leader.
 func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorder, ownNamespace string) error {
@@ -48,26 +46,6 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 			}
 		}),
 	)
-}
-
-type undecodable struct {
-	resource cluster.Resource
-	object   client.Object
-	cause    string
-}
-
-func undecodables(view *cluster.View) (found []undecodable) {
-	for _, repair := range view.Repairs {
-		if repair.DecodeError != "" {
-			found = append(found, undecodable{cluster.Repairs, repair, repair.DecodeError})
-		}
-	}
-	for _, pool := range view.Pools {
-		if pool.DecodeError != "" {
-			found = append(found, undecodable{cluster.Pools, pool, pool.DecodeError})
-		}
-	}
-	return found
 }
 
 // reporter writes the Events and log lines.
@@ -124,14 +102,10 @@ func (r *reporter) reportPause(view *cluster.View) {
 
 func (r *reporter) reportUndecodables(view *cluster.View) {
 	logged := map[string]bool{}
-	for _, bad := range undecodables(view) {
-		message := fmt.Sprintf("Unmoor cannot decode this object and skips it: %s. Correct it with: %s", bad.cause, terminal.Command("kubectl", "edit", string(bad.resource), bad.object.GetName()))
-		if bad.resource == cluster.Pools {
-			message += " --subresource=status"
-		}
-		r.recorder.Warning(bad.object, reasonUndecodable, message)
-		if logged[message] = true; !r.logged[message] {
-			r.log.Info("Skipping an object that cannot be decoded", "resource", bad.resource, "name", bad.object.GetName(), "cause", bad.cause)
+	for _, bad := range findings.Undecodables(view) {
+		r.recorder.Warning(bad.Stored, bad.Reason, bad.Message+" Command: "+bad.Command)
+		if logged[bad.Message] = true; !r.logged[bad.Message] {
+			r.log.Info("Skipping an object that cannot be decoded", "resource", bad.Resource, "name", bad.Stored.GetName(), "cause", api.DecodeError(bad.Stored))
 		}
 	}
 	r.logged = logged

@@ -6,7 +6,6 @@ package cases
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,7 +102,9 @@ func same[T any](t *testing.T, what string, want, got T) {
 func (w want) checkRepairs(t *testing.T, got answer) {
 	actions, affinities := map[string]string{}, map[string]*corev1.NodeSelector{}
 	noneBlocked := w.Blocked != nil && len(w.Blocked) == 0
+	var planned []string
 	for _, repair := range got.Repairs {
+		planned = append(planned, repair.Action)
 		if repair.Action != "Report" || w.Repairs[repair.Object] != "" || noneBlocked {
 			actions[repair.Object] = repair.Action
 		}
@@ -116,7 +117,7 @@ func (w want) checkRepairs(t *testing.T, got answer) {
 		}
 	}
 	for _, action := range w.Plans {
-		if !slices.Contains(slices.Collect(maps.Values(actions)), action) {
+		if !slices.Contains(planned, action) {
 			t.Errorf("plans no %s", action)
 		}
 	}

@@ -56,6 +56,8 @@ func wantAll(t *testing.T, text string, wants ...string) {
 	}
 }
 
+const kinds = "nodes,pods,pv,pvc,sc,csinodes,volumeattachments,ds,sts"
+
 // TestCommands goes from a cluster without Unmoor to one with it, so its steps run in order.
 func TestCommands(t *testing.T) {
 	cluster := lab.New(t, lab.Options{})
@@ -80,7 +82,6 @@ func TestCommands(t *testing.T) {
 		sh := shell{t, env}
 		live := sh.run("", unmoor, "explain", "-o", "json")
 		wantAll(t, live, `"object": "pvc/shop/data"`, `"action": "StripSelectedNode"`, `"pod": "shop/web"`, `"verdict": "Blocked"`)
-		const kinds = "nodes,pods,pv,pvc,sc,csinodes,volumeattachments,ds,sts"
 		for _, command := range [][]string{
 			{unmoor, "snapshot"}, {unmoor, "snapshot", "-o", "json"}, {kubectl, "get", kinds, "-A", "-o", "yaml"}, {kubectl, "get", kinds, "-A", "-o", "json"},
 		} {
@@ -122,10 +123,48 @@ func TestCommands(t *testing.T) {
 		wantAll(t, fmt.Sprint(replica.Wait(t.Context()), replica.Log()), "exit status 1", "missing rights:", "list,watch daemonsets.apps", "patch nodes")
 	})
 
+	t.Run("explain asks the cloud about a silent node, and a snapshot has all that the controller goes by", func(t *testing.T) {
+		cloud := fakeaws.Start(nil)
+		defer cloud.Close()
+		cloud.AddPool(fakecloud.Pool{Name: "workers", Max: 1, Size: fakecloud.Large})
+		sh, dead := shell{t, append(cloud.Env(), env...)}, lab.Machine("dead", "us-east-1a")
+		dead.ProviderID = cloud.Adopt("workers", 1)[0].ProviderID
+		lab.Must(t, cluster.Kubelets.AddNode(t.Context(), dead))
+		db := objects.Pod("shop", "db", objects.Mounting("disk"), objects.Selecting(corev1.LabelHostname, "dead"))
+		cluster.Create(t, objects.Claim("shop", "disk", csi.ClassEBS), db)
+		lab.Eventually(t, "the pod runs", func() error { return cluster.PodRunning(t.Context(), "shop", "db") })
+		replica := cluster.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: []string{"--release-grace=7m", "--strip-selected-node=false"}})
+		lab.Must(t, cluster.Kubelets.HaltNode(t.Context(), "dead"))
+
+		var saved string
+		lab.Eventually(t, "a snapshot has the silence and the settings", func() error {
+			if saved = sh.run("", unmoor, "snapshot"); !strings.Contains(saved, "silentSince") || !strings.Contains(saved, "unmoor.io/settings") {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+		wantAll(t, saved, "kind: NodeOutage", "namespace: kube-node-lease", "renewTime")
+		live := sh.run("", unmoor, "explain", "db", "-o", "json")
+		wantAll(t, live, "unmoor fix node/dead --machine-is-off", "--release-grace=7m0s", "--strip-selected-node=false")
+		for _, file := range []string{saved, sh.run("", kubectl, "get", kinds+",ns,leases,nodeoutages,clusterrolebindings", "-A", "-o", "yaml")} {
+			if replayed := sh.run(file, unmoor, "explain", "db", "-f", "-", "-o", "json"); replayed != live {
+				t.Errorf("a file gives\n%s\nbut the cluster gives\n%s", replayed, live)
+			}
+		}
+		cloud.SwitchOff(dead.ProviderID, fakecloud.Stopped)
+		wantAll(t, sh.run("", unmoor, "explain", "--cloud-provider=aws"), "TaintOutOfService on node/dead")
+		lab.Must(t, replica.Terminate(t.Context()))
+	})
+
 	t.Run("SIGTERM gives up the lease", func(t *testing.T) {
 		replica := cluster.Run(t, lab.UnmoorOptions{})
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "unmoor"}}
-		lab.Eventually(t, "it leads", func() error { return cluster.Refresh(t.Context(), lease) })
+		lab.Eventually(t, "it leads", func() error {
+			if err := cluster.Refresh(t.Context(), lease); err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != "" {
+				return err
+			}
+			return errors.New("nobody holds the lease")
+		})
 		lab.Must(t, replica.Terminate(t.Context()))
 		lab.Must(t, cluster.Refresh(t.Context(), lease))
 		if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != "" {

@@ -72,7 +72,11 @@ func TestStuckPods(t *testing.T) {
 	// Every cure begins before any is waited for, since Kubernetes takes its time over each.
 	for i, outage := range outages {
 		if outage.commandCures {
-			run(t, explain(t, pods[i]).Command)
+			command := explain(t, pods[i]).Command
+			if strings.HasPrefix(command, "unmoor fix") {
+				command += " --yes"
+			}
+			run(t, command)
 		}
 	}
 	each("cure", func(t *testing.T, i int) {
@@ -137,8 +141,8 @@ func explain(t *testing.T, pod *corev1.Pod) finding {
 	t.Helper()
 	var answer struct{ Findings, Notices []finding }
 	out := run(t, "unmoor explain -o json "+pod.Namespace+"/"+pod.Name)
-	if err := json.Unmarshal(out, &answer); err != nil || len(answer.Findings) != 1 || len(answer.Notices) != 0 {
-		t.Fatalf("want one finding and no notice: %v\n%s", err, out)
+	if err := json.Unmarshal(out, &answer); err != nil || len(answer.Findings) != 1 || slices.ContainsFunc(answer.Notices, func(notice finding) bool { return notice.Reason != "Settings" }) {
+		t.Fatalf("want one finding, and no notice but of settings: %v\n%s", err, out)
 	}
 	return answer.Findings[0]
 }

@@ -1,0 +1,75 @@
+package findings
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/csi"
+	"unmoor.io/unmoor/test/lab/kubelet"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+func TestWipedDisk(t *testing.T) {
+	s, ctx := scene{t, shared.NewNamespace(t)}, t.Context()
+	node := s.node("first", "a")
+	shared.Create(t, objects.StatefulSet(s.pod("db"), 1, csi.ClassLocal))
+	pod := s.await("the pod runs", running)
+	claim := objects.Claim(s.namespace, claimOf(pod), "")
+	lab.Must(t, shared.Refresh(ctx, claim))
+	old := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName}}
+
+	// This is what a real kubelet reports after a restart.
+	lab.Must(t, shared.Client.Patch(ctx, pod, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, kubelet.Unmanaged))))
+	restart := metav1.NewTime(time.Now().Add(-time.Hour))
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: restart},
+		{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: restart},
+	}
+	lab.Must(t, shared.Client.Status().Update(ctx, pod))
+	words := fmt.Sprintf(`MountVolume.SetUp failed for volume %q : rpc error: code = NotFound desc = no such volume`, old.Name)
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "db"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
+	}
+	shared.Create(t, budget, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: s.namespace, Name: "failed-mount"},
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: pod.Name, UID: pod.UID},
+		Source:         corev1.EventSource{Component: "kubelet"}, Reason: "FailedMount", Message: words,
+		// It stands for the repeats to come.
+		FirstTimestamp: restart, LastTimestamp: metav1.NewTime(time.Now().Add(time.Minute)),
+	})
+
+	shared.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: []string{"--node-gone-grace=1s", "--release-grace=1s"}})
+	warning, found := awaitWarning(t, pod, pins.ReasonLocalData), explain(t, pod)
+	if !strings.Contains(warning, words) || !strings.HasPrefix(warning, found.Message) || !strings.HasSuffix(found.Command, "--give-up-data") {
+		t.Fatalf("the Event says\n%s\nand explain\n%+v", warning, found)
+	}
+
+	run(t, warning[strings.Index(warning, "kubectl annotate"):])
+	lab.Eventually(t, "the repair waits for the budget", func() error {
+		if out := string(run(t, "kubectl get volumerepairs -o wide")); !strings.Contains(out, "cannot be evicted") {
+			return errors.New(out)
+		}
+		return nil
+	})
+	if lab.Must(t, shared.Refresh(ctx, claim)); claim.DeletionTimestamp != nil {
+		t.Fatal("the claim was deleted, though its pod cannot go")
+	}
+	lab.Must(t, shared.Client.Delete(ctx, budget))
+	s.await("a new pod runs", func(next *corev1.Pod) bool { return next.UID != pod.UID && running(next) })
+	run(t, "kubectl wait volumerepairs --all --for=condition=Succeeded")
+	lab.Must(t, errors.Join(shared.Refresh(ctx, claim), shared.Refresh(ctx, old)))
+	if claim.Spec.VolumeName == old.Name || old.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain || old.Annotations[pins.MissingOn] != node {
+		t.Errorf("want a new volume and the old one kept; the claim has %s, and the old one is %+v", claim.Spec.VolumeName, old)
+	}
+}
