@@ -28,9 +28,6 @@ func (f *facts) wayOut(pod *cluster.Pod, node, byItself string) (advice, command
 	if stays {
 		byItself, command = "", liveness.MachineIsOffCommand(node)
 	}
-	if outage != nil && outage.Status.State == api.NodeAlive {
-		return fmt.Sprintf("%s Restart the kubelet on %s, which brings its Node back, or turn the machine off.", outage.Status.Evidence, node), ""
-	}
 	for _, claim := range pod.ClaimKeys() {
 		switch decision := f.failovers[claimOnNode{claim, node}]; {
 		case decision == nil:
@@ -39,6 +36,9 @@ func (f *facts) wayOut(pod *cluster.Pod, node, byItself string) (advice, command
 		default:
 			return sentences(decision.Message, f.progressOf(decision)), decision.Fix
 		}
+	}
+	if outage != nil && outage.Status.State == api.NodeAlive {
+		return fmt.Sprintf("%s Restart the kubelet on %s, which brings its Node back, or turn the machine off.", outage.Status.Evidence, node), ""
 	}
 	if !stays {
 		return byItself, ""

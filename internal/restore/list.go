@@ -31,7 +31,7 @@ func List(ctx context.Context, reader client.Reader, out io.Writer) error {
 	fmt.Fprintln(table, "VOLUME\tCLAIM\tSIZE\tNODE")
 	for _, kept := range all {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", terminal.Line(kept.Volume), terminal.Line(kept.Claim.String()),
-			view.Volumes[kept.Volume].Spec.Capacity.Storage(), cmp.Or(kept.ReturnedNode, "<gone>"))
+			view.Volumes[kept.Volume].Spec.Capacity.Storage(), cmp.Or(kept.ReturnedNode, view.Volumes[kept.Volume].Annotations[pins.MissingOn], "<gone>"))
 	}
 	return table.Flush()
 }
