@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -84,7 +85,7 @@ func TestGeneratedFilesMatchTheChart(t *testing.T) {
 	}
 }
 
-func TestKustomizationSetsTheImage(t *testing.T) {
+func TestKustomizationSetsTheImageAndMovesNoRole(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"install.yaml":       read(t, "install.yaml"),
@@ -97,6 +98,16 @@ func TestKustomizationSetsTheImage(t *testing.T) {
 	built := must(run(t, must(binaries.Find("kubectl"))(t), "kustomize", dir))(t)
 	if image := decode[appsv1.Deployment](t, built, "Deployment")[0].Spec.Template.Spec.Containers[0].Image; !strings.HasPrefix(image, "registry.example/unmoor:") {
 		t.Errorf("the image is %s", image)
+	}
+	var places []string
+	for _, role := range decode[metav1.PartialObjectMetadata](t, built, "Role") {
+		places = append(places, role.Namespace)
+	}
+	for _, binding := range decode[rbacv1.RoleBinding](t, built, "RoleBinding") {
+		places = append(places, binding.Namespace+" for "+binding.Subjects[0].Namespace)
+	}
+	if diff := cmp.Diff([]string{"kube-node-lease", "unmoor-system", "kube-node-lease for unmoor-system", "unmoor-system for unmoor-system"}, places); diff != "" {
+		t.Error(diff)
 	}
 }
 

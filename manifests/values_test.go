@@ -127,17 +127,18 @@ func TestTheCloudIsAskedWithoutAScaler(t *testing.T) {
 }
 
 // `helm upgrade --reuse-values` renders today's templates with the release's values in place of the defaults.
-func TestTheValuesOfTheFirstReleaseRenderTheDefaults(t *testing.T) {
-	dir := t.TempDir()
-	if err := errors.Join(os.CopyFS(dir, os.DirFS("chart")), os.WriteFile(filepath.Join(dir, "values.yaml"), []byte(read(t, "testdata/values-0.1.0.yaml")), 0o600)); err != nil {
-		t.Fatal(err)
-	}
+func TestTheValuesOfEarlierReleasesKeepTheirSettingsAndGetAllElse(t *testing.T) {
 	const monitored = "--set=metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true,metrics.dashboard.enabled=true," + scalerOn + "standalone"
-	reused := must(run(t, must(binaries.Find("helm"))(t), "template", "unmoor", dir, "--namespace=ops", "--kube-version=1.30.0", monitored))(t)
-	// Without their values these two flags are left to their defaults.
-	limits := regexp.MustCompile(`.*--max-(concurrent-repairs=5|repairs-per-hour=60)\n`)
-	if diff := cmp.Diff(limits.ReplaceAllString(must(template(t, monitored))(t), ""), reused); diff != "" {
-		t.Error(diff)
+	const failoverOff = "--set=repairs.detachFromGoneNodes=false,scaler.taintOutOfService=false"
+	for release, kept := range map[string]string{"0.1.0": failoverOff, "0.2.0": failoverOff + ",repairs.maxConcurrent=5,repairs.maxPerHour=60"} {
+		dir := t.TempDir()
+		if err := errors.Join(os.CopyFS(dir, os.DirFS("chart")), os.WriteFile(filepath.Join(dir, "values.yaml"), []byte(read(t, "testdata/values-"+release+".yaml")), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		reused := must(run(t, must(binaries.Find("helm"))(t), "template", "unmoor", dir, "--namespace=ops", "--kube-version=1.30.0", monitored))(t)
+		if diff := cmp.Diff(must(template(t, monitored, kept))(t), reused); diff != "" {
+			t.Errorf("%s: %s", release, diff)
+		}
 	}
 }
 

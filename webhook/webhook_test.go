@@ -26,6 +26,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -33,15 +34,23 @@ import (
 type emptyCluster struct {
 	stale, paused bool
 	failure       error
+	// left is how long ago the watch saw node "gone" deleted, if it did.
+	left time.Duration
 }
 
 func (c emptyCluster) View() (*cluster.View, bool) {
 	own := objects.Namespace("unmoor-system")
 	own.Annotations = map[string]string{pins.PausedAnnotation: strconv.FormatBool(c.paused)}
-	return cluster.NewView(own), !c.stale
+	view := cluster.NewView(own)
+	view.History = &cluster.History{Listening: true}
+	if c.left > 0 {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "gone", UID: "gone", Labels: map[string]string{corev1.LabelHostname: "gone"}}}
+		view.History.Departures = map[string]cluster.Departure{node.Name: {Node: node, Time: time.Now().Add(-c.left)}}
+	}
+	return view, !c.stale
 }
 
-func (c emptyCluster) Nodes() (nodeMap, bool) { return nil, !c.stale }
+func (c emptyCluster) Nodes() (map[string]*corev1.Node, bool) { return nil, !c.stale }
 
 func (c emptyCluster) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
 	return cmp.Or[error](c.failure, apierrors.NewNotFound(corev1.Resource("nodes"), key.Name))
@@ -52,7 +61,8 @@ func (c emptyCluster) List(context.Context, client.ObjectList, ...client.ListOpt
 }
 
 func (c emptyCluster) handler(resource string) http.Handler {
-	h := newHandler(c, c, events.New(&record.FakeRecorder{}), logr.Discard(), Options{Policy: pins.Policy{OwnNamespace: "unmoor-system"}})
+	settings := recovery.Settings{Policy: pins.Policy{OwnNamespace: "unmoor-system"}, NodeGoneGrace: time.Hour}
+	h := newHandler(c, c, events.New(&record.FakeRecorder{}), logr.Discard(), settings)
 	if resource == "persistentvolumes" {
 		return serve(resource, h.admitVolume, newSlots())
 	}
@@ -99,9 +109,12 @@ func TestBadRequestsGetAClearError(t *testing.T) {
 func TestWhatIsPatched(t *testing.T) {
 	const create, update = admissionv1.Create, admissionv1.Update
 	claim := objects.ClaimOn("apps", "data", "class", "gone")
+	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	justLeft, longGone := emptyCluster{left: time.Minute}, emptyCluster{left: 2 * time.Hour}
 	pin := objects.Term(objects.In(corev1.LabelHostname, "gone"))
 	volume, local := objects.Volume("pv", "nfs.csi.k8s.io", claim, pin), objects.Volume("pv", "topolvm.io", claim, pin)
-	unclaimed := volume.DeepCopy()
+	unclaimed, singleWriter := volume.DeepCopy(), volume.DeepCopy()
+	singleWriter.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	unclaimed.Spec.ClaimRef = nil
 	provisioning := claim.DeepCopy()
 	provisioning.Annotations["volume.kubernetes.io/storage-provisioner"] = "topolvm.io"
@@ -126,6 +139,11 @@ func TestWhatIsPatched(t *testing.T) {
 		{name: "a stale view", cluster: emptyCluster{stale: true}, operation: create, object: claim},
 		{name: "a failed live read", cluster: emptyCluster{failure: errors.New("timeout")}, operation: create, object: claim},
 		{name: "a new volume", operation: create, object: volume, removes: "/spec/nodeAffinity"},
+		{name: "a share whose pin is its only fence", operation: create, object: singleWriter},
+		{name: "a claim, within the grace", cluster: justLeft, operation: create, object: claim},
+		{name: "a volume, within the grace", cluster: justLeft, operation: create, object: volume},
+		{name: "a claim, after the grace", cluster: longGone, operation: create, object: claim, removes: "/metadata/annotations/volume.kubernetes.io~1selected-node"},
+		{name: "a volume, after the grace", cluster: longGone, operation: create, object: volume, removes: "/spec/nodeAffinity"},
 		{name: "an edited volume", operation: update, object: volume, old: volume},
 		{name: "our own volume", operation: create, object: volume, manager: pins.FieldManager},
 		{name: "a node-local volume", operation: create, object: local},
@@ -205,23 +223,4 @@ func removedBy(t *testing.T, patch []byte) (path string) {
 		}
 	}
 	return cmp.Or(path, "nothing")
-}
-
-func TestOnlyANodeThatWasSeenGetsTheGrace(t *testing.T) {
-	start := time.Now()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a.internal", Labels: map[string]string{corev1.LabelHostname: "a"}}}
-	d := &departures{grace: time.Minute}
-	check := func(after time.Duration, want bool) {
-		t.Helper()
-		for ref, want := range map[pins.NodeRef]bool{{Value: "a.internal"}: want, {Label: corev1.LabelHostname, Value: "a"}: want, {Value: "never-seen"}: false} {
-			if got := d.withinGrace([]pins.NodeRef{ref}, start.Add(after)); got != want {
-				t.Errorf("%v after %s: within the grace is %t", ref, after, got)
-			}
-		}
-	}
-	d.note(nodeMap{node.Name: node}, start)
-	check(0, true)
-	d.note(nil, start)
-	check(time.Minute-time.Second, true)
-	check(time.Minute, false)
 }

@@ -79,6 +79,9 @@ type ScalingPoolStatus struct {
 	// Rebalances is set if the cloud evens out uneven zones by terminating machines of its own choice.
 	Rebalances bool `json:"rebalances,omitempty"`
 
+	// ProvisionSeconds is how long a new machine has to register its Node.
+	ProvisionSeconds int32 `json:"provisionSeconds,omitempty"`
+
 	Instances []Instance   `json:"instances,omitempty"`
 	Template  NodeTemplate `json:"template,omitempty"`
 	// TemplateSource says whether the template was worked out from the cloud or learned from members.

@@ -32,6 +32,9 @@ func (n *Nodes) weigh(outage *api.NodeOutage, seen *corev1.Node) {
 	if seen != nil {
 		status.Explanation = cmp.Or(status.Explanation, removal(seen))
 	}
+	if n.terminated(outage.Spec.ProviderID) {
+		status.Explanation = cmp.Or(status.Explanation, "Unmoor's scaler terminated its machine.")
+	}
 	n.noteStoppedClaims(outage, seen != nil)
 }
 

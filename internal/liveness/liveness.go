@@ -31,7 +31,9 @@ type Nodes struct {
 	view *cluster.View
 	now  time.Time
 	// running has the provider IDs of the pools' running machines, by the name and the hostname of their Nodes.
-	running   map[string]string
+	running map[string]string
+	// removed has the provider IDs, in lower case, of the machines that the scaler has terminated.
+	removed   map[string]bool
 	witnesses func() []cluster.Heartbeat
 	stopped   func() map[string][]string
 	index     *Index
@@ -39,17 +41,9 @@ type Nodes struct {
 
 // Assess weighs the evidence on every node that is down, was deleted or has a record. The same input gives the same answer.
 func Assess(view *cluster.View, now time.Time) *Nodes {
-	n := &Nodes{Outages: map[string]*api.NodeOutage{}, view: view, now: now, running: map[string]string{}}
+	n := &Nodes{Outages: map[string]*api.NodeOutage{}, view: view, now: now, running: map[string]string{}, removed: map[string]bool{}}
 	n.witnesses, n.stopped = sync.OnceValue(n.findWitnesses), sync.OnceValue(n.findStoppedClaims)
-	names := map[string]bool{}
-	for _, pool := range view.Pools {
-		for _, instance := range pool.Status.Instances {
-			if instance.NodeName != "" && (instance.State == api.InstanceRunning || instance.State == api.InstanceStarting) {
-				n.running[instance.NodeName], n.running[instance.Hostname] = instance.ProviderID, instance.ProviderID
-				names[instance.NodeName] = view.Nodes[instance.NodeName] == nil
-			}
-		}
-	}
+	names := n.readPools()
 	for name, node := range view.Nodes {
 		if unreported(node) || len(provingTaints(node)) > 0 {
 			names[name] = true

@@ -12,8 +12,12 @@ import (
 	"unmoor.io/unmoor/internal/nodestate"
 )
 
-// oneEvent is how far apart losses may be and still add up.
-const oneEvent = time.Hour
+const (
+	// oneEvent is how far apart losses may be and still add up.
+	oneEvent = time.Hour
+	// startupTime is how long a new Node may report NotReady without a fault.
+	startupTime = 5 * time.Minute
+)
 
 // Losses is the one count behind MostNodesGone.
 type Losses struct {
@@ -73,7 +77,26 @@ func (n *Nodes) CountLosses() Losses {
 		}
 		lost[0].Status.Explanation, lost = "Too few nodes were lost with it to suggest a fault of the control plane.", lost[1:]
 	}
-	return Losses{Lost: len(lost), Ready: ready}
+	// A node that is known only by what was tied to it may be one of the nameless machines.
+	nameless := n.nameless()
+	for _, outage := range lost {
+		if outage.Spec.ProviderID == "" && nameless > 0 {
+			nameless--
+		}
+	}
+	return Losses{Lost: len(lost) + nameless, Ready: ready}
+}
+
+// WithUnready adds to the count every other Node that has stopped being Ready, whatever explains that.
+// It is for terminating the machine of such a Node, which may still run pods.
+func (n *Nodes) WithUnready(losses Losses) Losses {
+	for name, node := range n.view.Nodes {
+		starting := nodestate.Readiness(node) == corev1.ConditionFalse && n.now.Sub(node.CreationTimestamp.Time) < startupTime
+		if !nodestate.Ready(node) && !starting && (n.Of(name) == nil || !Counts(n.Of(name))) {
+			losses.Lost++
+		}
+	}
+	return losses
 }
 
 // explainReplaced takes the losses oldest first, and returns those that are left.
@@ -110,7 +133,7 @@ func (n *Nodes) explainReplaced(lost []*api.NodeOutage) (left []*api.NodeOutage)
 
 func (n *Nodes) ready() (count int) {
 	for _, node := range n.view.Nodes {
-		if nodestate.Ready(node) {
+		if nodestate.Ready(node) && !n.terminated(node.Spec.ProviderID) {
 			count++
 		}
 	}

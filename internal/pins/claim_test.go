@@ -19,7 +19,7 @@ func TestRecreatedClaim(t *testing.T) {
 	want.OwnerReferences = []metav1.OwnerReference{{Kind: "Application", Name: "shop"}}
 	want.Annotations = map[string]string{
 		"meta.helm.sh/release-name": "shop", "argocd.argoproj.io/tracking-id": "shop:/PersistentVolumeClaim:apps/cache",
-		corev1.LastAppliedConfigAnnotation: "{}", corev1.BetaStorageClassAnnotation: "class", pins.OnNodeLoss: "recreate",
+		corev1.LastAppliedConfigAnnotation: "{}", corev1.BetaStorageClassAnnotation: "class", pins.OnNodeLoss: "recreate", pins.FailoverAfter: "5m",
 	}
 	old := want.DeepCopy()
 	old.UID, old.ResourceVersion, old.Finalizers = "uid", "7", []string{"kubernetes.io/pvc-protection"}

@@ -45,7 +45,7 @@ func TestTheSchedulerIsBelieved(t *testing.T) {
 		t.Errorf("want the scheduler's own words, got %+v", got)
 	}
 	view := viewOf(node, pods("db", 1, "1", mounting("data"), unschedulable(time.Hour)), aDisk("data", in(ebsZoneKey, "a"), in(hostKey, "gone")))
-	if got := Make(view, pins.Decide(view, pins.Policy{}), DefaultOptions(), now).Pods[0]; got.Verdict != FitsNode || !got.AwaitsRepair {
+	if got := Make(view, pins.Decide(view), DefaultOptions(), now).Pods[0]; got.Verdict != FitsNode || !got.AwaitsRepair {
 		t.Errorf("a pod is rightly refused until its repair lands, but got %+v", got)
 	}
 }

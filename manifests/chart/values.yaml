@@ -99,8 +99,8 @@ certs:
   # For files: your Secret with tls.crt, tls.key and, for Unmoor to keep the caBundle, ca.crt.
   secretName: ""
 
-# The ValidatingAdmissionPolicies that confine Unmoor's account, protect VolumeRepairs and refuse
-# an uninstall during a repair.
+# The ValidatingAdmissionPolicies that confine Unmoor's account, protect VolumeRepairs and NodeOutages,
+# and refuse an uninstall during a repair.
 admissionPolicies:
   enabled: true
 

@@ -2,8 +2,6 @@ package aws
 
 import (
 	"context"
-	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,19 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/scaler/internal/cloud"
 )
-
-// ConfirmDead is true only if EC2 calls the instance terminated. An instance that EC2 does not list may be too new for it, or in
-// another account.
-func (p *provider) ConfirmDead(ctx context.Context, providerID string) (bool, error) {
-	id := path.Base(providerID)
-	if !strings.HasPrefix(providerID, "aws://") || !strings.HasPrefix(id, "i-") {
-		return false, fmt.Errorf("%w: %q is not the provider ID of an EC2 instance", cloud.ErrRejected, providerID)
-	}
-	dead, err := p.terminated(ctx, []string{id})
-	return slices.Contains(dead, id), err
-}
 
 // findDead asks EC2 about the members that may be dead, which a group's own states do not tell: an
 // instance waits on its termination hook whether it runs or not.

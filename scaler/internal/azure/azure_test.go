@@ -228,14 +228,12 @@ func TestAnyLetterCase(t *testing.T) {
 	pool := rig.All()[0]
 	equal(t, "name", pool.Name, "Spot")
 	equal(t, "label", pool.Template.Labels["Team"], "ci")
-	id := pool.Machines[0].ProviderID
-	for _, spelling := range []string{id, strings.ToLower(id), strings.ToUpper(id)} {
-		dead, err := rig.ConfirmDead(t.Context(), spelling)
-		rig.Want(err, nil)
-		equal(t, spelling+" is dead", dead, false)
-	}
-	_, err := rig.ConfirmDead(t.Context(), strings.Replace(id, "mc_lab", "elsewhere", 1))
-	rig.Want(err, cloud.ErrRejected)
+	machine := &pool.Machines[0]
+	id := machine.ProviderID
+	machine.ProviderID = strings.Replace(id, "mc_lab", "elsewhere", 1)
+	rig.Want(rig.Remove(t.Context(), pool, *machine), cloud.ErrRejected)
+	machine.ProviderID = strings.ToUpper(id)
+	rig.Want(rig.Remove(t.Context(), pool, *machine), nil)
 }
 
 func TestNonZonalSetHasAnEmptyDiskZone(t *testing.T) {

@@ -126,21 +126,6 @@ func (p *provider) getVM(ctx context.Context, id *arm.ResourceID) (vm, error) {
 	return uniformVM(&reply.VirtualMachineScaleSetVM), translate(err)
 }
 
-func (p *provider) ConfirmDead(ctx context.Context, providerID string) (bool, error) {
-	id, err := p.parseProviderID(providerID)
-	if err != nil {
-		return false, err
-	}
-	found, err := p.getVM(ctx, id)
-	if errors.Is(err, cloud.ErrNotFound) {
-		return true, nil
-	}
-	if err != nil {
-		return false, fmt.Errorf("read machine %s: %w", providerID, err)
-	}
-	return found.provisioning == "deleting" && found.power() == "deallocated", nil
-}
-
 func (v vm) machine(set *scaleSet) cloud.Machine {
 	machine := cloud.Machine{ID: v.vmID, ProviderID: providerID(v.resourceID), State: v.state(), Outdated: v.outdated(set), BootError: v.bootError()}
 	if len(v.zones) > 0 {

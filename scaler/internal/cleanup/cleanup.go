@@ -117,12 +117,9 @@ func (c *Cleanup) report(p *pools.Pool, machine string, err error) {
 
 // confirmation must be made before the removal begins, which would leave the machine out of the counts.
 func (c *Cleanup) confirmation(p *pools.Pool, instance api.Instance, reason string, view *cluster.View) confirmation {
-	made := confirmation{instance: instance, reason: reason, view: view}
-	for _, other := range c.pools.All() {
-		clone := other.Clone()
-		if made.pools = append(made.pools, clone); other == p {
-			made.pool = clone
-		}
+	view = c.pools.PlanningView(view)
+	for name, pool := range view.Pools {
+		view.Pools[name] = pool.DeepCopy()
 	}
-	return made
+	return confirmation{instance: instance, reason: reason, view: view, pool: p.Clone()}
 }

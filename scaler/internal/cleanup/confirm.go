@@ -22,10 +22,9 @@ import (
 type confirmation struct {
 	instance api.Instance
 	reason   string
-	view     *cluster.View
-	// pool is the machine's, and is one of pools. All are copies.
-	pool  *poolstate.State
-	pools []*poolstate.State
+	// The view's pools, and the machine's own, are copies.
+	view *cluster.View
+	pool *poolstate.State
 }
 
 func (c confirmation) confirm(ctx context.Context, clients *step.Clients, machine cloud.Machine) error {
@@ -46,8 +45,7 @@ func (c confirmation) confirm(ctx context.Context, clients *step.Clients, machin
 		return err
 	}
 	nodes := nodestate.NewIndex(live.Nodes)
-	holds := decide.Holds{MostNodesGone: decide.MostNodesGone(c.pool.Provider, c.pools, live.Nodes, nodes, clients.Clock.Now())}
-	if hold := holds.OnRemoval(&c.instance); hold != "" {
+	if hold := decide.HoldsOnNodes(live, clients.Clock.Now()).OnRemoval(&c.instance); hold != "" {
 		return errors.New(decide.ExplainHold(hold))
 	}
 	if registered {

@@ -28,9 +28,6 @@ type Provider interface {
 	Grow(ctx context.Context, pool Pool, growth Growth) error
 	// Remove terminates one machine and lowers the pool's size by one.
 	Remove(ctx context.Context, pool Pool, machine Machine) error
-	// ConfirmDead asks whether a machine that its pool no longer lists is off for good. Absence from
-	// the pool is no proof: the machine may have been detached, or the list may lag.
-	ConfirmDead(ctx context.Context, providerID string) (bool, error)
 }
 
 // PowerReader tells, by provider ID, the power of those machines that the cloud is certain about.

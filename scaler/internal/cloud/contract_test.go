@@ -367,25 +367,10 @@ func TestRemoveEndsThatMachineOnce(t *testing.T) {
 func TestDeathTakesTheCloudsWord(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, rig *cloudtest.Rig) {
 		pool := rig.Add(fakecloud.Pool{Name: "p", Desired: 2, Max: 9, Spot: true})
-		reclaimed, alive := pool.Machines[0], pool.Machines[1]
 		rig.Fake.SetTrouble("p", fakecloud.Trouble{HoldTerminations: true})
-		rig.Fake.Reclaim(reclaimed.ProviderID)
+		rig.Fake.Reclaim(pool.Machines[0].ProviderID)
 		for _, pool := range []cloud.Pool{rig.All()[0], rig.Read("p")} {
 			equal(t, "dead", []bool{pool.Machines[0].Dead, pool.Machines[1].Dead}, []bool{true, false})
-		}
-
-		rig.Fake.SetTrouble("p", fakecloud.Trouble{})
-		rig.Await("the machine to go", func(pool cloud.Pool) bool { return pool.Machines[0].ID != reclaimed.ID })
-		for providerID, want := range map[string]bool{reclaimed.ProviderID: true, alive.ProviderID: false} {
-			dead, err := rig.ConfirmDead(t.Context(), providerID)
-			rig.Want(err, nil)
-			equal(t, providerID+" is dead", dead, want)
-		}
-		rig.Fake.Inject(fakecloud.Fault{Effect: fakecloud.Deny})
-		for _, providerID := range []string{reclaimed.ProviderID, "", "kind://docker/kind/worker"} {
-			if dead, err := rig.ConfirmDead(t.Context(), providerID); dead || err == nil {
-				t.Errorf("%q: got %t and error %v, want false and an error", providerID, dead, err)
-			}
 		}
 	})
 }

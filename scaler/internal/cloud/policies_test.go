@@ -76,7 +76,7 @@ func TestPoliciesGrantExactlyWhatIsCalled(t *testing.T) {
 			rig.Want(rig.Grow(t.Context(), pool, growth), nil)
 			if len(pool.Machines) > 0 {
 				rig.Want(rig.Remove(t.Context(), rig.Read(pool.Name), pool.Machines[0]), nil)
-				_, err := rig.ConfirmDead(t.Context(), pool.Machines[0].ProviderID)
+				_, err := powerReader(t, rig)(t.Context(), []string{pool.Machines[0].ProviderID})
 				rig.Want(err, nil)
 			}
 		}

@@ -14,12 +14,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/nodestate"
 	"unmoor.io/unmoor/scaler/internal/cleanup"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/config"
+	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"
 	"unmoor.io/unmoor/scaler/internal/scaledown"
@@ -58,6 +60,9 @@ type Loop struct {
 	// indexed is the view's map of Nodes that nodes was made from.
 	indexed map[string]*corev1.Node
 	nodes   nodestate.Index
+	// counted is the view's map of NodeOutages that holds were found from.
+	counted map[string]*api.NodeOutage
+	holds   decide.Holds
 }
 
 // New returns a loop that has yet to take its first step.
@@ -106,10 +111,14 @@ func (l *Loop) observe(view *cluster.View) step.Input {
 		l.indexed, l.nodes = view.Nodes, nodestate.NewIndex(view.Nodes)
 	}
 	in := step.Input{Now: l.clients.Clock.Now(), View: view, Nodes: l.nodes}
-	if l.pools.Refresh(in, nodesChanged) && !l.settings.DryRun && l.settings.Standalone {
+	refreshed := l.pools.Refresh(in, nodesChanged)
+	if refreshed && !l.settings.DryRun && l.settings.Standalone {
 		l.scaleDown.FindLeftoverTaints(view)
 	}
-	in.Holds = l.pools.Holds()
+	if refreshed || !step.SameMap(view.Outages, l.counted) {
+		l.counted, l.holds = view.Outages, decide.HoldsOnNodes(l.pools.PlanningView(view), in.Now)
+	}
+	in.Holds = l.holds
 	in.Holds.Paused = l.settings.Repairs.Paused(view)
 	l.scaleUp.Observe(in)
 	return in

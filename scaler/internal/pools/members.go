@@ -9,7 +9,6 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/clouds"
 	"unmoor.io/unmoor/internal/nodestate"
-	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/step"
 )
 
@@ -20,7 +19,6 @@ type membership struct {
 	unhealthy map[*Pool]bool
 	// unlisted is set while there is a new Node that the last scan may have been too early for.
 	unlisted bool
-	holds    decide.Holds
 }
 
 // Member is the machine that a pool lists under a Node's provider ID.
@@ -33,10 +31,6 @@ func (r *Registry) findMembers(in step.Input) membership {
 	found := membership{
 		byNode:    make(map[string]Member, len(in.View.Nodes)),
 		unhealthy: map[*Pool]bool{},
-		holds: decide.Holds{
-			MostNodesGone:    decide.MostNodesGone(r.env.Provider, r.states(), in.View.Nodes, in.Nodes, in.Now),
-			MostNodesUnready: decide.MostNodesUnready(in.View.Nodes, in.Now),
-		},
 	}
 	for _, p := range r.pools {
 		for i := range p.Instances {
@@ -66,9 +60,6 @@ func (r *Registry) Member(node string) (member Member, listed bool) {
 
 // Unhealthy reports whether any machine that is not terminating lacks a Ready Node.
 func (r *Registry) Unhealthy() bool { return len(r.members.unhealthy) > 0 }
-
-// Holds returns the holds that follow from the machines and the Nodes.
-func (r *Registry) Holds() decide.Holds { return r.members.holds }
 
 // InCloud reports whether the Node is a machine of the scaler's cloud, in a pool or not.
 func (r *Registry) InCloud(node *corev1.Node) bool {

@@ -168,7 +168,9 @@ func (s *State) Usable() bool { return !s.ReadAt.IsZero() && s.Skipped == "" }
 
 // Object returns the pool as a ScalingPool that shares the state's memory.
 func (s *State) Object() *api.ScalingPool {
-	return &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: ObjectName(s.Name)}, Status: s.ScalingPoolStatus}
+	object := &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: ObjectName(s.Name)}, Status: s.ScalingPoolStatus}
+	object.Status.ProvisionSeconds = int32(max(1, s.timing.ProvisionTime.Seconds()))
+	return object
 }
 
 // Clone returns a copy that a task may read while this state changes.

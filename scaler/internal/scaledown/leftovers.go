@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/scaler/internal/step"
-	"unmoor.io/unmoor/scaler/internal/taints"
 )
 
 // leftoverTaints has, by name, the Nodes with a removal taint that is no longer wanted.
@@ -54,5 +52,5 @@ func (l leftoverTaints) lift(log logr.Logger, now time.Time) (result step.Result
 type liftRequest struct{ node string }
 
 func (r liftRequest) send(ctx context.Context, clients *step.Clients) error {
-	return taints.Lift(ctx, clients, r.node, taints.Removal, func(*corev1.Node) bool { return true })
+	return liftTaint(ctx, clients, r.node)
 }

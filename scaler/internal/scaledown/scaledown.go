@@ -19,7 +19,6 @@ import (
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"
 	"unmoor.io/unmoor/scaler/internal/step"
-	"unmoor.io/unmoor/scaler/internal/taints"
 	"unmoor.io/unmoor/scaler/internal/telemetry"
 )
 
@@ -99,7 +98,7 @@ func (s *ScaleDown) Halt() {
 // FindLeftoverTaints looks for removal taints that neither a drain nor a termination accounts for, as after a crash.
 func (s *ScaleDown) FindLeftoverTaints(view *cluster.View) {
 	for name, node := range view.Nodes {
-		if taints.Has(node, taints.Removal) && s.drainer.drains[name] == nil && s.pools.InCloud(node) && !s.pools.MayHaveTerminated(node) {
+		if tainted(node) && s.drainer.drains[name] == nil && s.pools.InCloud(node) && !s.pools.MayHaveTerminated(node) {
 			s.drainer.leftovers.add(name)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/step"
-	"unmoor.io/unmoor/scaler/internal/taints"
 )
 
 // target is a node to drain, as it was when it was chosen. Its methods are the drain's tasks.
@@ -40,7 +39,7 @@ func (t target) taint(ctx context.Context, clients *step.Clients) error {
 			return errors.New(why)
 		}
 	}
-	return taints.Add(ctx, clients, t.Node.Name, taints.Removal, t.check)
+	return addTaint(ctx, clients, t.Node.Name, t.check)
 }
 
 // check compares the live Node with the one that was chosen.
@@ -60,7 +59,7 @@ func (t target) inspect(ctx context.Context, clients *step.Clients) (*corev1.Nod
 	if err != nil {
 		return nil, nil, err
 	}
-	if !taints.Has(node, taints.Removal) {
+	if !tainted(node) {
 		return nil, nil, errors.New("its taint was lifted")
 	}
 	if err := t.check(node); err != nil {
@@ -128,7 +127,7 @@ func (t target) confirmEmpty(ctx context.Context, clients *step.Clients, _ cloud
 	if err != nil {
 		return err
 	}
-	if t.Unready && decide.MostNodesUnready(live.Nodes, clients.Clock.Now()) {
+	if t.Unready && decide.HoldsOnNodes(live, clients.Clock.Now()).MostNodesUnready {
 		return errors.New(decide.ExplainHold(pins.HoldMostNodesGone))
 	}
 	local := decide.FindLocalData(live)

@@ -106,12 +106,6 @@ func (s apiServer) SetTaints(_ context.Context, node *corev1.Node, taints []core
 		return errConflict
 	}
 	s.note("taints", "%d on %s", len(taints), node.Name)
-	if slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }) {
-		s.seen["out of service"]++
-		if !s.machineOf[node.Name].dead {
-			s.violate("marked %s out of service while it runs", node.Name)
-		}
-	}
 	if len(node.Spec.Taints) == 0 {
 		s.taintedAt[node.Name] = s.now()
 	}

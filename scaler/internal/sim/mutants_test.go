@@ -56,8 +56,8 @@ var mutants = []mutant{
 	{"pods listed uncached", []edit{{"scaledown/target.go", "pods, err := clients.API.PodsOn(ctx, node.Name)",
 		"view, _ := clients.Cache.View()\npods := slices.DeleteFunc(slices.Collect(view.Pods.All()), func(p *cluster.Pod) bool { return p.NodeName != node.Name })"}}},
 	{"taint", []edit{
-		{"scaledown/target.go", "return taints.Add(ctx, clients, t.Node.Name, taints.Removal, t.check)", "return nil"},
-		{"scaledown/target.go", "if !taints.Has(node, taints.Removal) {", "if !taints.Has(node, taints.Removal) && false {"},
+		{"scaledown/target.go", "return addTaint(ctx, clients, t.Node.Name, t.check)", "return nil"},
+		{"scaledown/target.go", "if !tainted(node) {", "if !tainted(node) && false {"},
 	}},
 	{"delay after the taint", []edit{{"scaledown/drainer.go", "now.Add(r.env.Settings.DelayAfterTaint)", "now"}}},
 	{"taint stays after a termination", []edit{{"scaledown/drainer.go", "if !d.pool.RemovalIssued(d.Instance.ID) {", "if true {"}}},
@@ -73,7 +73,6 @@ var mutants = []mutant{
 		{"scaledown/scaledown.go", "registered-p.Min", "registered"},
 		{"removal/removal.go", "case read.Desired <= read.Min:", "case false:"},
 	}},
-	{"cloud confirms death", []edit{{"fencing/request.go", "err != nil || !dead {", "err != nil || !dead && false {"}}},
 	{"a pool of this cluster", []edit{{"decide/cleanup.go", "case members.ready == 0 && ", "case false && "}}},
 	{"one lost machine alone", []edit{{"decide/cleanup.go", "members.unexplained > 1:", "false:"}}},
 	{"pods still bound", []edit{{"decide/cleanup.go", `case running && e.orphanedPod() != "":`, "case false:"}}},

@@ -68,18 +68,6 @@ func (p provider) Pool(_ context.Context, name string) (cloud.Pool, error) {
 	return pool, p.travel(0)
 }
 
-func (p provider) ConfirmDead(_ context.Context, providerID string) (bool, error) {
-	if err := p.send(crashAtRead); err != nil {
-		return false, err
-	}
-	for _, m := range p.machineOf {
-		if m.providerID == providerID {
-			return m.dead, nil
-		}
-	}
-	return false, nil
-}
-
 func (p provider) Grow(_ context.Context, pool cloud.Pool, growth cloud.Growth) error {
 	g, size := p.group(pool.Name), pool.Desired+growth.Add
 	p.checkFresh("grew a pool")

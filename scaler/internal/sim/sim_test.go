@@ -37,7 +37,7 @@ func TestSimulationOfACrashAfterAGrowth(t *testing.T) {
 
 func TestSimulation(t *testing.T) {
 	simulate(t, newWorld, *seeds,
-		"grow", "grow in zone", "remove Unneeded", "remove Unregistered", "remove Failed", "evict", "out of service", "resync",
+		"grow", "grow in zone", "remove Unneeded", "remove Unregistered", "remove Failed", "evict", "resync",
 		"throttled", "lost reply", "lagging read", "reclaim", "outside resize", "crash", "stall", "no capacity")
 }
 

@@ -22,7 +22,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func settings() config.Settings {
 	s := config.Default()
-	s.Standalone, s.TaintOutOfService = true, true
+	s.Standalone = true
 	s.ScanInterval, s.ReadLag, s.UnneededTime = 5*time.Second, longestLag+2*time.Second, 20*time.Second
 	s.InitialBackoff, s.MaxBackoff, s.Plan.MaxNodeProvisionTime = 30*time.Second, 2*time.Minute, 2*time.Minute
 	s.MaxEvictionTime, s.MaxTerminationTime, s.MaxDrains = 20*time.Second, time.Minute, 2

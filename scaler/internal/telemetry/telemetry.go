@@ -140,11 +140,6 @@ func (c measuredCloud) Remove(ctx context.Context, pool cloud.Pool, machine clou
 	return c.provider.Remove(ctx, pool, machine)
 }
 
-func (c measuredCloud) ConfirmDead(ctx context.Context, providerID string) (_ bool, err error) {
-	defer measure("confirm_dead", time.Now(), &err)
-	return c.provider.ConfirmDead(ctx, providerID)
-}
-
 func measure(operation string, began time.Time, err *error) {
 	result := "error"
 	switch _, throttled := errors.AsType[*cloud.ThrottledError](*err); {

@@ -261,7 +261,9 @@ func confinedVolumes(t *testing.T) {
 
 	plain := existing(t, fresh(func(v *volume) { v.Annotations[pins.OnNodeLoss] = pins.Ignore }))
 	owners := existing(t, fresh(policy(corev1.PersistentVolumeReclaimRetain)))
-	repaired := existing(t, fresh(retain, func(v *volume) { v.Annotations[pins.OnNodeLoss], v.OwnerReferences = pins.Release, ownedBy("Node", lostNode) }))
+	repaired := existing(t, fresh(retain, func(v *volume) {
+		v.Annotations[pins.OnNodeLoss], v.OwnerReferences = pins.Release, ownedBy("Node", lostNode)
+	}))
 	expectWrite(t, "a volume that is Delete stays", notDeleted, deleting(existing(t, fresh(retain, policy(corev1.PersistentVolumeReclaimDelete)))))
 	expectWrite(t, "a volume without a repair stays", notDeleted, deleting(owners))
 	expectWrite(t, "a repair's volume goes", admitted, deleting(repaired))

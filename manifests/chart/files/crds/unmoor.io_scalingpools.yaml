@@ -166,6 +166,11 @@ spec:
               provider:
                 description: Provider is "aws" or "azure".
                 type: string
+              provisionSeconds:
+                description: ProvisionSeconds is how long a new machine has to register
+                  its Node.
+                format: int32
+                type: integer
               rebalances:
                 description: Rebalances is set if the cloud evens out uneven zones
                   by terminating machines of its own choice.

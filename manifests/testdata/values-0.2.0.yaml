@@ -1,0 +1,199 @@
+image:
+  # Where you pushed the result of `make image`.
+  repository: localhost/unmoor
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+global:
+  # A registry that replaces the host in every image's name.
+  imageRegistry: ""
+
+# Report what would be done, and change no claim, volume or cloud pool.
+dryRun: false
+# A trial: dry-run, without the webhook, and with no right to change a claim, volume, pod or node.
+readOnly: false
+
+repairs:
+  # An action that is off loses its rights. Turn one off only while no VolumeRepair is open.
+  stripSelectedNode: true
+  rewriteAffinity: true
+  # Acts only where a volume or class has unmoor.io/on-node-loss set to release or recreate.
+  releaseClaims: true
+  # Most volume replacements and claim releases at a time, and begun in an hour.
+  maxConcurrent: 5
+  maxPerHour: 60
+  # How long a node must be missing before it counts as gone.
+  nodeGoneGrace: 10s
+  # How long to wait before giving up a claim whose volume is marked `release`.
+  releaseGrace: 5m
+  # A label selector for the namespaces whose claims are repaired. Empty means all.
+  namespaceSelector: ""
+  # Free the pods and disks of a deleted Node without the six-minute wait. Read the risk in docs/failover.md.
+  detachFromGoneNodes: false
+
+scaler:
+  # "off": repairs only. delegate: asks the cluster's own autoscaler, and needs no cloud access.
+  # companion: grows pools beside another autoscaler. standalone: the pools' only autoscaler.
+  mode: "off"
+  # What delegate's placeholder pods run. See docs/delegate.md.
+  placeholderImage: registry.k8s.io/pause:3.10
+  # aws or azure, for companion and standalone.
+  cloudProvider: ""
+  # Values of --node-group-auto-discovery, such as asg:tag=k8s.io/cluster-autoscaler/enabled.
+  autoDiscovery: []
+  # Values of --nodes, as MIN:MAX:NAME.
+  nodes: []
+  # For companion and standalone: the namespace of Cluster Autoscaler's priority and status ConfigMaps, if not kube-system. It must exist.
+  clusterAutoscalerNamespace: ""
+  # Keep the scaler in dry-run while repairs are live.
+  dryRun: false
+  # Let a standalone scaler remove unneeded nodes. Off, it loses the right to evict for that.
+  scaleDown: true
+  # How long a NotReady node must be unneeded before it is removed, as in 20m. Empty keeps it.
+  scaleDownUnreadyTime: ""
+  # Leave DaemonSet pods out of a node's utilization.
+  ignoreDaemonSetsUtilization: false
+  # Let a standalone scaler grow a pool that is below its minimum.
+  enforceMinSize: false
+  # Keys of taints that tell one node's condition, so that its pool's next node will not have them.
+  statusTaints: []
+  # Taint a Node out-of-service once the cloud shows that its machine is off, so its disks detach at once.
+  # It works in every mode, "off" too. See docs/failover.md.
+  taintOutOfService: false
+
+aws:
+  region: ""
+  # The IAM role for IRSA. EKS Pod Identity needs none here.
+  roleArn: ""
+
+azure:
+  subscriptionId: ""
+  # The resource group of the scale sets.
+  resourceGroup: ""
+  # The identity for workload identity.
+  clientId: ""
+  # Only if it differs from the cluster's tenant.
+  tenantId: ""
+
+webhook:
+  # The controller repairs everything without the webhook, a little later.
+  enabled: true
+  # Off, only claims are admitted. AKS Automatic refuses a webhook for volumes.
+  volumes: true
+  port: 9443
+  timeoutSeconds: 3
+  # Send the API server to this host instead of the pods, to run Unmoor outside the cluster.
+  externalName: ""
+  # For the MutatingWebhookConfiguration.
+  annotations: {}
+
+certs:
+  # self, cert-manager or files.
+  mode: self
+  # For cert-manager: your own issuer, as KIND[.GROUP]/NAME. Empty makes a self-signed Issuer.
+  issuer: ""
+  # For files: your Secret with tls.crt, tls.key and, for Unmoor to keep the caBundle, ca.crt.
+  secretName: ""
+
+# The ValidatingAdmissionPolicies that confine Unmoor's account, protect VolumeRepairs and refuse
+# an uninstall during a repair.
+admissionPolicies:
+  enabled: true
+
+metrics:
+  port: 8080
+  # Needs the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+    relabelings: []
+    metricRelabelings: []
+  # A PrometheusRule. Needs the Prometheus Operator.
+  alerts:
+    enabled: false
+    labels: {}
+    # For every alert, to route it.
+    ruleLabels: {}
+    # The URL of your copy of docs/troubleshooting.md. Without one, alerts name their section and link nowhere.
+    runbookUrl: ""
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+    # Sets the annotation grafana_folder. For a sidecar that reads another, use annotations.
+    folder: ""
+    annotations: {}
+
+health:
+  port: 8081
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list admits any source to that port.
+  webhookFrom: []
+  metricsFrom: []
+  # DNS, the API server and the clouds. Port 80 is how pods reach most clouds' credential endpoints.
+  egress:
+    - ports:
+        - {protocol: UDP, port: 53}
+        - {protocol: TCP, port: 53}
+        - {protocol: TCP, port: 80}
+        - {protocol: TCP, port: 443}
+        - {protocol: TCP, port: 6443}
+
+# Render the Namespace too, unless it is one of Kubernetes' own. With Helm, use --create-namespace instead.
+# Only one named unmoor or unmoor-* is labelled, with its Pod Security level.
+createNamespace: false
+
+crds:
+  # Off, apply files/crds yourself, before each upgrade too.
+  enabled: true
+# For every object and pod. Selectors do not use them.
+commonLabels: {}
+
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+priorityClassName: system-cluster-critical
+# Enough for the scaler with 2,000 nodes and 25,000 pods; repairs alone need half. See docs/performance.md.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+# For a control plane that cannot reach pods. The restricted Pod Security level forbids it.
+hostNetwork: false
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones where it can.
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+# These two meet the restricted Pod Security level. Set a field to null to drop it, as OpenShift needs for the IDs.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+extraVolumes: []
+extraVolumeMounts: []
+serviceAccount:
+  # Off, the chart binds its roles to your account of this name.
+  create: true
+  name: unmoor
+  annotations: {}
+
+# Further flags of `unmoor run`, as --name=value.
+extraArgs: []
+env: []
+envFrom: []
