@@ -171,12 +171,14 @@ func refused(err error, words string) error {
 	return errors.Join(fmt.Errorf("want a refusal that says %q", words), err)
 }
 
-// boundPinnedVolume creates a claim and its network volume, pinned to a node that it then removes.
+// boundPinnedVolume creates a claim and its share for many writers, pinned to a node that it then removes.
 func boundPinnedVolume(t *testing.T) *corev1.PersistentVolume {
 	t.Helper()
 	name := shared.NewNamespace(t)
 	lab.Must(t, shared.Kubelets.AddNode(t.Context(), lab.Machine(name, "elsewhere")))
-	shared.Create(t, objects.ClaimOn(name, "data", csi.ClassPinnedNFS, name))
+	claim := objects.ClaimOn(name, "data", csi.ClassPinnedNFS, name)
+	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	shared.Create(t, claim)
 	volume := shared.AwaitBound(t, name, "data")
 	lab.Must(t, shared.Kubelets.RemoveNode(t.Context(), name))
 	return volume

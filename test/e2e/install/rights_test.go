@@ -18,7 +18,7 @@ import (
 
 func TestAReadOnlyTrialCountsThePodsThatItWouldFree(t *testing.T) {
 	cloud := fakeaws.Start(shared.Kubelets)
-	installScaler(t, "standalone", cloud, "readOnly=true", "repairs.detachFromGoneNodes=true", "scaler.taintOutOfService=true")
+	installScaler(t, "standalone", cloud, "readOnly=true")
 	awaitGone(t, configuration())
 	namespace := shared.NewNamespace(t)
 	waitedFor, idle := staleClaim(namespace), staleClaim(namespace)

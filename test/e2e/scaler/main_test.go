@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -56,7 +57,7 @@ func onBothClouds(t *testing.T, test func(*bed)) {
 	onEachCloud(t, (*testing.T).Parallel, test)
 }
 
-// onBothCloudsInTurn is for tests of repairs: each Unmoor would cancel those outside its own namespaces.
+// onBothCloudsInTurn is for tests of repairs: each Unmoor would cancel those outside its own namespaces, and forget what the other's cloud has said.
 func onBothCloudsInTurn(t *testing.T, test func(*bed)) {
 	t.Helper()
 	onEachCloud(t, func(*testing.T) {}, test)
@@ -89,6 +90,12 @@ func (b *bed) addPool(group string, pool fakecloud.Pool) string {
 		lab.Must(b, shared.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(b.namespace), client.GracePeriodSeconds(0)))
 		lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}})))
 		for _, machine := range b.cloud.History(pool.Name) {
+			if machine.NodeName != "" {
+				// Without the cordon, the other cloud's Unmoor would count the node as lost.
+				cordon := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))
+				lab.Must(b, client.IgnoreNotFound(shared.Client.Patch(ctx, named(machine.NodeName), cordon)))
+				lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: machine.NodeName}})))
+			}
 			shared.Kubelets.Forget(machine.ProviderID)
 		}
 	})

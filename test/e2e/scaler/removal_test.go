@@ -186,12 +186,15 @@ func TestAMachineWhoseNodeWasDeletedBeforeUnmoorCameKeepsItsData(t *testing.T) {
 	b.check(b.noCalls(fakecloud.Remove)())
 }
 
+func (b *bed) diskClass() string {
+	return map[string]string{"aws": csi.ClassEBS, "azure": csi.ClassAzureZRS}[b.cloud.Name()]
+}
+
 // podWithDisk runs a pod whose disk is attached to the pool's only node.
 func (b *bed) podWithDisk(group string) (*corev1.Pod, *corev1.PersistentVolume) {
 	b.Helper()
-	class := map[string]string{"aws": csi.ClassEBS, "azure": csi.ClassAzureZRS}[b.cloud.Name()]
 	pod := b.pod(group, "database", objects.Mounting("data"))
-	shared.Create(b, objects.Claim(b.namespace, "data", class), pod)
+	shared.Create(b, objects.Claim(b.namespace, "data", b.diskClass()), pod)
 	b.awaitRunning(pod)
 	volume, err := shared.BoundVolume(b.Context(), b.namespace, "data")
 	lab.Must(b, err)
@@ -227,12 +230,12 @@ func TestScaleDownWaitsForDisksAndNoEndOfTheProcessLeavesATaint(t *testing.T) {
 }
 
 func TestOnlyATerminatedMachineIsTakenOutOfService(t *testing.T) {
-	onBothClouds(t, func(b *bed) {
+	onBothCloudsInTurn(t, func(b *bed) {
 		lost := b.addPool("lost", fakecloud.Pool{Desired: 1, Spot: true, Zones: []string{b.cloud.Zone(1)}})
 		silent := b.awaitNodes(b.addPool("silent", fakecloud.Pool{Desired: 1}))[0]
 		b.cloud.SetTrouble(lost, fakecloud.Trouble{KeepNodes: true})
 		pod, _ := b.podWithDisk("lost")
-		unmoor := b.run("--taint-out-of-service")
+		unmoor := b.run("--node-gone-grace=1s", "--detach-from-gone-nodes=false")
 		lab.Eventually(b, "the pool is known", func() error {
 			_, err := b.status(lost)
 			return err
