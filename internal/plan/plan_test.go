@@ -17,6 +17,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // summary lists the nodes to add, as POOL+N or POOL/ZONE+N, and then counts the pods by reason.
@@ -288,7 +289,7 @@ func TestVolumes(t *testing.T) {
 func TestNodesWaitForRepairs(t *testing.T) {
 	view := viewOf(aNode("other", "b"), aPool("p", "4"), pods("db", 2, "3", mounting("")),
 		aDisk("db-0", in(ebsZoneKey, "a"), in(hostKey, "gone")), aDisk("db-1", in(ebsZoneKey, "a")))
-	made := Make(view, pins.Decide(view, pins.Policy{}), DefaultOptions(), now)
+	made := Make(view, pins.Decide(view), DefaultOptions(), now)
 	if diff := cmp.Diff([]ScaleUp{{Pool: "p", Add: 2, Ready: 1}}, made.ScaleUps); diff != "" {
 		t.Error(diff)
 	}
@@ -296,7 +297,7 @@ func TestNodesWaitForRepairs(t *testing.T) {
 		t.Errorf("only db-0 awaits a repair, but got %+v", made.Pods)
 	}
 
-	reports := pins.Decide(view, pins.Policy{Disabled: []pins.Action{pins.RewriteAffinity}})
+	reports := recovery.Repairs(view, pins.Policy{Disabled: []pins.Action{pins.RewriteAffinity}}, now)
 	stranded := Make(view, reports, DefaultOptions(), now).Pods[0]
 	if stranded.Reason != ReasonVolumeStranded || stranded.Message != reports[0].Message || stranded.Fix != reports[0].Fix {
 		t.Errorf("db-0 should carry the report %+v, but got %+v", reports[0], stranded)

@@ -29,6 +29,8 @@ type Timing struct {
 	MaxBackoff     time.Duration
 }
 
+func (t Timing) provisionSeconds() int32 { return int32(max(1, t.ProvisionTime.Seconds())) }
+
 // State is one pool's status, with the last read that went into it.
 type State struct {
 	api.ScalingPoolStatus
@@ -50,7 +52,7 @@ type State struct {
 // New returns the state of a pool that has no record.
 func New(provider, name string, timing Timing) *State {
 	state := &State{Name: name, timing: timing}
-	state.Provider = provider
+	state.Provider, state.ProvisionSeconds = provider, timing.provisionSeconds()
 	if ObjectName(name) != name {
 		state.CloudName = name
 	}
@@ -62,6 +64,7 @@ func New(provider, name string, timing Timing) *State {
 func Resume(record *api.ScalingPool, timing Timing, now time.Time) *State {
 	state := &State{Name: record.PoolName(), timing: timing, ScalingPoolStatus: *record.Status.DeepCopy()}
 	state.Resize, state.Removals, state.StartedAt, state.StoppedAt = nil, nil, nil, nil
+	state.ProvisionSeconds = timing.provisionSeconds()
 	state.Merge(&record.Status, now)
 	state.disownUnwatched(now)
 	return state
@@ -168,9 +171,7 @@ func (s *State) Usable() bool { return !s.ReadAt.IsZero() && s.Skipped == "" }
 
 // Object returns the pool as a ScalingPool that shares the state's memory.
 func (s *State) Object() *api.ScalingPool {
-	object := &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: ObjectName(s.Name)}, Status: s.ScalingPoolStatus}
-	object.Status.ProvisionSeconds = int32(max(1, s.timing.ProvisionTime.Seconds()))
-	return object
+	return &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: ObjectName(s.Name)}, Status: s.ScalingPoolStatus}
 }
 
 // Clone returns a copy that a task may read while this state changes.
