@@ -129,8 +129,10 @@ func TestTheCloudIsAskedWithoutAScaler(t *testing.T) {
 // `helm upgrade --reuse-values` renders today's templates with the release's values in place of the defaults.
 func TestTheValuesOfEarlierReleasesKeepTheirSettingsAndGetAllElse(t *testing.T) {
 	const monitored = "--set=metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true,metrics.dashboard.enabled=true," + scalerOn + "standalone"
-	const failoverOff = "--set=repairs.detachFromGoneNodes=false,scaler.taintOutOfService=false"
-	for release, kept := range map[string]string{"0.1.0": failoverOff, "0.2.0": failoverOff + ",repairs.maxConcurrent=5,repairs.maxPerHour=60"} {
+	for release, kept := range map[string]string{
+		"0.1.0": "--set=scaler.taintOutOfService=false",
+		"0.2.0": "--set=scaler.taintOutOfService=false,repairs.detachFromGoneNodes=false,repairs.maxConcurrent=5,repairs.maxPerHour=60",
+	} {
 		dir := t.TempDir()
 		if err := errors.Join(os.CopyFS(dir, os.DirFS("chart")), os.WriteFile(filepath.Join(dir, "values.yaml"), []byte(read(t, "testdata/values-"+release+".yaml")), 0o600)); err != nil {
 			t.Fatal(err)

@@ -13,7 +13,8 @@ func TestDelegateNeedsNoCloudAndNamesABadFlag(t *testing.T) {
 		"--placeholder-image=":                 "--placeholder-image",
 		"--companion-delay=-1s":                "--companion-delay=-1s",
 		"--max-node-provision-time=0s":         "--max-node-provision-time=0s",
-		"--cloud-provider=aws --nodes=0:5:web": "speaks to no cloud",
+		"--cloud-provider=aws --nodes=0:5:web": "resizes no pool",
+		"--cloud-provider=aws":                 "",
 	} {
 		parts, set := newRunParts(), pflag.NewFlagSet("run", pflag.ContinueOnError)
 		parts.addFlags(set)

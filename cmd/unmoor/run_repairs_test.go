@@ -12,7 +12,7 @@ func TestBadRepairFlagsAreNamed(t *testing.T) {
 		"--node-gone-grace=-1s", "--release-grace=-1s", "--max-concurrent-repairs=0", "--max-repairs-per-hour=0",
 		"--repair-timeout=0s", "--repair-retention=30s", "--repair-namespace-selector=a in b",
 	} {
-		part, set := &repairsPart{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+		part, set := &repairsPart{scaler: &scalerPart{}}, pflag.NewFlagSet("run", pflag.ContinueOnError)
 		part.addFlags(set)
 		if err := set.Parse([]string{argument}); err != nil {
 			t.Fatal(err)

@@ -29,8 +29,6 @@ type Timing struct {
 	MaxBackoff     time.Duration
 }
 
-func (t Timing) provisionSeconds() int32 { return int32(max(1, t.ProvisionTime.Seconds())) }
-
 // State is one pool's status, with the last read that went into it.
 type State struct {
 	api.ScalingPoolStatus
@@ -52,7 +50,7 @@ type State struct {
 // New returns the state of a pool that has no record.
 func New(provider, name string, timing Timing) *State {
 	state := &State{Name: name, timing: timing}
-	state.Provider, state.ProvisionSeconds = provider, timing.provisionSeconds()
+	state.Provider = provider
 	if ObjectName(name) != name {
 		state.CloudName = name
 	}
@@ -64,7 +62,6 @@ func New(provider, name string, timing Timing) *State {
 func Resume(record *api.ScalingPool, timing Timing, now time.Time) *State {
 	state := &State{Name: record.PoolName(), timing: timing, ScalingPoolStatus: *record.Status.DeepCopy()}
 	state.Resize, state.Removals, state.StartedAt, state.StoppedAt = nil, nil, nil, nil
-	state.ProvisionSeconds = timing.provisionSeconds()
 	state.Merge(&record.Status, now)
 	state.disownUnwatched(now)
 	return state
@@ -108,6 +105,7 @@ func (s *State) Observe(read cloud.Pool, readAt, now time.Time) bool {
 	s.Read, s.ReadAt = read, readAt
 	s.Min, s.Max, s.Desired, s.Zones = read.Min, read.Max, read.Desired, read.Zones
 	s.AimsAtZones, s.Rebalances = read.AimsAtZones, read.Rebalances
+	s.ProvisionSeconds = int32(max(1, s.timing.ProvisionTime.Seconds()))
 	if s.Resize != nil && s.settled(s.Resize.Time) {
 		s.Resize = nil
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -91,15 +92,26 @@ func (b *bed) addPool(group string, pool fakecloud.Pool) string {
 		lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name}})))
 		for _, machine := range b.cloud.History(pool.Name) {
 			if machine.NodeName != "" {
-				// Without the cordon, the other cloud's Unmoor would count the node as lost.
-				cordon := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))
-				lab.Must(b, client.IgnoreNotFound(shared.Client.Patch(ctx, named(machine.NodeName), cordon)))
-				lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: machine.NodeName}})))
+				b.retire(ctx, machine.NodeName)
 			}
 			shared.Kubelets.Forget(machine.ProviderID)
 		}
 	})
 	return pool.Name
+}
+
+// retire leaves nothing for which another test's Unmoor would count the node as lost.
+func (b *bed) retire(ctx context.Context, node string) {
+	b.Helper()
+	lab.Must(b, client.IgnoreNotFound(shared.Client.Patch(ctx, named(node), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`)))))
+	lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: node}})))
+	var attachments storagev1.VolumeAttachmentList
+	lab.Must(b, shared.Client.List(ctx, &attachments))
+	for _, attachment := range attachments.Items {
+		if attachment.Spec.NodeName == node {
+			lab.Must(b, client.IgnoreNotFound(shared.Client.Delete(ctx, &attachment)))
+		}
+	}
 }
 
 func (b *bed) pod(group, name string, options ...objects.PodOption) *corev1.Pod {

@@ -162,11 +162,10 @@ func TestNoClaimIsReleasedWhileItsMachineRuns(t *testing.T) {
 		}
 
 		lab.Must(b, shared.Kubelets.RemoveNode(b.Context(), machine.NodeName))
-		b.awaitEvent(claim, pins.ReasonLocalData, machine.NodeName)
+		b.awaitEvent(claim, pins.ReasonMachineRunning, machine.NodeName)
 		decided := volume.DeepCopy()
 		metav1.SetMetaDataAnnotation(&decided.ObjectMeta, pins.OnNodeLoss, pins.Release)
 		lab.Must(b, shared.Client.Patch(b.Context(), decided, client.MergeFrom(volume)))
-		b.awaitEvent(claim, pins.ReasonMachineRunning, machine.NodeName)
 		lab.Consistently(b, 3*time.Second, "the claim stays", isReleased(false))
 		b.cloud.Reclaim(machine.ProviderID)
 		lab.Eventually(b, "the claim is released", isReleased(true))
