@@ -10,7 +10,9 @@ import (
 func validateScaler(t *testing.T, flags *runFlags, arguments string) (*scalerPart, error) {
 	t.Helper()
 	part, set := &scalerPart{common: flags, repairs: &repairsPart{common: flags}}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+	part.repairs.scaler = part
 	part.addFlags(set)
+	part.repairs.addFlags(set)
 	if err := set.Parse(strings.Fields(arguments)); err != nil {
 		t.Fatal(err)
 	}
