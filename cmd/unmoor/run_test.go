@@ -32,7 +32,9 @@ func TestEveryFeatureOfThePermissionsHasAPart(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	known := newRunParts().features()
+	parts := newRunParts()
+	parts.addFlags(pflag.NewFlagSet("run", pflag.ContinueOnError))
+	known := parts.features()
 	for _, rule := range rules {
 		for _, feature := range rule.When {
 			if _, found := known[feature]; !found {
