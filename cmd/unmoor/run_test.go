@@ -47,7 +47,8 @@ func TestEveryFeatureOfThePermissionsHasAPart(t *testing.T) {
 func TestFlagsThatDoNothingAreLogged(t *testing.T) {
 	const cloud = "--cloud-provider=aws --nodes=0:5:workers "
 	for args, want := range map[string]string{
-		cloud:                                  "WARNING: the cloud flags do nothing",
+		cloud:                                  "WARNING: the flags that name pools do nothing",
+		"--cloud-provider=aws":                 "",
 		cloud + "--scaler=standalone":          "",
 		"--logtostderr --expander=least-waste": `"--logtostderr=true --expander=least-waste"`,
 	} {
