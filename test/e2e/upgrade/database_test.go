@@ -35,7 +35,7 @@ type database struct {
 	cutOff atomic.Bool
 	// stopAt, if set, also refuses the writes from the first one for which it is true.
 	stopAt func(apiproxy.Request) bool
-	// journal is the VolumeRepair that the released commit left.
+	// journal is the VolumeRepair that the release left.
 	journal types.UID
 }
 
@@ -123,7 +123,8 @@ func (db *database) repaired(ctx context.Context) error {
 		return err
 	}
 	want := db.original.Spec.DeepCopy()
-	if db.class == releasable {
+	givenUp := db.class != csi.ClassPinnedEBS
+	if givenUp {
 		want.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	} else {
 		want.NodeAffinity = objects.Affinity(objects.Term(objects.In(csi.EBSZoneKey, zone)))
@@ -132,7 +133,7 @@ func (db *database) repaired(ctx context.Context) error {
 	if diff := cmp.Diff(want, &old.Spec); diff != "" {
 		return fmt.Errorf("the volume differs (-want +got):\n%s", diff)
 	}
-	if kept := bound.Name == old.Name; kept == (db.class == releasable) {
+	if kept := bound.Name == old.Name; kept == givenUp {
 		return fmt.Errorf("the claim had volume %s and has %s", old.Name, bound.Name)
 	}
 	return nil

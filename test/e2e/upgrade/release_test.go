@@ -10,11 +10,14 @@ import (
 	"unmoor.io/unmoor/test/lab/binaries"
 )
 
-// releasedCommit is the oldest release that users may upgrade from.
-const releasedCommit = "1ce976060ee5c8dc763395c90de7260ecff624c5"
+// The releases that users may upgrade from.
+const (
+	oldestRelease = "1ce976060ee5c8dc763395c90de7260ecff624c5"
+	latestRelease = "e1541233e09b29ea3a8df6fce0cc7a9f7dde7229"
+)
 
 // buildRelease returns the released commit's binary and its install.yaml.
-func buildRelease(t *testing.T) (program string, manifest []byte) {
+func buildRelease(t *testing.T, releasedCommit string) (program string, manifest []byte) {
 	t.Helper()
 	root, err := binaries.Root()
 	lab.Must(t, err)

@@ -1,4 +1,4 @@
-// Package upgrade_test has today's code finish the repairs that the released commit was killed in.
+// Package upgrade_test has today's code finish the repairs that a release was killed in.
 package upgrade_test
 
 import (
@@ -25,10 +25,14 @@ const (
 	zone       = "us-east-1a"
 	lostNode   = "lost"
 	releasable = "releasable"
+	cache      = "cache"
 )
 
-// mostWrites exceeds the writes of one repair by the released commit, for each class. The test checks that it does.
-var mostWrites = map[string]int{csi.ClassPinnedEBS: 17, releasable: 10}
+// mostWrites exceeds the writes of one repair, for each release and class. The test checks that it does.
+var mostWrites = map[string]map[string]int{
+	oldestRelease: {csi.ClassPinnedEBS: 17, releasable: 10},
+	latestRelease: {csi.ClassPinnedEBS: 17, releasable: 12, cache: 12},
+}
 
 var flags = []string{
 	"--leader-elect=false", "--node-gone-grace=200ms", "--release-grace=400ms", "--strip-selected-node=false",
@@ -37,10 +41,16 @@ var flags = []string{
 
 // There is a database for each number of writes, so that the kill finds one repair at every step.
 func TestRepairsThatTheReleaseWasKilledInAreFinished(t *testing.T) {
-	program, manifest := buildRelease(t)
+	for commit := range mostWrites {
+		t.Run(commit[:7], func(t *testing.T) { takeOverRepairs(t, commit) })
+	}
+}
+
+func takeOverRepairs(t *testing.T, commit string) {
+	program, manifest := buildRelease(t, commit)
 	ctx, l := t.Context(), lab.New(t, lab.Options{})
 	lab.Must(t, l.Apply(ctx, manifest))
-	databases := strandDatabases(t, l)
+	databases := strandDatabases(t, l, mostWrites[commit])
 
 	proxy := l.Proxy(t)
 	for _, db := range databases {
@@ -56,7 +66,7 @@ func TestRepairsThatTheReleaseWasKilledInAreFinished(t *testing.T) {
 		})
 	}
 	released.Kill()
-	checkCaughtMidway(t, databases)
+	checkCaughtMidway(t, databases, mostWrites[commit])
 
 	lab.Must(t, l.Install(ctx))
 	l.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: flags})
@@ -69,12 +79,14 @@ func TestRepairsThatTheReleaseWasKilledInAreFinished(t *testing.T) {
 	}
 }
 
-func strandDatabases(t *testing.T, l *lab.Lab) (databases []*database) {
+func strandDatabases(t *testing.T, l *lab.Lab, mostWrites map[string]int) (databases []*database) {
 	t.Helper()
 	ctx := t.Context()
-	class := csi.Class(releasable, csi.ClassLocal)
-	class.Annotations = map[string]string{pins.OnNodeLoss: "release"}
-	l.Create(t, class)
+	for name, value := range map[string]string{releasable: pins.Release, cache: pins.Recreate} {
+		class := csi.Class(name, csi.ClassLocal)
+		class.Annotations = map[string]string{pins.OnNodeLoss: value}
+		l.Create(t, class)
+	}
 	lab.Must(t, l.Kubelets.AddNode(ctx, lab.Machine(lostNode, zone)))
 	namespace := l.NewNamespace(t)
 	for class, most := range mostWrites {
@@ -117,7 +129,7 @@ func strandDatabases(t *testing.T, l *lab.Lab) (databases []*database) {
 }
 
 // checkCaughtMidway fails unless the kill came at the worst moment of each kind of repair, and after its last write.
-func checkCaughtMidway(t *testing.T, databases []*database) {
+func checkCaughtMidway(t *testing.T, databases []*database, mostWrites map[string]int) {
 	t.Helper()
 	ctx := t.Context()
 	for _, want := range []struct {
@@ -128,8 +140,10 @@ func checkCaughtMidway(t *testing.T, databases []*database) {
 		{"a replacement with all its writes", csi.ClassPinnedEBS, func(db *database) bool { return !db.cutOff.Load() }},
 		{"a release whose claim is deleted", releasable, func(db *database) bool { return db.open(ctx) && db.claimIsDeleted(ctx) }},
 		{"a release with all its writes", releasable, func(db *database) bool { return !db.cutOff.Load() }},
+		{"a recreation whose claim is deleted", cache, func(db *database) bool { return db.open(ctx) && db.claimIsDeleted(ctx) }},
+		{"a recreation with all its writes", cache, func(db *database) bool { return !db.cutOff.Load() }},
 	} {
-		if !slices.ContainsFunc(databases, func(db *database) bool { return db.class == want.class && want.holds(db) }) {
+		if mostWrites[want.class] > 0 && !slices.ContainsFunc(databases, func(db *database) bool { return db.class == want.class && want.holds(db) }) {
 			t.Fatalf("the kill did not find %s", want.what)
 		}
 	}
