@@ -47,7 +47,7 @@ func (r *rig) answer(typed string) (string, error) {
 
 	program, err := binaries.Unmoor()
 	r.must(err)
-	command := exec.CommandContext(r.Context(), program, r.fix("db-0", "--timeout=2m", "--kubeconfig="+r.kubeconfig)...)
+	command := exec.CommandContext(r.Context(), program, r.fix("db-0", "--unpin", "--timeout=2m", "--kubeconfig="+r.kubeconfig)...)
 	command.Stdin, command.Env = input, []string{}
 	out, err := command.CombinedOutput()
 	return string(out), err
