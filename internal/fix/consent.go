@@ -64,7 +64,9 @@ func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[str
 	}
 	// A volume that only waits for its replica's other claims has its decision already.
 	maps.DeleteFunc(annotations, func(name, value string) bool {
-		return pins.Decided(view.Volumes[name]) && view.Volumes[name].Annotations[pins.OnNodeLoss] == value
+		decided := view.Volumes[name].DeepCopy()
+		setDecision(decided, value)
+		return maps.Equal(decided.Annotations, view.Volumes[name].Annotations)
 	})
 	return annotations, d
 }

@@ -231,6 +231,8 @@ func TestPlan(t *testing.T) {
 		{"but not for a Node that stays", disk().attached(data).stays().and(off).controlled(dryRun), all, "blocked blocked", "--dry-run"},
 		{"an empty zone", inZoneB().class(pins.Release), Consent{}, "", "Only if the zone is gone"},
 		{"a zone given up", inZoneB(), giveUp, "data-db-0=release ReleaseClaim:data-db-0", "merely at zero"},
+		{"an earlier value is not about the zone", inZoneB().and(func(w world) { w.Volumes[data].Annotations[pins.OnNodeLoss] = pins.Release }), giveUp,
+			"data-db-0=release ReleaseClaim:data-db-0", ""},
 		{"a zone with a silent node", inZoneB().stays(), giveUp, "", "no flag of this command helps"},
 		{"a zone whose node is off", inZoneB().stays().and(off), giveUp, "data-db-0=release ReleaseClaim:data-db-0", "unmoor restore data-db-0"},
 		{"a replacement is finished whatever else is in the way", one(local).volume("share", network).mounts(data, "share").begun(pins.RewriteAffinity, "share"), Consent{},
