@@ -24,6 +24,26 @@ const (
 	SetAsideFor = "unmoor.io/set-aside-for"
 )
 
+// NoClaim is the UID in the claimRef of a host volume that Unmoor has made again. No claim can have it, so no
+// pod can mount that volume until a person restores it. The chart's admission policy admits no other form.
+const NoClaim = "unmoor.io/no-claim"
+
+// HostPath returns the path of a local or hostPath volume, or "".
+func HostPath(volume *corev1.PersistentVolume) string {
+	switch {
+	case volume.Spec.Local != nil:
+		return volume.Spec.Local.Path
+	case volume.Spec.HostPath != nil:
+		return volume.Spec.HostPath.Path
+	}
+	return ""
+}
+
+// AwaitsPerson reports whether Unmoor may not bind the volume.
+func AwaitsPerson(volume *corev1.PersistentVolume) bool {
+	return volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == NoClaim
+}
+
 // MarkKept labels a volume as kept for the claim.
 func MarkKept(volume *corev1.PersistentVolume, claim cluster.Key) {
 	metav1.SetMetaDataLabel(&volume.ObjectMeta, KeptLabel, "true")

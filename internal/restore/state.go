@@ -134,6 +134,9 @@ func (r replica) changes() (lines []string) {
 			lines = append(lines, fmt.Sprintf("Delete claim %s, and create it again.", s.key))
 		}
 		lines = append(lines, fmt.Sprintf("Bind claim %s to volume %s, which stays Retain.", s.key, s.kept.Name))
+		if pins.AwaitsPerson(s.kept) {
+			lines = append(lines, fmt.Sprintf("Let its pods mount the node's path %q. Unmoor made this volume again after it went with its Node.", pins.HostPath(s.kept)))
+		}
 	}
 	for _, pod := range r.evicted() {
 		lines = append(lines, fmt.Sprintf("Evict pod %s, and wait until its successor is Ready.", pod.Name))

@@ -133,8 +133,9 @@
       # An update cannot change a PV's source, and ReleaseClaim has to set Retain on local PVs.
       - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE]}
   validations:
-    - expression: "!has(object.spec.hostPath) && !has(object.spec.local)"
-      message: Unmoor's account may not create hostPath or local volumes
+    # No claim can have this UID, so no pod can mount the volume.
+    - expression: "!has(object.spec.hostPath) && !has(object.spec.local) || object.spec.?claimRef.?uid.orValue('') == 'unmoor.io/no-claim'"
+      message: Unmoor's account may not create hostPath or local volumes that a claim could bind to
       reason: Forbidden
     - expression: >-
         object.spec.persistentVolumeReclaimPolicy == 'Retain' && has(object.spec.claimRef)
@@ -172,6 +173,10 @@
         || field == 'claimRef' && variables.retain && object.spec.?claimRef.?uid.hasValue()
         && object.spec.claimRef.?namespace == oldObject.spec.?claimRef.?namespace && object.spec.claimRef.?name == oldObject.spec.?claimRef.?name)
       message: Unmoor's account may only change a volume's affinity, set Retain and undo that, and offer it to a new claim of the same name
+      reason: Forbidden
+    # Another claimRef would let a pod mount the path, and another reclaim policy would have it wiped.
+    - expression: oldObject.spec.?claimRef.?uid.orValue('') != 'unmoor.io/no-claim' || size(variables.changedSpec) == 0
+      message: Unmoor's account may not change the spec of a hostPath or local volume that it has made again
       reason: Forbidden
 {{ include "unmoor.policyOnUnmoor" (list . "unmoor-ca-bundle-only") }}
   matchConstraints:

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -154,14 +155,26 @@ func (r *Reporter) reportKept(d *recovery.Decisions) {
 		if !d.Policy.Selects(kept.Claim) {
 			continue
 		}
-		message := withCommand(fmt.Sprintf(
-			"Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s, and can be put back under it.",
-			kept.ReturnedNode, kept.Volume, kept.Claim), terminal.Command("unmoor", "restore", kept.Volume))
+		claim := d.View.Claims[kept.Claim]
+		message := fmt.Sprintf("Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s. %s",
+			kept.ReturnedNode, kept.Volume, kept.Claim, wayBack(kept.Volume, claim))
 		r.outcomes.Normal(d.View.Volumes[kept.Volume], eventNodeReturned, message)
-		if claim := d.View.Claims[kept.Claim]; claim != nil {
+		if claim != nil {
 			r.outcomes.Normal(claim, eventNodeReturned, message)
 		}
 	}
 	keptVolumes.WithLabelValues("gone").Set(gone)
 	keptVolumes.WithLabelValues("returned").Set(returned)
+}
+
+// wayBack advises a restore only if the claim, which may be nil, can take its old volume.
+func wayBack(volume string, claim *corev1.PersistentVolumeClaim) string {
+	const read = "To read the data, bind the volume to a claim of another name."
+	switch {
+	case claim == nil:
+		return "That claim no longer exists. " + read
+	case pins.ReplacesInstances(claim) != "":
+		return fmt.Sprintf("It cannot be put back, since %s has replaced that instance. %s", pins.ReplacesInstances(claim), read)
+	}
+	return withCommand("It can be put back under that claim.", terminal.Command("unmoor", "restore", volume))
 }

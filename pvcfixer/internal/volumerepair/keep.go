@@ -65,18 +65,21 @@ func (r *repair) keepVolume() *step {
 	return nil
 }
 
-// createCopy keeps the deleted claim's UID, so the copy is Released and binds to no other claim.
+// createCopy names the deleted claim's UID or none that a claim can have, so the copy is Released and does not bind.
 func (r *repair) createCopy() write {
 	return write{"make the kept volume again", func(ctx context.Context, e effects) error {
 		volume := r.record.Spec.Volume.DeepCopy()
 		volume.UID, volume.Finalizers = "", nil
 		retain(volume, r.record)
 		r.markKept(volume)
+		if pins.HostPath(volume) != "" && volume.Spec.ClaimRef != nil {
+			volume.Spec.ClaimRef.UID = pins.NoClaim
+		}
 		err := e.client.Create(ctx, volume)
 		if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
 			return err
 		}
-		// The chart's own policy refuses a local or hostPath volume. The disk is safe, so the repair goes on.
+		// A policy of the cluster's own may refuse it. The disk is safe, so the repair goes on.
 		e.progress.copyRefused = true
 		e.outcomes.Warning(claimStub(r.record), eventNotKept, fmt.Sprintf("Volume %s went with its Node, and Unmoor may not make it again: %v. "+
 			"Its disk is untouched. To keep it, run this before the VolumeRepair expires. Command: %s", volume.Name, err, r.copyCommand()))

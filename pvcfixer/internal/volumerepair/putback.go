@@ -162,6 +162,8 @@ func cannotTakeBack(d *recovery.Decisions, record *api.VolumeRepair, claim *core
 		return "the volume's object is gone"
 	case volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain:
 		return "the volume is no longer Retain"
+	case pins.AwaitsPerson(volume):
+		return "only a person may give a pod a host path that Unmoor has made a volume for, with `unmoor restore`"
 	case volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != record.Spec.Claim.UID:
 		return "someone has changed the volume's claimRef"
 	case slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {

@@ -235,6 +235,7 @@ func TestStepsOfAPutBack(t *testing.T) {
 		{"the claim opts out", all(unbound, nodeReturns, func(f *fixture) { f.claim.Annotations = map[string]string{pins.OnNodeLoss: pins.Ignore} }), saysWhy},
 		{"the claim is filled from a snapshot", all(unbound, nodeReturns, func(f *fixture) { f.claim.Spec.DataSource = &corev1.TypedLocalObjectReference{} }), saysWhy},
 		{"a restore has reserved the volume", all(unbound, nodeReturns, func(f *fixture) { f.volume.Spec.ClaimRef.UID = "" }), saysWhy},
+		{"a host volume that was made again", all(unbound, nodeReturns, func(f *fixture) { f.volume.Spec.ClaimRef.UID = pins.NoClaim }), saysWhy},
 		{"a CloudNativePG instance", all(unbound, nodeReturns, func(f *fixture) { f.record.Spec.InstanceClaims = []string{"data-db-0"} }), saysWhy},
 		{"the volume is deleted once pointed at", all(pointed, volumeGone), withdraws},
 

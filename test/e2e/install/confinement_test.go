@@ -259,6 +259,19 @@ func confinedVolumes(t *testing.T) {
 	expectWrite(t, "no volume without a repair", notCreated, creating(fresh(policy(corev1.PersistentVolumeReclaimRetain))))
 	expectWrite(t, "a replacement", admitted, creating(fresh(retain)))
 
+	const bindable, sealed = "that a claim could bind to", "that it has made again"
+	onHost := func(v *volume) {
+		v.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}}
+	}
+	naming := func(uid types.UID) func(*volume) { return func(v *volume) { v.Spec.ClaimRef.UID = uid } }
+	expectWrite(t, "no host volume for a claim's name", bindable, creating(fresh(retain, onHost)))
+	expectWrite(t, "no host volume for a claim", bindable, creating(fresh(retain, onHost, naming("new"))))
+	expectWrite(t, "a host volume for no claim", admitted, creating(fresh(retain, onHost, naming(pins.NoClaim))))
+	host := existing(t, fresh(retain, onHost, naming(pins.NoClaim)))
+	expectWrite(t, "it is offered to no claim", sealed, changing(host, naming("new")))
+	expectWrite(t, "its path is not wiped", sealed, changing(host, policy(corev1.PersistentVolumeReclaimRecycle)))
+	expectWrite(t, "it is marked", admitted, annotating(host, pins.SeenWhileWell, pins.Release))
+
 	plain := existing(t, fresh(func(v *volume) { v.Annotations[pins.OnNodeLoss] = pins.Ignore }))
 	owners := existing(t, fresh(policy(corev1.PersistentVolumeReclaimRetain)))
 	repaired := existing(t, fresh(retain, func(v *volume) {

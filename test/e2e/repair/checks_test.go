@@ -131,6 +131,9 @@ func (w *workload) retained() error {
 	return errors.Join(err, w.whole(func(want *corev1.PersistentVolume) {
 		w.kept(want)
 		want.Annotations["unmoor.io/retained-by"] = string(record.UID)
+		if w.class == classHostOwned {
+			want.Spec.ClaimRef.UID = pins.NoClaim
+		}
 		if value := want.Annotations[pins.OnNodeLoss]; value != "" && w.lab.Refresh(w.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}) == nil {
 			want.Annotations[pins.SeenWhileWell] = value
 		}
@@ -180,7 +183,9 @@ func (w *workload) recreated() error {
 	return err
 }
 
-func (w *workload) givesUpData() bool { return w.original.Spec.CSI.Driver == csi.Local }
+func (w *workload) givesUpData() bool {
+	return w.class == csi.ClassLocal || localClasses[w.class] != ""
+}
 
 // repaired is the end of a repair that nothing disturbed.
 func (w *workload) repaired() error {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -125,20 +123,22 @@ func TestEveryWrite(t *testing.T) {
 func TestEveryWriteOfOtherReleases(t *testing.T) {
 	l := parallelLab(t)
 	var points []point
-	if !t.Run("undisturbed", func(t *testing.T) { points = findPoints(newRigOn(t, l), classCache, classPostgres, classNodeOwned) }) {
+	if !t.Run("undisturbed", func(t *testing.T) {
+		points = findPoints(newRigOn(t, l), classCache, classPostgres, classNodeOwned, classHostOwned)
+	}) {
 		return
 	}
 	// Up to its claim's delete, a volume that its Node owned takes the course that TestEveryWrite has tested.
-	// Whether Unmoor or the provisioner removes the latter's finalizer is a matter of timing.
+	// If the provisioner still runs, it is a matter of timing who removes its finalizer.
 	points = slices.DeleteFunc(points, func(at point) bool {
-		return at.class == classNodeOwned && (!at.irreversible || strings.Contains(at.kind, "finalizers"))
+		return (at.class == classNodeOwned || at.class == classHostOwned) && !at.irreversible || at.class == classNodeOwned && strings.Contains(at.kind, "finalizers")
 	})
 	t.Run("killed", func(t *testing.T) {
 		untilAllReached(t, l, points, func(r *rig, points []point) []point { return killAt(r, points, nothingElse, 1) })
 	})
-	ofCache := slices.DeleteFunc(slices.Clone(points), func(at point) bool { return at.class != classCache })
+	remade := slices.DeleteFunc(slices.Clone(points), func(at point) bool { return at.class != classCache && at.class != classHostOwned })
 	t.Run("killed, the node returns, and two replicas take over at once", func(t *testing.T) {
-		untilAllReached(t, l, ofCache, func(r *rig, points []point) []point { return killAt(r, points, nodeReturns, 2) })
+		untilAllReached(t, l, remade, func(r *rig, points []point) []point { return killAt(r, points, nodeReturns, 2) })
 	})
 }
 
@@ -188,12 +188,10 @@ func untilAllReached(t *testing.T, l *lab.Lab, points []point, try func(*rig, []
 	}
 }
 
-// strandFor also adds as many unused Nodes as it takes away, so that most are never gone.
 func (r *rig) strandFor(points []point) []*workload {
 	var classes []string
-	for i, at := range points {
+	for _, at := range points {
 		classes = append(classes, at.class)
-		r.must(client.IgnoreAlreadyExists(r.lab.Client.Create(r.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("unused-", i)}})))
 	}
 	return r.strand(classes...)
 }

@@ -26,14 +26,14 @@ import (
 
 func TestReportsSayOnceWhatToDo(t *testing.T) {
 	r := newRig(t)
-	workloads := r.strand(csi.ClassLocal, csi.ClassPinnedNFS, csi.ClassPinnedNFS)
-	local, fromGit, ignored := workloads[0], workloads[1], workloads[2]
+	workloads := r.strand(csi.ClassLocal, csi.ClassPinnedNFS, csi.ClassPinnedNFS, classUnfenced)
+	local, fromGit, ignored, unfenced := workloads[0], workloads[1], workloads[2], workloads[3]
 	r.annotate(fromGit.original, "meta.helm.sh/release-name", "shop")
 	r.annotate(ignored.oldClaim, pins.OnNodeLoss, "ignore")
 	process := r.run("--strip-selected-node=false")
 
 	advice := map[*workload]corev1.Event{}
-	for w, reason := range map[*workload]string{local: pins.ReasonLocalData, fromGit: pins.ReasonManagedElsewhere} {
+	for w, reason := range map[*workload]string{local: pins.ReasonLocalData, fromGit: pins.ReasonManagedElsewhere, unfenced: pins.ReasonPinIsOnlyFence} {
 		r.awaitMetric(process, 1, "unmoor_stranded_volumes", "reason="+reason)
 		advice[w] = r.awaitEvent(w.oldClaim, reason)
 		r.awaitEvent(r.pod(w.name+"-0"), reason)
@@ -48,7 +48,7 @@ func TestReportsSayOnceWhatToDo(t *testing.T) {
 		}
 		return errors.Join(err, r.noWrites())
 	})
-	r.awaitMetric(process, 2, "unmoor_stranded_volumes")
+	r.awaitMetric(process, 3, "unmoor_stranded_volumes")
 
 	for w, event := range advice {
 		r.runAdvised(event)

@@ -32,6 +32,7 @@ func (r *rig) pinnedClaims(count int, hosts ...string) (names []string) {
 	r.Helper()
 	for i := range count {
 		claim := objects.Claim(r.namespace, fmt.Sprint("claim-", i), csi.ClassPinnedNFS)
+		claim.Spec.AccessModes = manyWriters
 		r.lab.Create(r, claim)
 		r.lab.Create(r, objects.Volume(r.namespace+"-"+claim.Name, csi.NFS, claim, objects.Term(objects.In(corev1.LabelHostname, hosts...))))
 		names = append(names, claim.Name)
@@ -64,12 +65,13 @@ func (r *rig) awaitRecords(count int, state api.RepairState, reason string) {
 	})
 }
 
-func TestVolumesPinnedToManyHostsShareTheirConfirmations(t *testing.T) {
-	const volumes = 12
+func TestAHundredLosslessRepairsPassTheDefaultLimitsAndShareTheirConfirmations(t *testing.T) {
+	const volumes = 100
 	r := newRig(t)
+	r.limits = nil
 	r.forceReplacement()
 	var hosts []string
-	for i := range 250 {
+	for i := range 10 {
 		hosts = append(hosts, fmt.Sprint("gone-", i))
 	}
 	r.pinnedClaims(volumes, hosts...)
@@ -83,7 +85,7 @@ func TestVolumesPinnedToManyHostsShareTheirConfirmations(t *testing.T) {
 }
 
 func TestRepairsThatWaitForAPodMakeNoRequests(t *testing.T) {
-	const volumes = 30
+	const volumes = 10
 	r := newRig(t)
 	r.forceReplacement()
 	user := r.pod("user", objects.OnNode(r.survivor))
@@ -102,22 +104,15 @@ func TestRepairsThatWaitForAPodMakeNoRequests(t *testing.T) {
 		}
 		return nil
 	})
+
+	written := len(r.writes())
+	r.failWatches()
+	lab.Consistently(t, 2*time.Second, "a failed watch costs no write", func() error {
+		if more := r.writes()[written:]; len(more) > 0 {
+			return fmt.Errorf("Unmoor asked to %v", more)
+		}
+		return nil
+	})
 	r.must(r.lab.Client.Delete(r.ctx, user, client.GracePeriodSeconds(0)))
 	r.awaitRecords(volumes, api.RepairSucceeded, "")
-}
-
-func TestIdleVolumesLeaveRoomForWaitingPods(t *testing.T) {
-	r := newRig(t)
-	r.forceReplacement()
-	workloads := r.prepare(csi.ClassPinnedNFS, csi.ClassPinnedNFS)
-	r.pinnedClaims(10, "gone")
-	r.run("--max-repairs-per-hour=8")
-	r.awaitRecords(6, api.RepairSucceeded, "")
-	r.awaitRecords(4, api.RepairPending, "LimitReached")
-
-	r.each(workloads, (*workload).loseNodeUnderRepair)
-	for _, w := range workloads {
-		r.eventually("the pod runs", w.repaired)
-	}
-	r.awaitRecords(4, api.RepairPending, "LimitReached")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,7 +127,9 @@ func TestOperatorsGetNewClaimsEachByItsRule(t *testing.T) {
 			r.awaitMetric(process, claims, "unmoor_kept_volumes", "node=gone")
 			r.must(r.addNode(w.node))
 			r.awaitMetric(process, claims, "unmoor_kept_volumes", "node=returned")
-			r.awaitEvent(w.original, "KeptNodeReturned")
+			if advice := r.awaitEvent(w.original, "KeptNodeReturned").Message; strings.Contains(advice, "unmoor restore") == (class == classPostgres) {
+				t.Errorf("restore refuses only an instance's claim, and the Event says: %s", advice)
+			}
 		})
 	}
 }

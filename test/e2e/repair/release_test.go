@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,32 +18,68 @@ import (
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
+	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
-func TestGivingUpWaitsForItsGraceAndStartsOverIfTheNodeReturns(t *testing.T) {
-	const grace = 4 * time.Second
+// The test moves the stored times back, so a grace that began again anywhere would not end in time.
+func TestAGraceOutlivesARestartAndAFailedWatch(t *testing.T) {
+	const grace = time.Hour
 	r := newRig(t)
 	w := r.prepare(classCache)[0]
-	r.must(r.lab.Refresh(r.ctx, w.original))
-	r.run("--release-grace=" + grace.String())
-	deleted := make(chan time.Time, 1)
-	w.interrupt(claimsDelete, func() apiproxy.Fault {
-		deleted <- time.Now()
-		return apiproxy.Fault{}
-	})
-
-	r.must(r.lab.Kubelets.RemoveNode(r.ctx, w.node))
-	r.awaitEvent(w.oldClaim, "ReleaseScheduled")
-	r.must(r.addNode(w.node))
-	r.eventually("the pod runs on its old data", func() error { return errors.Join(w.running(), w.keepsClaim()) })
-
-	lostAgain := time.Now()
-	r.must(r.lab.Kubelets.RemoveNode(r.ctx, w.node))
-	r.eventually("the claim is made again", w.repaired)
-	if waited := (<-deleted).Sub(lostAgain); waited < grace {
-		t.Errorf("the claim was deleted %s after the second loss, within the grace", waited)
+	letHalfPass := func() {
+		r.eventually("the outage is older", func() error {
+			outage := &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
+			if err := r.lab.Refresh(r.ctx, outage); err != nil || outage.Status.SilentSince.IsZero() {
+				return errors.Join(err, errors.New("the kubelet has not been asked yet"))
+			}
+			for _, at := range []*metav1.MicroTime{&outage.Status.Began, &outage.Status.Deleted} {
+				at.Time = at.Add(-grace / 2)
+			}
+			return r.lab.Client.Update(r.ctx, outage)
+		})
 	}
+	first := r.run("--release-grace=" + grace.String())
+	r.must(w.loseNode())
+	r.awaitEvent(w.oldClaim, "ReleaseScheduled")
+	letHalfPass()
+	first.Kill()
+
+	r.run("--release-grace=" + grace.String())
+	r.failWatches()
+	lab.Consistently(t, time.Second, "half the grace is left", func() error { return errors.Join(r.noDeletes(), w.keepsClaim()) })
+	letHalfPass()
+	r.eventually("the claim is made again", w.recreated)
+}
+
+func TestOnlyAPersonPutsAHostVolumeBackThatWasMadeAgain(t *testing.T) {
+	r := newRig(t)
+	w := r.strand(classHostOwned)[0]
+	finishDisk := r.lab.Storage.HoldCreateVolume(r.namespace, w.oldClaim.Name)
+	defer finishDisk()
+	r.run()
+	r.eventually("the new claim waits for its disk", func() error { return errors.Join(r.isNewAndUnbound(w.oldClaim), w.retained()) })
+	unbound, err := r.claim(w.oldClaim.Name)
+	r.must(errors.Join(err, r.addNode(w.node)))
+	r.eventually("Unmoor leaves it to a person", func() error {
+		events, err := r.lab.Events(r.ctx, unbound, "VolumeKept")
+		if !slices.ContainsFunc(events, func(event corev1.Event) bool { return strings.Contains(event.Message, "unmoor restore") }) {
+			return errors.Join(err, fmt.Errorf("the Events are %v", events))
+		}
+		return nil
+	})
+	finishDisk()
+	r.eventually("the pod runs on a new volume", w.repaired)
+
+	unmoor, err := binaries.Unmoor()
+	r.must(err)
+	if shown := r.shell(`"$UNMOOR" restore "$PV" --yes`, "UNMOOR="+unmoor, "PV="+w.original.Name); !strings.Contains(shown, w.original.Spec.Local.Path) {
+		t.Errorf("restore does not show the path:\n%s", shown)
+	}
+	if bound := r.lab.AwaitBound(t, r.namespace, w.oldClaim.Name); bound.Name != w.original.Name {
+		t.Errorf("the claim has volume %s", bound.Name)
+	}
+	r.must(w.running())
 }
 
 func TestADecisionCountsForOneOutage(t *testing.T) {

@@ -86,6 +86,7 @@ func TestRetiredZoneKeyIsRenamedInPlace(t *testing.T) {
 	node := r.namespace + "-first"
 	r.must(r.addNode(node))
 	claim := objects.Claim(r.namespace, "data", csi.ClassPinnedNFS)
+	claim.Spec.AccessModes = manyWriters
 	r.lab.Create(t, claim)
 	volume := objects.Volume(r.namespace, csi.NFS, claim,
 		objects.Term(objects.In(corev1.LabelFailureDomainBetaZone, zone), objects.In(corev1.LabelHostname, node)))

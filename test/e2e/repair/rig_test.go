@@ -6,6 +6,7 @@ package repair_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -36,7 +37,11 @@ const (
 
 var (
 	shared     *lab.Lab
-	labOptions = lab.Options{Install: true, FeatureGates: os.Getenv("K8S_FEATURE_GATES")}
+	labOptions = lab.Options{
+		Install: true, FeatureGates: os.Getenv("K8S_FEATURE_GATES"),
+		// The spare Nodes have no kubelet.
+		ControllerManagerFlags: []string{"--node-monitor-grace-period=24h"},
+	}
 )
 
 func TestMain(m *testing.M) {
@@ -52,6 +57,8 @@ type rig struct {
 	survivor  string
 	proxy     *apiproxy.Proxy
 	operator  func() *operators.Operator
+	// limits are flags that hold no test back.
+	limits []string
 }
 
 func newRig(t testing.TB) *rig {
@@ -70,14 +77,20 @@ func newRigOn(t testing.TB, l *lab.Lab) *rig {
 	t.Helper()
 	namespace := l.NewNamespace(t)
 	r := &rig{TB: t, ctx: t.Context(), lab: l, namespace: namespace, survivor: namespace + "-survivor", proxy: l.Proxy(t)}
+	r.limits = []string{"--max-concurrent-repairs=100", "--max-repairs-per-hour=1000"}
 	r.operator = sync.OnceValue(func() *operators.Operator { return operators.Start(r.ctx, l.Client, namespace) })
 	for name, onNodeLoss := range localClasses {
 		class := csi.Class(name, csi.ClassLocal)
 		class.Annotations = map[string]string{pins.OnNodeLoss: onNodeLoss}
 		r.must(client.IgnoreAlreadyExists(l.Client.Create(r.ctx, class)))
 	}
+	r.must(client.IgnoreAlreadyExists(l.Client.Create(r.ctx, csi.Class(classUnfenced, csi.ClassPinnedNFS))))
 	r.must(r.addNode(r.survivor))
-	t.Cleanup(r.clearRecords)
+	t.Cleanup(func() {
+		r.clearRecords()
+		// Its losses would count towards the next test's MostNodesGone.
+		r.must(l.Client.DeleteAllOf(context.WithoutCancel(r.ctx), &api.NodeOutage{}))
+	})
 	return r
 }
 
@@ -94,16 +107,26 @@ func (r *rig) machine(name string) fleet.Machine {
 
 func (r *rig) addNode(name string) error { return r.lab.Kubelets.AddNode(r.ctx, r.machine(name)) }
 
+// addSpares sees to it that so many Ready Nodes take no pod, so that as many losses are not most.
+func (r *rig) addSpares(count int) {
+	r.Helper()
+	for i := range count {
+		r.must(client.IgnoreAlreadyExists(r.lab.Client.Create(r.ctx, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("spare-", i)},
+			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		})))
+	}
+}
+
 func (r *rig) pod(name string, options ...objects.PodOption) *corev1.Pod {
 	return objects.Pod(r.namespace, name, append(options, objects.Selecting(rigLabel, r.namespace))...)
 }
 
 func (r *rig) options(flags ...string) lab.UnmoorOptions {
-	return lab.UnmoorOptions{Proxy: r.proxy, NoWebhook: true, Flags: append([]string{
-		"--leader-elect=false", "--node-gone-grace=200ms", "--release-grace=400ms",
-		"--max-concurrent-repairs=100", "--max-repairs-per-hour=1000", "--kube-client-qps=1000",
+	return lab.UnmoorOptions{Proxy: r.proxy, NoWebhook: true, Flags: slices.Concat([]string{
+		"--leader-elect=false", "--node-gone-grace=200ms", "--release-grace=400ms", "--kube-client-qps=1000",
 		"--repair-namespace-selector=" + corev1.LabelMetadataName + "=" + r.namespace,
-	}, flags...)}
+	}, r.limits, flags)}
 }
 
 // run starts the controller, for this namespace alone.
@@ -122,9 +145,40 @@ func (r *rig) forceReplacement() {
 	}})
 }
 
-// writes lists the changes that Unmoor has asked for, Events aside.
+// failWatches breaks every watch, and returns once the Nodes could not be listed and are watched again.
+func (r *rig) failWatches() {
+	r.Helper()
+	awaitNodes := func(verb string) {
+		seen := len(r.proxy.Requests())
+		r.eventually("Unmoor tries to "+verb+" the Nodes", func() error {
+			if !slices.ContainsFunc(r.proxy.Requests()[seen:], func(request apiproxy.Request) bool {
+				return request.Resource == "nodes" && request.Verb == verb && !request.Query.Has("fieldSelector")
+			}) {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+	}
+	mend := r.proxy.Add(apiproxy.Hook{Before: func(request apiproxy.Request) apiproxy.Fault {
+		if request.Verb == "list" || request.Verb == "watch" {
+			return unavailable
+		}
+		return apiproxy.Fault{}
+	}})
+	r.proxy.BreakConnections()
+	awaitNodes("list")
+	mend()
+	awaitNodes("watch")
+}
+
+// tells reports whether a request only records what happens, or asks a kubelet whether it lives.
+func tells(request apiproxy.Request) bool {
+	return request.Resource == "events" || request.Resource == "nodeoutages" || request.Namespace == corev1.NamespaceNodeLease
+}
+
+// writes lists the other changes that Unmoor has asked for.
 func (r *rig) writes() []apiproxy.Request {
-	return slices.DeleteFunc(r.proxy.Requests(), func(request apiproxy.Request) bool { return !request.Writes() || request.Resource == "events" })
+	return slices.DeleteFunc(r.proxy.Requests(), func(request apiproxy.Request) bool { return !request.Writes() || tells(request) })
 }
 
 func (r *rig) noWrites() error {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/flowcontrol"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/pins"
@@ -24,15 +25,22 @@ var zoneOnly = objects.Affinity(objects.Term(objects.In(csi.EBSZoneKey, zone)))
 const (
 	classReleasable = "releasable"
 	classNodeOwned  = "node-owned"
-	classCache      = "cache"
-	classStrimzi    = "strimzi"
-	classKruise     = "kruise"
-	classPostgres   = "postgres"
+	// classHostOwned is classNodeOwned for a local volume, whose provisioner has gone with the node.
+	classHostOwned = "host-owned"
+	classCache     = "cache"
+	classStrimzi   = "strimzi"
+	classKruise    = "kruise"
+	classPostgres  = "postgres"
 )
+
+// classUnfenced is a pinned share for one writer. Those of csi.ClassPinnedNFS are for many here.
+const classUnfenced = "unfenced"
+
+var manyWriters = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 
 var (
 	localClasses = map[string]string{
-		classReleasable: pins.Release, classNodeOwned: pins.Release,
+		classReleasable: pins.Release, classNodeOwned: pins.Release, classHostOwned: pins.Release,
 		classCache: pins.Recreate, classStrimzi: pins.Release, classKruise: pins.Release, classPostgres: pins.Release,
 	}
 	operatorKinds = map[string]operators.Kind{classStrimzi: operators.Strimzi, classKruise: operators.OpenKruise, classPostgres: operators.CloudNativePG}
@@ -61,6 +69,7 @@ func (r *rig) strand(classes ...string) []*workload {
 // prepare is strand, with the nodes still there.
 func (r *rig) prepare(classes ...string) []*workload {
 	r.Helper()
+	r.addSpares(len(classes))
 	var workloads []*workload
 	for i, class := range classes {
 		name := fmt.Sprintf("app%03d", i)
@@ -98,12 +107,30 @@ func (w *workload) create() error {
 		return w.operator().Add(w.ctx, cluster)
 	}
 	w.oldClaim, w.owner = objects.ClaimOn(w.namespace, claim, w.class, w.node), objects.StatefulSet(pod, 1, w.class)
-	if w.class == classCache {
+	switch w.class {
+	case csi.ClassPinnedNFS:
+		w.oldClaim.Spec.AccessModes = manyWriters
+	case classHostOwned:
+		return w.createOnHost()
+	case classCache:
 		w.owner = objects.Deployment(w.pod(w.name, objects.Mounting(claim)), 1)
 		w.oldClaim.Labels, w.oldClaim.Annotations[helmRelease] = map[string]string{"app.kubernetes.io/managed-by": "Helm"}, "shop"
 	}
 	return w.lab.CreateAll(w.ctx, w.oldClaim)
 }
+
+func (w *workload) createOnHost() error {
+	w.oldClaim.Annotations = nil
+	if err := w.lab.CreateAll(w.ctx, w.oldClaim); err != nil {
+		return err
+	}
+	volume := objects.Volume(w.node, "example.com/local", w.oldClaim, objects.Term(objects.In(corev1.LabelHostname, w.node)))
+	volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt/disks/0"}}
+	volume.Finalizers = []string{storagehelpers.PVDeletionProtectionFinalizer}
+	return w.lab.CreateAll(w.ctx, volume)
+}
+
+func (w *workload) nodeOwned() bool { return w.class == classNodeOwned || w.class == classHostOwned }
 
 const helmRelease = "meta.helm.sh/release-name"
 
@@ -126,7 +153,7 @@ func (w *workload) start() error {
 	if err != nil {
 		return err
 	}
-	if w.class == classNodeOwned {
+	if w.nodeOwned() {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: w.node}}
 		err = errors.Join(w.lab.Refresh(w.ctx, node),
 			w.lab.Client.Patch(w.ctx, w.original, merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":%q,"uid":%q}]}}`, node.Name, node.UID)))
@@ -136,7 +163,7 @@ func (w *workload) start() error {
 
 // decide is a person's word, after the loss, that the data of a set of one may go. It has no peer to refill it.
 func (w *workload) decide() error {
-	if w.class != classReleasable && w.class != classNodeOwned {
+	if w.class != classReleasable && !w.nodeOwned() {
 		return nil
 	}
 	return w.lab.Client.Patch(w.ctx, w.original, merge(`{"metadata":{"annotations":{%q:%q}}}`, pins.OnNodeLoss, pins.Release))
@@ -144,7 +171,7 @@ func (w *workload) decide() error {
 
 // collected waits for the garbage collector, if the Node owned the volume.
 func (w *workload) collected() error {
-	if err := w.lab.Refresh(w.ctx, w.original); err != nil || w.class != classNodeOwned || w.original.DeletionTimestamp != nil {
+	if err := w.lab.Refresh(w.ctx, w.original); err != nil || !w.nodeOwned() || w.original.DeletionTimestamp != nil {
 		return err
 	}
 	return errors.New("the volume is not deleted yet")

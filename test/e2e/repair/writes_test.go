@@ -19,7 +19,7 @@ var unavailable = apiproxy.Fault{Status: http.StatusServiceUnavailable}
 // concerns reports whether a request is about this workload's claim, volume or VolumeRepair.
 func (w *workload) concerns(request apiproxy.Request) bool {
 	createsClaim := request.Resource == "persistentvolumeclaims" && bytes.Contains(request.Body, []byte(w.oldClaim.Name))
-	return request.Resource != "events" && (request.Name == w.oldClaim.Name || strings.HasPrefix(request.Name, w.original.Name) ||
+	return !tells(request) && (request.Name == w.oldClaim.Name || strings.HasPrefix(request.Name, w.original.Name) ||
 		request.Verb == "create" && (bytes.Contains(request.Body, []byte(w.original.Name)) || createsClaim))
 }
 
