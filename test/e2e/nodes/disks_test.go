@@ -3,6 +3,7 @@
 package nodes_test
 
 import (
+	"strings"
 	"testing"
 
 	"unmoor.io/unmoor/test/nodes"
@@ -44,4 +45,26 @@ func (s *scenario) loseDisk() {
 		s.t.Fatal("the old writer has stopped, so the fence was not put to the test")
 	}
 	s.awaitFreshWrite()
+}
+
+func TestALiveMachineKeepsItsDisk(t *testing.T) {
+	s := begin(t, "alive", nodes.Fenced)
+	s.run("kubectl", "delete", "node", s.home.Name)
+	s.staysTrue("the disk stays attached", s.attachedAtHome)
+	if message := s.awaitEvent("MachineStillRunning"); !strings.Contains(strings.ToLower(message), "restart") || !strings.Contains(message, "kubelet") {
+		t.Errorf("the owner is not told to restart the kubelet: %s", message)
+	}
+	s.must(s.home.RestartKubelet())
+	s.end()
+}
+
+func TestADetachThatIsNoFenceIsNotMade(t *testing.T) {
+	s := begin(t, "unfenced", nodes.Unfenced)
+	s.must(s.home.CutOff())
+	s.deleteNode(s.home)
+	s.staysTrue("the disk stays attached", s.attachedAtHome)
+	s.writesAtHome()
+	s.must(s.home.PowerOff())
+	s.must(s.home.PowerOn(t.Context()))
+	s.end()
 }

@@ -17,9 +17,6 @@ import (
 
 const zoneA, zoneB = "us-east-1a", "us-east-1b"
 
-// values are what the scenarios set beside the chart's defaults.
-var values = []string{"repairs.detachFromGoneNodes=true"}
-
 var sharedCluster *nodes.Cluster
 
 // shared is the cluster of the scenarios that leave Unmoor's own two nodes alone.
@@ -31,7 +28,8 @@ var shared = sync.OnceValues(func() (_ *nodes.Cluster, err error) {
 	if _, err := sharedCluster.AddNodes(ctx, nodes.Machine{Name: "system-1", Zone: zoneB}, nodes.Machine{Name: "system-2", Zone: zoneB}); err != nil {
 		return nil, err
 	}
-	return sharedCluster, sharedCluster.Install(ctx, values...)
+	// All else is the default. This grace would add five minutes to the one scenario that gives up data.
+	return sharedCluster, sharedCluster.Install(ctx, "repairs.releaseGrace=30s")
 })
 
 func TestMain(m *testing.M) {

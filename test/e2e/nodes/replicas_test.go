@@ -32,7 +32,7 @@ func ownCluster(t *testing.T, name string, zones ...string) *nodes.Cluster {
 	lab.Must(t, err)
 	t.Cleanup(func() { lab.Must(t, cluster.Stop()) })
 	addNodes(t, cluster, zones...)
-	lab.Must(t, cluster.Install(t.Context(), values...))
+	lab.Must(t, cluster.Install(t.Context()))
 	return cluster
 }
 
@@ -97,7 +97,7 @@ func awaitLeader(t *testing.T, cluster *nodes.Cluster) (leader replica) {
 func TestTheLostNodeRanTheLeader(t *testing.T) {
 	cluster := ownCluster(t, "leader", zoneA)
 	addNodes(t, cluster, zoneA, zoneA)
-	lab.Must(t, cluster.Install(t.Context(), append([]string{"podAnnotations.rollout=second"}, values...)...))
+	lab.Must(t, cluster.Install(t.Context(), "podAnnotations.rollout=second"))
 	leader := awaitLeader(t, cluster)
 	s := beginOn(t, cluster, "leader", nodes.Fenced, leader.node)
 

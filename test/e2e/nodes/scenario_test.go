@@ -3,13 +3,16 @@
 package nodes_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/test/lab"
@@ -19,6 +22,9 @@ import (
 
 // patience is well short of the seven minutes in which Kubernetes alone moves a deleted Node's disk.
 const patience = 4 * time.Minute
+
+// restraint is how long Unmoor must leave something alone: twice the silence after which it acts, and its grace.
+const restraint = 90 * time.Second
 
 // scenario is a writer, and the node on which it began.
 type scenario struct {
@@ -141,4 +147,44 @@ func (s *scenario) unschedulable() error {
 		return err
 	}
 	return fmt.Errorf("the pod is %s on node %q", pod.Status.Phase, pod.Spec.NodeName)
+}
+
+// attachedAtHome fails if anyone has asked for the disk's detach.
+func (s *scenario) attachedAtHome() error {
+	volume, attachments := s.volume(), &storagev1.VolumeAttachmentList{}
+	s.must(s.Client.List(s.t.Context(), attachments))
+	if !slices.ContainsFunc(attachments.Items, func(attachment storagev1.VolumeAttachment) bool {
+		return *attachment.Spec.Source.PersistentVolumeName == volume.Name && attachment.Spec.NodeName == s.home.Name && attachment.DeletionTimestamp == nil
+	}) {
+		return fmt.Errorf("volume %s has no attachment to node %s", volume.Name, s.home.Name)
+	}
+	return nil
+}
+
+// staysTrue is for what Unmoor must not undo.
+func (s *scenario) staysTrue(what string, check func() error) {
+	s.t.Helper()
+	for until := time.Now().Add(restraint); time.Now().Before(until); s.must(lab.Sleep(s.t.Context(), time.Second)) {
+		if err := check(); err != nil {
+			s.t.Fatalf("expected that %s: %v", what, err)
+		}
+	}
+	s.note("%s", what)
+}
+
+// printedCommand is what `unmoor explain` says to run about the writer, for this reason.
+func (s *scenario) printedCommand(reason string) []string {
+	s.t.Helper()
+	var answer struct {
+		Repairs, Findings, Pods []struct{ Reason, Command string }
+	}
+	output := s.run("unmoor", "explain", s.writer.Pod().Name, "--namespace="+s.writer.Namespace, "--output=json")
+	s.must(json.NewDecoder(strings.NewReader(output[max(0, strings.Index(output, "{")):])).Decode(&answer))
+	for _, item := range slices.Concat(answer.Repairs, answer.Findings, answer.Pods) {
+		if item.Reason == reason && item.Command != "" {
+			return strings.Fields(item.Command)
+		}
+	}
+	s.t.Fatalf("explain prints no command for %s:\n%s", reason, output)
+	return nil
 }

@@ -4,6 +4,7 @@ package nodes_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"unmoor.io/unmoor/test/nodes"
@@ -33,4 +34,28 @@ func TestTheCheckFindsTwoWritersOnceAGuardIsRemoved(t *testing.T) {
 		t.Fatalf("two pods write to one share, and the check says: %v", err)
 	}
 	s.note("the check says: %v", err)
+}
+
+func TestAPinStaysUntilTheMachineIsOff(t *testing.T) {
+	s := begin(t, "pinned", nodes.PinnedShare)
+	pinned := s.volume()
+	s.must(s.home.CutOff())
+	s.deleteNode(s.home)
+	s.staysTrue("the volume keeps its pin", func() error {
+		if volume := s.volume(); volume.UID != pinned.UID || volume.Spec.NodeAffinity.String() != pinned.Spec.NodeAffinity.String() {
+			return fmt.Errorf("its affinity is %v", volume.Spec.NodeAffinity)
+		}
+		return nil
+	})
+	s.awaitEvent("PinIsOnlyFence")
+	s.writesAtHome()
+
+	s.must(s.home.PowerOff())
+	command := s.printedCommand("PinIsOnlyFence")
+	if command[0] == "unmoor" {
+		command = append(command, "--yes")
+	}
+	s.note("%s says:\n%s", command, s.run(command[0], command[1:]...))
+	s.awaitMove()
+	s.end()
 }
