@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,7 +36,17 @@ func inParallel(ctx context.Context, count int, do func(ctx context.Context, ind
 
 func addNodes(ctx context.Context, cluster *lab.Lab, machines []fleet.Machine) error {
 	return inParallel(ctx, len(machines), func(ctx context.Context, index int) error {
-		return cluster.Client.Create(ctx, readyNode(machines[index]))
+		node := readyNode(machines[index])
+		if err := cluster.Client.Create(ctx, node); err != nil {
+			return err
+		}
+		return cluster.Client.Create(ctx, &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: corev1.NamespaceNodeLease, Name: node.Name,
+				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
+			},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())},
+		})
 	})
 }
 
