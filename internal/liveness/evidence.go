@@ -21,6 +21,13 @@ const shutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
 func (n *Nodes) weigh(outage *api.NodeOutage, seen *corev1.Node) {
 	status, wasAlive := &outage.Status, outage.Status.State == api.NodeAlive
 	n.listen(outage)
+	if status.Machine == api.PowerRunning {
+		// What the cloud contradicts must not count again when it cannot be asked.
+		outage.Spec.MachineIsOff, status.DeletedByCloud = nil, false
+		for i, taint := range status.Taints {
+			status.Taints[i].Outlived = taint.Outlived || taint.Key == shutdownTaint
+		}
+	}
 	if status.State, status.Evidence = n.state(outage); wasAlive && status.State != api.NodeAlive {
 		status.Began = n.stamp()
 	}
@@ -46,7 +53,7 @@ func (n *Nodes) state(outage *api.NodeOutage) (api.NodeState, string) {
 		return api.NodeAlive, "Its Node was deleted, but its kubelet still answers."
 	case runs && outage.NodeDeleted():
 		return api.NodeAlive, fmt.Sprintf("Its Node was deleted, but the cloud says that machine %s still runs.", cmp.Or(n.running[spec.Node], spec.ProviderID))
-	case spec.MachineIsOff != nil && status.Machine != api.PowerRunning:
+	case spec.MachineIsOff != nil:
 		return api.NodeOff, cmp.Or(spec.MachineIsOff.By, "A person") + " has said that its machine is off."
 	case status.Machine == api.PowerTerminated:
 		return api.NodeOff, "The cloud says that its machine is off."

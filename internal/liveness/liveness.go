@@ -88,6 +88,9 @@ func (n *Nodes) Reopen(outage *api.NodeOutage) {
 		status := &outage.Status
 		status.Began, status.Deleted, status.Probed, status.Ended = n.stamp(), n.stamp(), metav1.MicroTime{}, metav1.MicroTime{}
 		outage.Spec.ProviderID, status.Taints, status.StoppedClaims = "", nil, nil
+		if status.State == api.NodeAlive {
+			status.Explanation, status.ReplacedBy, status.Holds, status.Pods = "", "", nil, nil
+		}
 		n.weigh(outage, nil)
 	}
 }
@@ -128,6 +131,11 @@ func (n *Nodes) assess(name string) *api.NodeOutage {
 	case outage.Open():
 		if node == nil && !outage.NodeDeleted() {
 			status.Deleted = metav1.NewMicroTime(cmp.Or(left.Time, n.now))
+			// The kubelet may have been back before the deletion, which takes the Lease that would show it.
+			if (left.Node == nil || !unreported(left.Node)) && !status.LastHeartbeat.IsZero() && (n.view.NodeLeases[name] == nil || n.heardAgain(outage)) {
+				n.dropProofs(outage)
+				status.StoppedClaims = nil
+			}
 		}
 		n.weigh(outage, seen)
 	}

@@ -11,14 +11,15 @@ import (
 	"unmoor.io/unmoor/internal/nodestate"
 )
 
-// renewing reports whether the kubelet has renewed its Lease lately. Until a watch has seen a renewal, the kubelet's clock has to do.
+// renewing reports whether the kubelet has renewed its Lease lately. Until a watch has seen a renewal, the kubelet's clock has to do,
+// unless that is ahead.
 func (n *Nodes) renewing(name string, outage *api.NodeOutage) bool {
 	lease := n.view.NodeLeases[name]
 	if lease == nil || lease.Spec.RenewTime == nil || lease.Spec.RenewTime.Equal(&outage.Status.LastHeartbeat) {
 		return false
 	}
 	beat := cluster.HeartbeatOf(lease, lease.Spec.RenewTime.Time)
-	if watched := n.history().Heartbeats[name]; watched.Renewed {
+	if watched := n.history().Heartbeats[name]; watched.Renewed || !watched.Quiet.IsZero() && watched.Quiet.Before(beat.Quiet) {
 		beat = watched
 	}
 	return n.now.Sub(beat.Quiet) < beat.Duration
@@ -27,7 +28,9 @@ func (n *Nodes) renewing(name string, outage *api.NodeOutage) bool {
 // heardAgain reports whether the Lease has been renewed since the record last found it quiet, even while nobody watched.
 func (n *Nodes) heardAgain(outage *api.NodeOutage) bool {
 	lease, last := n.view.NodeLeases[outage.Spec.Node], &outage.Status.LastHeartbeat
-	return lease != nil && lease.Spec.RenewTime != nil && !last.IsZero() && !lease.Spec.RenewTime.Equal(last)
+	// A probe that was never answered has no last heartbeat.
+	wasQuiet := !last.IsZero() || !outage.Status.Probed.IsZero() && (!outage.Status.SilentSince.IsZero() || outage.Spec.MachineIsOff != nil)
+	return lease != nil && lease.Spec.RenewTime != nil && wasQuiet && !lease.Spec.RenewTime.Equal(last)
 }
 
 // listen records the last heartbeat, the probe and the silence.
@@ -36,6 +39,10 @@ func (n *Nodes) listen(outage *api.NodeOutage) {
 	if n.heardAgain(outage) {
 		status.Began = n.stamp()
 		n.dropProofs(outage)
+		if !outage.NodeDeleted() {
+			// The node may have been given pods.
+			status.StoppedClaims = nil
+		}
 	}
 	if n.renewing(name, outage) {
 		n.dropProofs(outage)

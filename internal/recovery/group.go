@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/liveness"
 	"unmoor.io/unmoor/internal/pins"
 )
 
@@ -106,8 +107,27 @@ func (d *Decisions) hazards(g *group) (hazards []hazard) {
 		for _, pod := range d.Pods(g.claims[0]) {
 			weighPod(pod, false)
 		}
+		for _, claim := range d.formerClaims(g.disks[0]) {
+			weighClaim(claim, false)
+		}
 	}
 	return hazards
+}
+
+// formerClaims returns the claims of the disk's deleted pods, for as long as those have no successor.
+func (d *Decisions) formerClaims(disk Disk) (claims []cluster.Key) {
+	outage := d.View.Outages[liveness.ObjectName(disk.Attachment.Spec.NodeName)]
+	if outage == nil || d.Pods(disk.Claim) != nil {
+		return nil
+	}
+	for _, hit := range outage.Status.Pods {
+		if hit.Namespace == disk.Claim.Namespace && slices.Contains(hit.Claims, disk.Claim.Name) {
+			for _, name := range hit.Claims {
+				claims = append(claims, cluster.Key{Namespace: hit.Namespace, Name: name})
+			}
+		}
+	}
+	return claims
 }
 
 // FailoverObstacle says why pins.FailoverAfter would not move a pod off its node, or returns "". It holds while the node is well too.

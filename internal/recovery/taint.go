@@ -29,6 +29,12 @@ func (d *Decisions) taint(outage *api.NodeOutage, groups []*group) []Decision {
 	slices.SortFunc(own, compareKeys)
 	decision := aboutNode(pins.TaintOutOfService, outage, own, "The out-of-service taint makes Kubernetes delete its pods and detach their disks at once.")
 	command := liveness.MachineIsOffCommand(node.Name)
+	// The taint also moves the pods that have no claim.
+	for _, resident := range slices.SortedFunc(slices.Values(d.View.Pods.On(node.Name)), func(a, b cluster.Resident) int { return cluster.ComparePods(a.Pod, b.Pod) }) {
+		if !resident.Mounts && resident.Shape.InlineDisks != nil {
+			groups = append(slices.Clip(groups), &group{pods: []*cluster.Pod{resident.Pod}})
+		}
+	}
 	switch h, unsafe := d.ifResumed(groups...); {
 	case !off:
 		decision.refuse(pins.ReasonShutdownUnproven, "It is marked as shut down, but that mark may be out of date here. If the cloud shows its machine off, say so.", command)
