@@ -220,6 +220,7 @@ func trimRepair(repair *api.VolumeRepair) *api.VolumeRepair {
 	trimmed.Spec.Volume = corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{
 		Name: repair.Spec.Volume.Name, UID: repair.Spec.Volume.UID, OwnerReferences: repair.Spec.Volume.OwnerReferences,
 	}}
+	trimmed.Spec.Volume.Spec.PersistentVolumeReclaimPolicy = repair.Spec.Volume.Spec.PersistentVolumeReclaimPolicy
 	return trimmed
 }
 

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 )
 
@@ -64,10 +65,22 @@ func (p nodeLossPolicy) invalidMessage() string {
 	return fmt.Sprintf("Nothing is done while %s is %.40q on the volume, its claim or its class: want ignore, unpin, release or recreate.", OnNodeLoss, p.invalid)
 }
 
-// revertsToDelete reports whether a deploy tool would undo Retain, and so destroy the kept volume.
-func revertsToDelete(volume *corev1.PersistentVolume) bool {
+// RevertsToDelete reports whether a deploy tool would undo Retain, and so destroy the kept volume.
+// Of a volume that a repair has marked, only the journal has the former policy.
+func RevertsToDelete(volume *corev1.PersistentVolume, repairs map[string]*api.VolumeRepair) bool {
+	if deployTool(volume) == "" {
+		return false
+	}
 	policy := volume.Spec.PersistentVolumeReclaimPolicy
-	return deployTool(volume) != "" && (policy != "" && policy != corev1.PersistentVolumeReclaimRetain || volume.Annotations[RetainedBy] != "")
+	if mark := volume.Annotations[RetainedBy]; mark != "" {
+		policy = corev1.PersistentVolumeReclaimDelete
+		for _, record := range repairs {
+			if string(record.UID) == mark {
+				policy = record.Spec.Volume.Spec.PersistentVolumeReclaimPolicy
+			}
+		}
+	}
+	return policy != "" && policy != corev1.PersistentVolumeReclaimRetain
 }
 
 const helm = "Helm"

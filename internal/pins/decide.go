@@ -286,7 +286,7 @@ func (r *rules) giveUp(s stranded) Repair {
 		return s.localCache()
 	case s.onLoss.giveUp == "":
 		return s.localData()
-	case !decided && revertsToDelete(s.volume):
+	case !decided && RevertsToDelete(s.volume, r.view.Repairs):
 		return s.cannotBeKept(decision)
 	case s.onLoss.giveUp == Recreate && !replacesInstance:
 		return s.recreateClaim()

@@ -13,6 +13,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
@@ -78,6 +79,20 @@ func (f fleet) singles(count int) fleet {
 		f.set(fmt.Sprint("single", i), 2, fmt.Sprint("gone", i), "n0")
 	}
 	return f
+}
+
+// A repair marks a volume as its own even if that was Retain before.
+func TestAVolumeFromGitIsReleasedByThePolicyThatItHadBefore(t *testing.T) {
+	for before, want := range map[corev1.PersistentVolumeReclaimPolicy]pins.Action{corev1.PersistentVolumeReclaimRetain: pins.ReleaseClaim, corev1.PersistentVolumeReclaimDelete: pins.Report} {
+		f := newFleet(1).set("db", 2, "gone", "n0")
+		volume := f.Volumes["data-db-0"]
+		volume.Labels, volume.Spec.PersistentVolumeReclaimPolicy = map[string]string{"argocd.argoproj.io/instance": "app"}, before
+		f.Add(cluster.Trim(&api.VolumeRepair{ObjectMeta: metav1.ObjectMeta{Name: "repair", UID: "uid"}, Spec: api.VolumeRepairSpec{Volume: *volume}}))
+		volume.Annotations, volume.Spec.PersistentVolumeReclaimPolicy = map[string]string{pins.RetainedBy: "uid"}, corev1.PersistentVolumeReclaimRetain
+		if got := pins.Decide(f.View)[0]; got.Action != want {
+			t.Errorf("%s before: got %s, want %s: %s", before, got.Action, want, got.Message)
+		}
+	}
 }
 
 // operator describes the pods and claims of one owner.
