@@ -83,6 +83,9 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 		return fmt.Errorf("claim %s is an ephemeral volume, which would go with its pod", s.key)
 	case s.newer != nil && s.newer.DeletionTimestamp != nil:
 		return fmt.Errorf("the claim's volume %s is being deleted, so it could not be kept", s.newer.Name)
+	case s.newer != nil && pins.RevertsToDelete(s.newer, nil):
+		return fmt.Errorf("the claim's volume %s could not be kept, since the tool that deploys it would set it back from Retain. "+
+			"Set persistentVolumeReclaimPolicy to Retain in its manifest, and apply that first", s.newer.Name)
 	case !s.replacesClaim():
 		return nil
 	}

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
@@ -48,7 +50,10 @@ func TestRefusals(t *testing.T) {
 		},
 		"the volume is being deleted": func(s *state, _ *corev1.Node) { s.kept.DeletionTimestamp = new(metav1.Now()) },
 		"could not be kept":           func(s *state, _ *corev1.Node) { s.newer.DeletionTimestamp = new(metav1.Now()) },
-		"finalizer example.com/hold":  func(s *state, _ *corev1.Node) { s.claim.Finalizers = []string{"example.com/hold"} },
+		"would set it back": func(s *state, _ *corev1.Node) {
+			s.newer.Labels = map[string]string{"argocd.argoproj.io/instance": "app"}
+		},
+		"finalizer example.com/hold": func(s *state, _ *corev1.Node) { s.claim.Finalizers = []string{"example.com/hold"} },
 		"could not stop": func(s *state, _ *corev1.Node) {
 			s.pods = []*corev1.Pod{objects.Pod("apps", "db", objects.OnNode("down"))}
 		},
@@ -85,6 +90,20 @@ func TestTheClaimIsDeletedOnlyWhenNothingCanBeLost(t *testing.T) {
 		if got := (replica{s}).next(time.Now()).what; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+// The delete of the claim cancels a release that has begun, which then gives a volume with its mark the old policy.
+func TestNoRepairSetsTheNewerVolumeBackToDelete(t *testing.T) {
+	s := released()
+	s.newer.Spec.PersistentVolumeReclaimPolicy, s.newer.Annotations = corev1.PersistentVolumeReclaimRetain, map[string]string{pins.RetainedBy: "repair"}
+	live := fake.NewClientBuilder().WithObjects(s.newer).Build()
+	var kept corev1.PersistentVolume
+	if err := errors.Join(s.keepNewer().write(t.Context(), live), live.Get(t.Context(), client.ObjectKeyFromObject(s.newer), &kept)); err != nil {
+		t.Fatal(err)
+	}
+	if mark := kept.Annotations[pins.RetainedBy]; mark != "" {
+		t.Errorf("it is still retained by %s", mark)
 	}
 }
 

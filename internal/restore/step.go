@@ -105,6 +105,8 @@ func (s state) keepNewer() step {
 		pins.MarkKept(volume, s.key)
 		volume.Annotations[pins.SetAsideFor] = s.kept.Name
 		delete(volume.Annotations, storedPod)
+		// A repair that is cancelled gives a volume with its mark the former policy.
+		delete(volume.Annotations, pins.RetainedBy)
 	})
 }
 
