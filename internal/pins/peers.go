@@ -206,7 +206,7 @@ func (p *peerIndex) lossBegan(pod *cluster.Pod, volume *corev1.PersistentVolume)
 	lost, _ := lostNodes(volume.Spec.NodeAffinity, driverOf(volume, nil), p.nodes)
 	for _, ref := range lost {
 		if outage := p.outages.Find(ref.Label, ref.Value); outage != nil {
-			began = earliest(began, outage.Status.Began.Truncate(time.Second))
+			began = earliest(began, earliest(outage.Status.Began.Time, outage.Status.Deleted.Time).Truncate(time.Second))
 		}
 	}
 	return began

@@ -95,6 +95,19 @@ func TestAVolumeFromGitIsReleasedByThePolicyThatItHadBefore(t *testing.T) {
 	}
 }
 
+// An outage begins anew when the machine of a deleted Node falls silent, but its replica has been down since the deletion.
+func TestAPeerThatWasAddedAfterTheNodeWasDeletedHasNoData(t *testing.T) {
+	f := newFleet(1).set("db", 2, "gone", "n0")
+	f.Claims[cluster.Key{Namespace: "apps", Name: "data-db-1"}].CreationTimestamp = daysAfterLoss(-1)
+	f.Add(&api.NodeOutage{
+		ObjectMeta: metav1.ObjectMeta{Name: "gone"},
+		Status:     api.NodeOutageStatus{Deleted: metav1.MicroTime(daysAfterLoss(-2)), Began: metav1.MicroTime(daysAfterLoss(0))},
+	})
+	if got := pins.Decide(f.View)[0]; got.Reason != pins.HoldAllReplicasLost {
+		t.Errorf("got %s: %s", got.Action, got.Message)
+	}
+}
+
 // operator describes the pods and claims of one owner.
 type operator struct {
 	apiVersion, kind, label string
