@@ -27,7 +27,10 @@ func (d *Decisions) detach(outage *api.NodeOutage, g *group) (_ Decision, needed
 	own, excluded := d.split(g.claims)
 	disks := slices.DeleteFunc(slices.Clone(g.disks), func(disk Disk) bool { return disk.Attachment.DeletionTimestamp != nil })
 	silence := d.failoverAfter(g)
-	if own == nil || len(g.pods)+len(disks) == 0 || state != api.NodeOff && g.disks == nil || state == api.NodeUnreachable && silence == 0 {
+	// A detach that the driver has not answered may wait for an attacher on this very node, which only a Node's deletion would remove.
+	unanswered := state == api.NodeOff && !outage.NodeDeleted() &&
+		slices.ContainsFunc(g.disks, func(disk Disk) bool { return disk.Attachment.Status.DetachError == nil })
+	if own == nil || len(g.pods)+len(disks) == 0 && !unanswered || state != api.NodeOff && g.disks == nil || state == api.NodeUnreachable && silence == 0 {
 		return Decision{}, false
 	}
 	decision := aboutNode(pins.DetachVolume, outage, own, "Its pods that use them, and then their VolumeAttachments, are deleted so that they can move.")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -143,6 +144,17 @@ func TestANodeThatStays(t *testing.T) {
 			down(w.db(ebs)).taint("old", shutdown).after(second).wants(tainted).is("old", api.NodeOff)
 		},
 		"with no claim": func(w *world) { down(w).taint("old", shutdown).after(second).wants("") },
+		"a detach that no attacher has answered": func(w *world) {
+			attachment := w.disk("old", "data", ebs).view.Attachments["data"]
+			attachment.DeletionTimestamp = new(metav1.Now())
+			if down(w).taint("old", corev1.TaintNodeOutOfService).after(second); len(w.All) != 1 || !w.All[0].Due() || w.All[0].Disks == nil {
+				w.Errorf("the attacher's pod is not looked for: %+v", w.All)
+			}
+			attachment.Status.DetachError = &storagev1.VolumeError{Message: "busy"}
+			if w.after(second); w.All != nil {
+				w.Errorf("an attacher that works is looked for: %+v", w.All)
+			}
+		},
 		"a Terminating claim": func(w *world) {
 			w.db(ebs).view.Claims[inApps("data")].DeletionTimestamp = new(metav1.Now())
 			down(w).taint("old", shutdown).after(second).wants(tainted)

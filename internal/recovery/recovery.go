@@ -26,7 +26,7 @@ type Decision struct {
 	Node string
 	// Claims are all that it is about, sorted.
 	Claims []cluster.Key
-	// Pods and Disks are what DetachVolume deletes, in that order.
+	// Pods and Disks are what DetachVolume deletes, in that order. Disks is empty, but not nil, once their detach has begun.
 	Pods  []*cluster.Pod
 	Disks []Disk
 

@@ -2,6 +2,7 @@ package outages
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ const (
 	askLaterEvery = 30 * time.Second
 	youngFor      = 15 * time.Minute
 	askTimeout    = 20 * time.Second
+	// runsFor outlasts throttling and a short outage of the cloud's API. After it, Unmoor acts as it does without credentials.
+	runsFor = 10 * time.Minute
 	// eventWithin is how close to a Node's deletion the cloud's controller writes its Event.
 	eventWithin = time.Minute
 )
@@ -39,7 +42,8 @@ type Cloud struct {
 	Loop   *decisions.Loop
 	Power  PowerReader
 
-	askedAt map[string]time.Time
+	askedAt    map[string]time.Time
+	answeredAt time.Time
 }
 
 // Start looks until the context ends.
@@ -81,15 +85,15 @@ func (c *Cloud) look(ctx context.Context, d *recovery.Decisions) {
 		}
 	}
 	if c.Power != nil {
-		c.ask(ctx, d, machines)
+		c.Loop.SetPower(c.ask(ctx, d, machines))
 	}
 }
 
 // ask drops the earlier answers even if it gets none, since a stopped machine may have been started.
-func (c *Cloud) ask(ctx context.Context, d *recovery.Decisions, machines []*api.NodeOutage) {
+// Only that a machine runs is believed for a while longer.
+func (c *Cloud) ask(ctx context.Context, d *recovery.Decisions, machines []*api.NodeOutage) map[string]api.Power {
 	if machines == nil {
-		c.Loop.SetPower(nil)
-		return
+		return nil
 	}
 	var ids []string
 	nodes := nodestate.NewIndex(d.View.Nodes)
@@ -99,11 +103,20 @@ func (c *Cloud) ask(ctx context.Context, d *recovery.Decisions, machines []*api.
 			ids = append(ids, outage.Spec.ProviderID)
 		}
 	}
-	power, err := c.Power(ctx, ids)
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Cannot ask the cloud whether the machines of lost nodes are off")
+	answers, err := c.Power(ctx, ids)
+	if err == nil {
+		c.answeredAt = c.Clock.Now()
+		return answers
 	}
-	c.Loop.SetPower(power)
+	log.FromContext(ctx).Error(err, "Cannot ask the cloud whether the machines of lost nodes are off")
+	power := map[string]api.Power{}
+	for _, outage := range machines {
+		if outage.Status.Machine == api.PowerRunning && c.Clock.Since(c.answeredAt) < runsFor {
+			power[outage.Spec.ProviderID] = api.PowerRunning
+		}
+	}
+	maps.Copy(power, answers)
+	return power
 }
 
 func (c *Cloud) findDeletion(ctx context.Context, outage *api.NodeOutage, now time.Time) error {
