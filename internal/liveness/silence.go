@@ -26,11 +26,12 @@ func (n *Nodes) renewing(name string, outage *api.NodeOutage) bool {
 }
 
 // heardAgain reports whether the Lease has been renewed since the record last found it quiet, even while nobody watched.
+// The last heartbeat of an outage that has ended says nothing of what came after it.
 func (n *Nodes) heardAgain(outage *api.NodeOutage) bool {
 	lease, last := n.view.NodeLeases[outage.Spec.Node], &outage.Status.LastHeartbeat
 	// A probe that was never answered has no last heartbeat.
 	wasQuiet := !last.IsZero() || !outage.Status.Probed.IsZero() && (!outage.Status.SilentSince.IsZero() || outage.Spec.MachineIsOff != nil)
-	return lease != nil && lease.Spec.RenewTime != nil && wasQuiet && !lease.Spec.RenewTime.Equal(last)
+	return outage.Open() && lease != nil && lease.Spec.RenewTime != nil && wasQuiet && !lease.Spec.RenewTime.Equal(last)
 }
 
 // listen records the last heartbeat, the probe and the silence.

@@ -171,6 +171,10 @@ func TestANodeThatStays(t *testing.T) {
 				w.Error("it is to be lifted")
 			}
 		},
+		"a taint that comes early in a node's second outage": func(w *world) {
+			down(w.db(ebs)).reconnect("old").after(minute).silence("old").after(20*second).taint("old", corev1.TaintNodeOutOfService)
+			w.after(minute).is("old", api.NodeOff).wants(freed)
+		},
 		"a word lapses when the node returns, and the taint is lifted": func(w *world) {
 			down(w.db(ceph)).outage("old", sayOff).wants(tainted)
 			w.edit("old", func(node *corev1.Node) {
