@@ -131,7 +131,7 @@ func (j *job) hint(view *cluster.View, o obstacle) (text string) {
 		text += fmt.Sprintf(" The controller in namespace %s runs with --dry-run, and will not make this repair. Turn that off, or scale it to zero.", j.controller.Namespace)
 	case o.Reason == pins.ReasonActionDisabled:
 		text += fmt.Sprintf(" The controller in namespace %s will not make this repair. Change its flags, or scale it to zero.", j.controller.Namespace)
-	case o.Fix != "" && (text == "" || strings.HasPrefix(o.Fix, "unmoor ")):
+	case o.Fix != "" && (text == "" || strings.HasPrefix(o.Fix, terminal.Command("unmoor"))):
 		return text + " Run: " + o.Fix
 	}
 	if j.node == "" && o.Node != "" && view.Nodes[o.Node] == nil && o.Reason != pins.ReasonMachineRunning {

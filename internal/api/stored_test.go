@@ -15,17 +15,29 @@ import (
 // A later version has to finish a repair that this one began.
 func TestStoredVolumeRepairOpensWhole(t *testing.T) {
 	for _, sample := range []string{"volumerepairs.yaml", "volumerepairs-with-conditions.yaml"} {
-		t.Run(sample, func(t *testing.T) { checkOpensWhole(t, "testdata/"+sample) })
+		t.Run(sample, func(t *testing.T) {
+			list := openWhole[api.VolumeRepairList](t, sample)
+			if open, finished := list.Items[0], list.Items[1]; !open.Open() || finished.Open() {
+				t.Errorf("%s is open: %t; %s is open: %t", open.Status.State, open.Open(), finished.Status.State, finished.Open())
+			}
+		})
 	}
 }
 
-// checkOpensWhole takes a sample of an open repair and a finished one.
-func checkOpensWhole(t *testing.T, path string) {
-	stored, err := os.ReadFile(path)
+// A later version has to run the graces of an outage from the times that this one stored.
+func TestStoredNodeOutageOpensWhole(t *testing.T) {
+	list := openWhole[api.NodeOutageList](t, "nodeoutages.yaml")
+	if open, ended := list.Items[0], list.Items[1]; !open.Open() || ended.Open() {
+		t.Errorf("%s is open: %t; %s is open: %t", open.Name, open.Open(), ended.Name, ended.Open())
+	}
+}
+
+func openWhole[List api.VolumeRepairList | api.NodeOutageList](t *testing.T, sample string) (list List) {
+	t.Helper()
+	stored, err := os.ReadFile("testdata/" + sample)
 	if err != nil {
 		t.Fatal(err)
 	}
-	var list api.VolumeRepairList
 	if err := yaml.UnmarshalStrict(stored, &list); err != nil {
 		t.Fatal(err)
 	}
@@ -40,9 +52,7 @@ func checkOpensWhole(t *testing.T, path string) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("after opening and writing (-stored +written):\n%s", diff)
 	}
-	if open, finished := list.Items[0], list.Items[1]; !open.Open() || finished.Open() {
-		t.Errorf("%s is open: %t; %s is open: %t", open.Status.State, open.Open(), finished.Status.State, finished.Open())
-	}
+	return list
 }
 
 func TestOneUndecodableObjectSparesItsList(t *testing.T) {
