@@ -8,11 +8,14 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"unmoor.io/unmoor/internal/clouds"
-	"unmoor.io/unmoor/internal/leader"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/pvcfixer"
@@ -109,7 +112,20 @@ func (r *repairsPart) setup(p process) (err error) {
 		}
 	}
 	if r.common.leaderElect {
-		err = p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return leader.Publish(ctx, p.manager.GetClient(), options.Settings) }))
+		err = p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return publishSettings(ctx, p.manager.GetClient(), options.Settings) }))
 	}
 	return errors.Join(err, pvcfixer.Setup(p.manager, p.cache, p.recorder, options))
+}
+
+// publishSettings writes the settings on the Lease that this process has just taken. It tries until it has, or the context ends.
+func publishSettings(ctx context.Context, live client.Client, settings recovery.Settings) error {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, _ error) {
+		var lease coordinationv1.Lease
+		if live.Get(ctx, cluster.Key{Namespace: settings.OwnNamespace, Name: cluster.LeaseName}, &lease) != nil {
+			return false, nil
+		}
+		settings.Publish(&lease)
+		return live.Update(ctx, &lease) == nil, nil
+	})
+	return nil
 }

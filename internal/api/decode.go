@@ -2,6 +2,7 @@ package api
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -9,7 +10,7 @@ import (
 // every list and watch of its kind, so these decoders keep what identifies it and set DecodeError instead.
 
 // DecodeError returns the field of that name, or "" for a kind that has none.
-func DecodeError(object metav1.Object) string {
+func DecodeError(object runtime.Object) string {
 	switch object := object.(type) {
 	case *VolumeRepair:
 		return object.DecodeError

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -166,7 +166,7 @@ func heldObjects(view *cluster.View, now time.Time) (risks []Finding) {
 type Undecodable struct {
 	Finding
 	Resource cluster.Resource
-	Stored   client.Object
+	Stored   runtime.Object
 }
 
 // Undecodables lists them, in no order.
@@ -174,7 +174,7 @@ func Undecodables(view *cluster.View) []Undecodable {
 	return slices.Concat(undecodable(cluster.Repairs, view.Repairs), undecodable(cluster.Outages, view.Outages), undecodable(cluster.Pools, view.Pools, "--subresource=status"))
 }
 
-func undecodable[O client.Object](resource cluster.Resource, objects map[string]O, flags ...string) (found []Undecodable) {
+func undecodable[O runtime.Object](resource cluster.Resource, objects map[string]O, flags ...string) (found []Undecodable) {
 	kind := strings.TrimSuffix(string(resource), "s")
 	for name, object := range objects {
 		if cause := api.DecodeError(object); cause != "" {

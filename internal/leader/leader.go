@@ -13,6 +13,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/recovery"
 )
 
 // The labels by which a leader says on its Lease how it runs.
@@ -93,4 +94,17 @@ func (l Leader) CheckPause(view *cluster.View) error {
 		return fmt.Errorf("nothing begins while Unmoor is paused. To end that: %s", pins.ResumeCommand(l.Namespace))
 	}
 	return nil
+}
+
+// Settings returns those of the Lease's holder, or else the defaults. An older leader says only whether it is a dry run.
+func (l Leader) Settings() recovery.Settings {
+	settings := recovery.Defaults(l.Namespace)
+	if !l.Held {
+		return settings
+	}
+	if published, found := recovery.Published(l.Lease); found {
+		return published
+	}
+	settings.DryRun = l.Lease.Labels[DryRunLabel] == "true"
+	return settings
 }

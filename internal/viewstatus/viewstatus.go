@@ -105,7 +105,7 @@ func (r *reporter) reportUndecodables(view *cluster.View) {
 	for _, bad := range findings.Undecodables(view) {
 		r.recorder.Warning(bad.Stored, bad.Reason, bad.Message+" Command: "+bad.Command)
 		if logged[bad.Message] = true; !r.logged[bad.Message] {
-			r.log.Info("Skipping an object that cannot be decoded", "resource", bad.Resource, "name", bad.Stored.GetName(), "cause", api.DecodeError(bad.Stored))
+			r.log.Info("Skipping an object that cannot be decoded", "object", bad.Object, "cause", api.DecodeError(bad.Stored))
 		}
 	}
 	r.logged = logged
