@@ -120,7 +120,7 @@ func TestCommands(t *testing.T) {
 		cloud := fakeaws.Start(nil)
 		defer cloud.Close()
 		replica := cluster.Launch(t, lab.UnmoorOptions{Flags: append(cloud.Flags(), "--scaler=standalone"), Env: cloud.Env()})
-		wantAll(t, fmt.Sprint(replica.Wait(t.Context()), replica.Log()), "exit status 1", "missing rights:", "list,watch daemonsets.apps", "patch nodes")
+		wantAll(t, fmt.Sprint(replica.Wait(t.Context()), replica.Log()), "exit status 1", "missing rights:", "list,watch daemonsets.apps", "update scalingpools/status")
 	})
 
 	t.Run("explain asks the cloud about a silent node, and a snapshot has all that the controller goes by", func(t *testing.T) {

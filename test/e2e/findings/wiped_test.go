@@ -20,6 +20,50 @@ import (
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
+// wipe reports what a real kubelet does after a restart without the volumes, and returns its words about the last.
+func wipe(t *testing.T, pod *corev1.Pod, volumes ...string) (words string) {
+	lab.Must(t, shared.Client.Patch(t.Context(), pod, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, kubelet.Unmanaged))))
+	restart := metav1.NewTime(time.Now().Add(-time.Hour))
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: restart},
+		{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: restart},
+	}
+	lab.Must(t, shared.Client.Status().Update(t.Context(), pod))
+	for _, volume := range volumes {
+		words = fmt.Sprintf(`MountVolume.SetUp failed for volume %q : rpc error: code = NotFound desc = no such volume`, volume)
+		shared.Create(t, &corev1.Event{
+			ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: volume},
+			InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			Source:         corev1.EventSource{Component: "kubelet"}, Reason: "FailedMount", Message: words,
+			// It stands for the repeats to come.
+			FirstTimestamp: restart, LastTimestamp: metav1.NewTime(time.Now().Add(time.Minute)),
+		})
+	}
+	return words
+}
+
+func TestFixAloneReplacesBothWipedClaims(t *testing.T) {
+	s := scene{t, shared.NewNamespace(t)}
+	s.node("first", "a")
+	data, log := objects.Claim(s.namespace, "data", csi.ClassLocal), objects.Claim(s.namespace, "log", csi.ClassLocal)
+	shared.Create(t, data, log, objects.Deployment(s.pod("web", objects.Mounting("data"), objects.Mounting("log")), 1))
+	pod := s.await("the pod runs", running)
+	volumes := func() []string {
+		lab.Must(t, errors.Join(shared.Refresh(t.Context(), data), shared.Refresh(t.Context(), log)))
+		return []string{data.Spec.VolumeName, log.Spec.VolumeName}
+	}
+	old := volumes()
+	wipe(t, pod, old...)
+
+	command := fmt.Sprintf("unmoor fix %s -n %s --yes --timeout=1m", pod.Name, pod.Namespace)
+	run(t, "! "+command)
+	out := run(t, command+" --give-up-data")
+	if now := volumes(); now[0] == old[0] || now[1] == old[1] || runsAlone(t, s.namespace) != nil {
+		t.Errorf("want a running pod on two new volumes; the claims had %s and have %s\n%s", old, now, out)
+	}
+	t.Logf("%s", out)
+}
+
 func TestWipedDisk(t *testing.T) {
 	s, ctx := scene{t, shared.NewNamespace(t)}, t.Context()
 	node := s.node("first", "a")
@@ -29,25 +73,11 @@ func TestWipedDisk(t *testing.T) {
 	lab.Must(t, shared.Refresh(ctx, claim))
 	old := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName}}
 
-	// This is what a real kubelet reports after a restart.
-	lab.Must(t, shared.Client.Patch(ctx, pod, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, kubelet.Unmanaged))))
-	restart := metav1.NewTime(time.Now().Add(-time.Hour))
-	pod.Status.Conditions = []corev1.PodCondition{
-		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: restart},
-		{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: restart},
-	}
-	lab.Must(t, shared.Client.Status().Update(ctx, pod))
-	words := fmt.Sprintf(`MountVolume.SetUp failed for volume %q : rpc error: code = NotFound desc = no such volume`, old.Name)
+	words := wipe(t, pod, old.Name)
 	budget := &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "db"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
 	}
-	shared.Create(t, budget, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: s.namespace, Name: "failed-mount"},
-		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: pod.Name, UID: pod.UID},
-		Source:         corev1.EventSource{Component: "kubelet"}, Reason: "FailedMount", Message: words,
-		// It stands for the repeats to come.
-		FirstTimestamp: restart, LastTimestamp: metav1.NewTime(time.Now().Add(time.Minute)),
-	})
+	shared.Create(t, budget)
 
 	shared.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: []string{"--node-gone-grace=1s", "--release-grace=1s"}})
 	warning, found := awaitWarning(t, pod, pins.ReasonLocalData), explain(t, pod)
