@@ -34,7 +34,7 @@ drift: ## Fail if the generated code, the CRDs or go.mod are out of date
 		{ test "$$before" = "$$(cksum $(GENERATED))" || { echo 'Generated files were out of date; commit the new ones.' >&2; exit 1; }; }
 	go mod tidy -diff
 
-verify: lint drift test ## Run every check that CI runs
+verify: lint drift test ## Run every check of CI that does not need root
 
 # Left to its default, shrinking the first new input takes the whole minute.
 fuzz: ## Fuzz the snapshot reader for FUZZTIME (1m)
