@@ -30,10 +30,7 @@ func (f *changeFlags) addFlags(set *pflag.FlagSet) {
 }
 
 func (f *changeFlags) validate() error {
-	if f.timeout <= 0 {
-		return fmt.Errorf("--timeout=%s: want more than 0", f.timeout)
-	}
-	return nil
+	return check(f.timeout > 0, "timeout", f.timeout, "more than 0")
 }
 
 // confirm names the cluster, and returns nil if the person agrees. A pipe cannot agree, whatever it sends.

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"time"
 
@@ -49,14 +49,11 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.output != "text" && f.output != "json" {
-		return fmt.Errorf("--output=%s: want text or json", f.output)
+	err = cmp.Or(check(f.output == "text" || f.output == "json", "output", f.output, "text or json"), f.pools.validatePlanner())
+	if err == nil && f.pools.namesPools() {
+		err = f.pools.options.CheckPools()
 	}
-	validate := f.pools.validatePlanner
-	if f.pools.namesPools() {
-		validate = f.pools.validate
-	}
-	if err := validate(); err != nil {
+	if err != nil {
 		return err
 	}
 	if f.allNamespaces {

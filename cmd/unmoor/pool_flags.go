@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"cmp"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -34,25 +34,13 @@ func (f *cloudFlags) addFlags(set *pflag.FlagSet) {
 	set.StringArrayVar(&planner.SchedulerNames, "scheduler-name", nil, "A further scheduler that filters nodes as the default one does. Repeatable")
 }
 
-// validate accepts no pools at all; a command that needs them checks Provider.
-func (f *cloudFlags) validate() error {
-	if err := f.validatePlanner(); err != nil || f.options.Provider == "" && !f.namesPools() {
-		return err
-	}
-	return f.options.CheckPools()
-}
-
 func (f *cloudFlags) namesPools() bool { return len(f.options.AutoDiscovery)+len(f.options.Nodes) > 0 }
 
 func (f *cloudFlags) validatePlanner() error {
-	options := &f.options
-	switch {
-	case options.Plan.MaxNodesTotal < 0:
-		return fmt.Errorf("--max-nodes-total=%d: want 0 or more", options.Plan.MaxNodesTotal)
-	case options.Plan.MaxNodeProvisionTime <= 0:
-		return fmt.Errorf("--max-node-provision-time=%s: want more than 0", options.Plan.MaxNodeProvisionTime)
-	case len(validation.IsDNS1123Label(options.Plan.AutoscalerNamespace)) > 0:
-		return fmt.Errorf("--cluster-autoscaler-namespace=%s: want the name of a namespace", options.Plan.AutoscalerNamespace)
-	}
-	return nil
+	o := &f.options.Plan
+	return cmp.Or(
+		atLeast("max-nodes-total", o.MaxNodesTotal, 0),
+		check(o.MaxNodeProvisionTime > 0, "max-node-provision-time", o.MaxNodeProvisionTime, "more than 0"),
+		check(len(validation.IsDNS1123Label(o.AutoscalerNamespace)) == 0, "cluster-autoscaler-namespace", o.AutoscalerNamespace, "the name of a namespace"),
+	)
 }

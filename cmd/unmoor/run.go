@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -15,50 +14,16 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"unmoor.io/unmoor/internal/findings"
+	"unmoor.io/unmoor/internal/stuck"
 	"unmoor.io/unmoor/internal/viewcache"
 )
 
 // flushTimeout follows shutdownTimeout, inside the 30 s that a pod gets by default.
 const flushTimeout = 3 * time.Second
 
-// part is a piece of `unmoor run` with flags of its own. It may read other parts, and changes none.
-type part interface {
-	addFlags(*pflag.FlagSet)
-	// validate runs before anything is contacted.
-	validate() error
-	// features decide which permissions the part needs.
-	features() features
-	setup(process) error
-}
-
-// runParts are all the parts, and those that the process is made from.
-type runParts struct {
-	common   *runFlags
-	webhook  *webhookPart
-	scaler   *scalerPart
-	findings *findingsPart
-	all      []part
-}
-
-func newRunParts() runParts {
-	common := &runFlags{}
-	repairs := &repairsPart{common: common}
-	webhook := &webhookPart{common: common, repairs: repairs}
-	scaler := &scalerPart{common: common, repairs: repairs}
-	repairs.scaler = scaler
-	findings := &findingsPart{common: common, repairs: repairs, scaler: scaler}
-	return runParts{common: common, webhook: webhook, scaler: scaler, findings: findings, all: []part{
-		common,
-		repairs,
-		webhook,
-		scaler,
-		&delegatePart{common: common, repairs: repairs, scaler: scaler},
-		findings,
-	}}
-}
-
 func newRunCommand() *cobra.Command {
-	parts := newRunParts()
+	flags := &runFlags{}
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Run the webhook, the repair controller and, if asked, the scaler",
@@ -69,80 +34,58 @@ func newRunCommand() *cobra.Command {
 			if help, _ := command.Flags().GetBool("help"); help {
 				return pflag.ErrHelp
 			}
-			if err := cmp.Or(err, cobra.NoArgs(command, command.Flags().Args()), parts.validate()); err != nil {
+			if err := cmp.Or(err, cobra.NoArgs(command, command.Flags().Args()), flags.validate()); err != nil {
 				return err
 			}
-			parts.common.startLogging()
-			parts.logIdleFlags(log.Log, accepted)
-			return parts.run(command.Context())
+			flags.startLogging()
+			flags.logIdleFlags(log.Log, accepted)
+			return flags.run(command.Context())
 		},
 	}
-	parts.addFlags(command.Flags())
+	flags.addFlags(command.Flags())
 	return command
 }
 
-func (r runParts) addFlags(set *pflag.FlagSet) {
-	for _, part := range r.all {
-		part.addFlags(set)
-	}
-}
-
-func (r runParts) validate() error {
-	for _, part := range r.all {
-		if err := part.validate(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r runParts) features() features {
-	all := features{}
-	for _, part := range r.all {
-		maps.Copy(all, part.features())
-	}
-	return all
-}
-
 // logIdleFlags tells of the flags that were accepted and do nothing.
-func (r runParts) logIdleFlags(logger logr.Logger, foreign []string) {
+func (f *runFlags) logIdleFlags(logger logr.Logger, foreign []string) {
 	if len(foreign) > 0 {
 		logger.Info("Ignoring flags of Cluster Autoscaler that concern its logs, or ask for what Unmoor does anyway", "flags", strings.Join(foreign, " "))
 	}
-	if !r.scaler.ownsPools() && r.scaler.namesPools() {
+	if !f.scaler.ownsPools() && f.scaler.namesPools() {
 		logger.Error(nil, "WARNING: the flags that name pools do nothing, and Unmoor will grow and shrink no pool. "+
-			"Add --scaler=standalone in place of Cluster Autoscaler, or --scaler=companion beside it", "scaler", r.scaler.mode)
+			"Add --scaler=standalone in place of Cluster Autoscaler, or --scaler=companion beside it", "scaler", f.scaler.mode)
 	}
 }
 
 // gcPercent trades CPU for a lower peak in memory. Repairs alone need the least CPU, and so trade more.
-func (r runParts) gcPercent() int {
-	if r.scaler.scope() == viewcache.ForRepairs {
+func (f *runFlags) gcPercent() int {
+	if f.scaler.scope() == viewcache.ForRepairs {
 		return 25
 	}
 	return 50
 }
 
-func (r runParts) run(ctx context.Context) error {
+func (f *runFlags) run(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(r.gcPercent())
+		debug.SetGCPercent(f.gcPercent())
 	}
 	// Writes that finish during shutdown still get their Events.
 	lasting := context.WithoutCancel(ctx)
-	p, err := newProcess(lasting, r.common, r.scaler.scope(), r.webhook.server(), r.findings.leaseLabels())
+	p, err := f.newProcess(lasting)
 	if err != nil {
 		return err
 	}
-	in := namespaces{"own": r.common.namespace, "autoscaler": r.scaler.options.Plan.AutoscalerNamespace}
-	if err := checkPermissions(ctx, p.manager.GetClient(), r.features(), in); err != nil {
+	in := namespaces{"own": f.namespace, "autoscaler": f.scaler.options.Plan.AutoscalerNamespace}
+	if err := checkPermissions(ctx, p.manager.GetClient(), f.features(), in); err != nil {
 		return err
 	}
-	for _, part := range r.all {
-		if err := part.setup(p); err != nil {
+	for _, setup := range []func(process) error{f.setupView, f.setupRepairs, f.setupWebhook, f.setupScaler, f.setupFindings} {
+		if err := setup(p); err != nil {
 			return err
 		}
 	}
-	log.Log.Info("Starting", "version", buildVersion(), "dryRun", r.common.dryRun)
+
+	log.Log.Info("Starting", "version", buildVersion(), "dryRun", f.dryRun)
 	if err := p.tenure.run(ctx, p.manager.Start); err != nil {
 		// After a lost lease, tasks may still be running, so the process ends at once.
 		return fmt.Errorf("stopped: %w", err)
@@ -153,4 +96,12 @@ func (r runParts) run(ctx context.Context) error {
 		log.Log.Info("Stopping with Events unwritten", "cause", err.Error())
 	}
 	return nil
+}
+
+// setupFindings has stuck pods warned of, by the settings of the repairs and the planner.
+func (f *runFlags) setupFindings(p process) error {
+	return stuck.Setup(p.manager, p.cache, p.recorder, stuck.Options{
+		Options: findings.Options{Plan: f.scaler.options.Plan, OnlyClaimPods: f.scaler.scope() == viewcache.ForRepairs},
+		Repairs: f.repairSettings(), OwnPools: f.scaler.ownsPools(),
+	})
 }

@@ -16,12 +16,12 @@ func TestDelegateNeedsNoCloudAndNamesABadFlag(t *testing.T) {
 		"--cloud-provider=aws --nodes=0:5:web": "resizes no pool",
 		"--cloud-provider=aws":                 "",
 	} {
-		parts, set := newRunParts(), pflag.NewFlagSet("run", pflag.ContinueOnError)
-		parts.addFlags(set)
+		flags, set := &runFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+		flags.addFlags(set)
 		if err := set.Parse(strings.Fields("--scaler=delegate " + arguments)); err != nil {
 			t.Fatal(err)
 		}
-		if err := parts.validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := flags.validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", arguments, err, want)
 		}
 	}

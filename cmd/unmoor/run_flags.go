@@ -19,7 +19,7 @@ import (
 // addressOff turns a server off.
 const addressOff = "0"
 
-// runFlags is the part that holds the settings of the process as a whole.
+// runFlags are those of `unmoor run`.
 type runFlags struct {
 	kubeconfig  string
 	namespace   string
@@ -34,6 +34,10 @@ type runFlags struct {
 
 	logFormat string
 	verbosity int
+
+	repairs repairFlags
+	webhook webhookFlags
+	scaler  scalerFlags
 }
 
 func (f *runFlags) addFlags(set *pflag.FlagSet) {
@@ -48,30 +52,42 @@ func (f *runFlags) addFlags(set *pflag.FlagSet) {
 	set.BoolVar(&f.profiling, "profiling", false, "Serve /debug/pprof/ on the metrics address")
 	set.StringVar(&f.logFormat, "log-format", "json", "json or text")
 	set.IntVarP(&f.verbosity, "v", "v", 0, "Log verbosity")
+	f.repairs.addFlags(set)
+	f.webhook.addFlags(set)
+	f.scaler.addFlags(set)
 }
 
+// validate contacts nothing.
 func (f *runFlags) validate() error {
 	if problems := validation.IsDNS1123Label(f.namespace); len(problems) > 0 {
 		return fmt.Errorf("--namespace=%s is not a namespace name: %s", f.namespace, strings.Join(problems, "; "))
 	}
-	switch {
-	case !(f.qps > 0):
-		return fmt.Errorf("--kube-client-qps=%g: want more than 0", f.qps)
-	case f.burst < 1:
-		return fmt.Errorf("--kube-client-burst=%d: want 1 or more", f.burst)
-	case f.logFormat != "json" && f.logFormat != "text":
-		return fmt.Errorf("--log-format=%s: want json or text", f.logFormat)
-	case f.verbosity < 0:
-		return fmt.Errorf("--v=%d: want 0 or more", f.verbosity)
+	return cmp.Or(
+		check(f.qps > 0, "kube-client-qps", f.qps, "more than 0"),
+		atLeast("kube-client-burst", f.burst, 1),
+		check(f.logFormat == "json" || f.logFormat == "text", "log-format", f.logFormat, "json or text"),
+		atLeast("v", f.verbosity, 0),
+		checkAddress("metrics-bind-address", f.metricsAddress),
+		checkAddress("health-probe-bind-address", f.healthAddress),
+		f.repairs.validate(), f.webhook.validate(), f.scaler.validate(),
+	)
+}
+
+// check names the flag and what it should be, unless its value is valid.
+func check[T any](valid bool, flag string, value T, want string) error {
+	if valid {
+		return nil
 	}
-	return cmp.Or(checkAddress("metrics-bind-address", f.metricsAddress), checkAddress("health-probe-bind-address", f.healthAddress))
+	return fmt.Errorf("--%s=%v: want %s", flag, value, want)
+}
+
+func atLeast[T cmp.Ordered](flag string, value, least T) error {
+	return check(value >= least, flag, value, fmt.Sprint(least, " or more"))
 }
 
 func checkAddress(flag, address string) error {
-	if _, _, err := splitAddress(address); err != nil && address != addressOff {
-		return fmt.Errorf("--%s=%s: want [HOST]:PORT, or 0 to turn it off", flag, address)
-	}
-	return nil
+	_, _, err := splitAddress(address)
+	return check(err == nil || address == addressOff, flag, address, "[HOST]:PORT, or 0 to turn it off")
 }
 
 func (f *runFlags) startLogging() {

@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"unmoor.io/unmoor/certs"
+	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/manifests"
 )
 
@@ -24,6 +26,31 @@ const (
 
 // features says which of the features named in manifests/chart/files/permissions.yaml are on.
 type features map[string]bool
+
+func (f *runFlags) features() features {
+	uses := func(mode certs.Mode) bool { return f.webhook.address != addressOff && f.webhook.certs.Mode == mode }
+	scaler := f.scalerOptions()
+	return features{
+		"leaderElection":  f.leaderElect,
+		"dryRun":          f.dryRun,
+		"strip":           f.does(pins.StripSelectedNode),
+		"rewrite":         f.does(pins.RewriteAffinity),
+		"release":         f.does(pins.ReleaseClaim),
+		"detach":          f.does(pins.DetachVolume),
+		"fencing":         f.does(pins.TaintOutOfService),
+		"webhook":         f.webhook.address != addressOff,
+		"selfCertificate": uses(certs.Self),
+		"certManager":     uses(certs.CertManager),
+		"ownIssuer":       uses(certs.CertManager) && f.webhook.certs.Issuer == "",
+		"certFiles":       uses(certs.Files),
+		"scaler":          f.scaler.ownsPools(),
+		"companion":       f.scaler.mode == scalerCompanion,
+		"standalone":      scaler.Standalone && !scaler.DryRun,
+		"scaleDown":       scaler.Standalone && !scaler.DryRun && scaler.ScaleDown,
+		"delegate":        f.scaler.mode == scalerDelegate,
+		"placeholders":    f.scaler.mode == scalerDelegate && !scaler.DryRun,
+	}
+}
 
 // namespaces has the namespace that each of that file's placeholders stands for.
 type namespaces map[string]string

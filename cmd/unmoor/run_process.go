@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/pprof"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/leader"
 	"unmoor.io/unmoor/internal/viewcache"
 	"unmoor.io/unmoor/internal/viewstatus"
 )
@@ -36,14 +37,16 @@ type process struct {
 }
 
 // newProcess contacts nothing. Its recorder writes until the context ends.
-func newProcess(ctx context.Context, flags *runFlags, scope viewcache.Scope, webhook webhookserver.Server, leaseLabels map[string]string) (process, error) {
-	config, err := (&kubectlFlags{kubeconfig: flags.kubeconfig}).restConfig()
+func (f *runFlags) newProcess(ctx context.Context) (process, error) {
+	config, err := (&kubectlFlags{kubeconfig: f.kubeconfig}).restConfig()
 	if err != nil {
 		return process{}, err
 	}
-	config.QPS, config.Burst = flags.qps, flags.burst
+	config.QPS, config.Burst = f.qps, f.burst
 	tenure, election := newTenure(), rest.CopyConfig(config)
 	election.Wrap(tenure.watch)
+	// These tell `unmoor explain` how the leader runs.
+	leaseLabels := map[string]string{leader.ScalerLabel: strconv.FormatBool(f.scaler.ownsPools()), leader.DryRunLabel: strconv.FormatBool(f.dryRun)}
 	var uncached client.WithWatch
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: api.Scheme(),
@@ -52,24 +55,24 @@ func newProcess(ctx context.Context, flags *runFlags, scope viewcache.Scope, web
 			uncached, err = client.NewWithWatch(config, options)
 			return uncached, err
 		},
-		LeaderElection:                flags.leaderElect,
+		LeaderElection:                f.leaderElect,
 		LeaderElectionConfig:          election,
 		LeaderElectionID:              cluster.LeaseName,
 		LeaderElectionLabels:          leaseLabels,
-		LeaderElectionNamespace:       flags.namespace,
+		LeaderElectionNamespace:       f.namespace,
 		LeaderElectionReleaseOnCancel: true,
 		LeaseDuration:                 new(leaseDuration),
 		RenewDeadline:                 new(renewDeadline),
 		GracefulShutdownTimeout:       new(shutdownTimeout),
-		HealthProbeBindAddress:        flags.healthAddress,
-		Metrics:                       flags.metricsOptions(),
-		WebhookServer:                 webhook,
+		HealthProbeBindAddress:        f.healthAddress,
+		Metrics:                       f.metricsOptions(),
+		WebhookServer:                 f.webhook.server(),
 	})
 	if err != nil {
 		return process{}, fmt.Errorf("start: %w", err)
 	}
 	recorder, err := events.Start(ctx, config)
-	return process{manager: mgr, cache: viewcache.New(uncached, scope), recorder: recorder, tenure: tenure}, err
+	return process{manager: mgr, cache: viewcache.New(uncached, f.scaler.scope()), recorder: recorder, tenure: tenure}, err
 }
 
 func (f *runFlags) metricsOptions() metricsserver.Options {
@@ -83,12 +86,8 @@ func (f *runFlags) metricsOptions() metricsserver.Options {
 	return options
 }
 
-func (f *runFlags) features() features {
-	return features{"leaderElection": f.leaderElect, "dryRun": f.dryRun}
-}
-
-// setup runs what every other part rests on: the cache, the probes and the process's own metrics.
-func (f *runFlags) setup(p process) error {
+// setupView runs what every other part rests on: the cache, the probes and the process's own metrics.
+func (f *runFlags) setupView(p process) error {
 	buildInfo := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "unmoor_build_info",
 		Help:        "Always 1, with the version as a label.",

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"unmoor.io/unmoor/internal/clouds"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/pins"
 	"unmoor.io/unmoor/internal/recovery"
@@ -22,11 +22,8 @@ import (
 	"unmoor.io/unmoor/scaler"
 )
 
-// repairsPart runs the repair controller.
-type repairsPart struct {
-	common *runFlags
-	scaler *scalerPart
-
+// repairFlags set the repair controller.
+type repairFlags struct {
 	options pvcfixer.Options
 	// switches has the value of each of recovery.Switches.
 	switches          map[string]*bool
@@ -34,7 +31,7 @@ type repairsPart struct {
 	given             func(flag string) bool
 }
 
-func (r *repairsPart) addFlags(set *pflag.FlagSet) {
+func (r *repairFlags) addFlags(set *pflag.FlagSet) {
 	defaults := recovery.Defaults("")
 	set.DurationVar(&r.options.NodeGoneGrace, "node-gone-grace", defaults.NodeGoneGrace, "How long a node must be lost before anything is repaired")
 	set.DurationVar(&r.options.ReleaseGrace, "release-grace", defaults.ReleaseGrace, "How long a node must be lost before a claim is released")
@@ -58,60 +55,44 @@ func (r *repairsPart) addFlags(set *pflag.FlagSet) {
 	r.given = set.Changed
 }
 
-func (r *repairsPart) validate() error {
-	options := &r.options
-	switch provider := r.scaler.options.Provider; {
-	case options.NodeGoneGrace < 0:
-		return fmt.Errorf("--node-gone-grace=%s: want 0 or more", options.NodeGoneGrace)
-	case options.ReleaseGrace < 0:
-		return fmt.Errorf("--release-grace=%s: want 0 or more", options.ReleaseGrace)
-	case options.Concurrent < 1 && r.given("max-concurrent-repairs"):
-		return fmt.Errorf("--max-concurrent-repairs=%d: want 1 or more", options.Concurrent)
-	case options.PerHour < 1 && r.given("max-repairs-per-hour"):
-		return fmt.Errorf("--max-repairs-per-hour=%d: want 1 or more", options.PerHour)
-	case options.Timeout <= 0:
-		return fmt.Errorf("--repair-timeout=%s: want more than 0", options.Timeout)
-	case options.Retention < time.Hour:
-		return fmt.Errorf("--repair-retention=%s: want 1h or more, since the hourly limit counts the VolumeRepairs", options.Retention)
-	case provider != "" && provider != clouds.AWS && provider != clouds.Azure:
-		return fmt.Errorf("--cloud-provider=%s: want aws or azure", provider)
-	}
+func (r *repairFlags) validate() error {
+	o := &r.options
 	if _, err := labels.Parse(r.namespaceSelector); err != nil {
 		return fmt.Errorf("--repair-namespace-selector=%s: want a label selector: %w", r.namespaceSelector, err)
 	}
-	return nil
+	return cmp.Or(
+		check(o.NodeGoneGrace >= 0, "node-gone-grace", o.NodeGoneGrace, "0 or more"),
+		check(o.ReleaseGrace >= 0, "release-grace", o.ReleaseGrace, "0 or more"),
+		check(o.Concurrent >= 1 || !r.given("max-concurrent-repairs"), "max-concurrent-repairs", o.Concurrent, "1 or more"),
+		check(o.PerHour >= 1 || !r.given("max-repairs-per-hour"), "max-repairs-per-hour", o.PerHour, "1 or more"),
+		check(o.Timeout > 0, "repair-timeout", o.Timeout, "more than 0"),
+		check(o.Retention >= time.Hour, "repair-retention", o.Retention, "1h or more, since the hourly limit counts the VolumeRepairs"),
+	)
 }
 
-// on also goes by --scaler-dry-run, which promises to change no node.
-func (r *repairsPart) on(action pins.Action) bool {
-	return *r.switches[recovery.Switches[action]] && (action != pins.TaintOutOfService || !r.scaler.options.DryRun)
+// does also goes by --scaler-dry-run, which promises to change no node.
+func (f *runFlags) does(action pins.Action) bool {
+	return *f.repairs.switches[recovery.Switches[action]] && (action != pins.TaintOutOfService || !f.scaler.options.DryRun)
 }
 
-// settings are what every part that repairs or plans goes by. The flags must be valid.
-func (r *repairsPart) settings() recovery.Settings {
-	settings := r.options.Settings
-	settings.DryRun, settings.OwnNamespace = r.common.dryRun, r.common.namespace
-	settings.Namespaces, _ = labels.Parse(r.namespaceSelector)
-	settings.Disabled = slices.DeleteFunc(slices.Clone(pins.Actions), r.on)
+// repairSettings are what every part that repairs or plans goes by. The flags must be valid.
+func (f *runFlags) repairSettings() recovery.Settings {
+	settings := f.repairs.options.Settings
+	settings.DryRun, settings.OwnNamespace = f.dryRun, f.namespace
+	settings.Namespaces, _ = labels.Parse(f.repairs.namespaceSelector)
+	settings.Disabled = slices.DeleteFunc(slices.Clone(pins.Actions), f.does)
 	return settings
 }
 
-func (r *repairsPart) features() features {
-	return features{
-		"strip": r.on(pins.StripSelectedNode), "rewrite": r.on(pins.RewriteAffinity), "release": r.on(pins.ReleaseClaim),
-		"detach": r.on(pins.DetachVolume), "fencing": r.on(pins.TaintOutOfService),
-	}
-}
-
-func (r *repairsPart) setup(p process) (err error) {
-	options := r.options
-	options.Settings = r.settings()
-	if provider := r.scaler.options.Provider; provider != "" {
+func (f *runFlags) setupRepairs(p process) (err error) {
+	options := f.repairs.options
+	options.Settings = f.repairSettings()
+	if provider := f.scaler.options.Provider; provider != "" {
 		if options.Power, err = scaler.NewPowerReader(context.Background(), provider); err != nil {
 			return fmt.Errorf("--cloud-provider=%s: %w", provider, err)
 		}
 	}
-	if r.common.leaderElect {
+	if f.leaderElect {
 		err = p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return publishSettings(ctx, p.manager.GetClient(), options.Settings) }))
 	}
 	return errors.Join(err, pvcfixer.Setup(p.manager, p.cache, p.recorder, options))

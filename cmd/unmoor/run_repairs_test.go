@@ -12,12 +12,12 @@ func TestBadRepairFlagsAreNamed(t *testing.T) {
 		"--node-gone-grace=-1s", "--release-grace=-1s", "--max-concurrent-repairs=0", "--max-repairs-per-hour=0",
 		"--repair-timeout=0s", "--repair-retention=30s", "--repair-namespace-selector=a in b",
 	} {
-		part, set := &repairsPart{scaler: &scalerPart{}}, pflag.NewFlagSet("run", pflag.ContinueOnError)
-		part.addFlags(set)
+		flags, set := &repairFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+		flags.addFlags(set)
 		if err := set.Parse([]string{argument}); err != nil {
 			t.Fatal(err)
 		}
-		if err := part.validate(); err == nil || !strings.HasPrefix(err.Error(), argument+": want ") {
+		if err := flags.validate(); err == nil || !strings.HasPrefix(err.Error(), argument+": want ") {
 			t.Errorf("%s gives: %v", argument, err)
 		}
 	}

@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/delegate"
+	"unmoor.io/unmoor/internal/delegate/controller"
+	"unmoor.io/unmoor/internal/recovery"
 	"unmoor.io/unmoor/internal/viewcache"
 	"unmoor.io/unmoor/scaler"
 )
@@ -20,17 +25,15 @@ const (
 	scalerStandalone = "standalone"
 )
 
-// scalerPart runs the scaler.
-type scalerPart struct {
-	common  *runFlags
-	repairs *repairsPart
-
+// scalerFlags set the scaler, or the delegation that takes its place.
+type scalerFlags struct {
 	cloudFlags
 	mode               string
 	terminationSeconds int32
+	image              string
 }
 
-func (s *scalerPart) addFlags(set *pflag.FlagSet) {
+func (s *scalerFlags) addFlags(set *pflag.FlagSet) {
 	s.cloudFlags.addFlags(set)
 	o := &s.options
 	set.StringVar(&s.mode, "scaler", scalerOff, "off, delegate (asks the cluster's own autoscaler), companion (beside another autoscaler; only grows) or standalone (the only one)")
@@ -55,76 +58,68 @@ func (s *scalerPart) addFlags(set *pflag.FlagSet) {
 	set.Int32Var(&s.terminationSeconds, "max-graceful-termination-sec", int32(o.MaxTerminationTime.Seconds()), "Seconds that evicted pods get to stop before their node is kept")
 	set.BoolVar(&o.SkipLocalStorage, "skip-nodes-with-local-storage", o.SkipLocalStorage, "Keep nodes whose pods have hostPath or on-disk emptyDir volumes")
 	set.BoolVar(&o.SkipSystemPods, "skip-nodes-with-system-pods", o.SkipSystemPods, "Keep nodes with kube-system pods that have no PodDisruptionBudget")
+	set.StringVar(&s.image, "placeholder-image", delegate.DefaultImage, "Image of the pods with which --scaler=delegate asks for a node")
 }
 
 // ownsPools reports whether the mode speaks to a cloud.
-func (s *scalerPart) ownsPools() bool { return s.mode == scalerCompanion || s.mode == scalerStandalone }
+func (s *scalerFlags) ownsPools() bool {
+	return s.mode == scalerCompanion || s.mode == scalerStandalone
+}
 
-func (s *scalerPart) validate() error {
-	o := &s.options
-	switch {
+func (s *scalerFlags) validate() error {
+	switch provider := s.options.Provider; {
+	case provider != "" && provider != clouds.AWS && provider != clouds.Azure:
+		return fmt.Errorf("--cloud-provider=%s: want aws or azure", provider)
 	case s.mode == scalerOff:
 		return nil
+	case s.mode == scalerDelegate && (s.image == "" || strings.ContainsAny(s.image, " \t\n")):
+		return fmt.Errorf("--placeholder-image=%q: want an image such as %s", s.image, delegate.DefaultImage)
+	case s.mode == scalerDelegate && s.namesPools():
+		return errors.New("--scaler=delegate resizes no pool: leave the pools out, or use --scaler=companion")
 	case s.mode == scalerDelegate:
 		return cmp.Or(s.validatePlanner(), s.validateLimits())
 	case !s.ownsPools():
 		return fmt.Errorf("--scaler=%s: want off, delegate, companion or standalone", s.mode)
-	case o.Provider == "":
+	case provider == "":
 		return fmt.Errorf("--scaler=%s: want --cloud-provider=aws or azure too", s.mode)
 	}
-	if err := s.cloudFlags.validate(); err != nil {
-		return err
-	}
-	return s.validateLimits()
+	return cmp.Or(s.validatePlanner(), s.options.CheckPools(), s.validateLimits())
 }
 
-func (s *scalerPart) validateLimits() error {
+func (s *scalerFlags) validateLimits() error {
 	o := &s.options
-	for _, limit := range []struct {
-		flag         string
-		value, least time.Duration
-	}{
-		{"companion-delay", o.CompanionDelay, 0},
-		{"new-pod-scale-up-delay", o.NewPodDelay, 0},
-		{"scan-interval", o.ScanInterval, 100 * time.Millisecond},
-		{"cloud-read-lag", o.ReadLag, time.Second},
-		{"initial-node-group-backoff-duration", o.InitialBackoff, time.Second},
-		{"max-node-group-backoff-duration", o.MaxBackoff, o.InitialBackoff},
-		{"scale-down-unneeded-time", o.UnneededTime, 0},
-		{"scale-down-unready-time", o.UnreadyTime, 0},
-		{"node-delete-delay-after-taint", o.DelayAfterTaint, 0},
-		{"max-pod-eviction-time", o.MaxEvictionTime, 0},
-	} {
-		if limit.value < limit.least {
-			return fmt.Errorf("--%s=%s: want %s or more", limit.flag, limit.value, limit.least)
-		}
-	}
-	switch {
-	case !(o.UtilizationThreshold >= 0 && o.UtilizationThreshold <= 1):
-		return fmt.Errorf("--scale-down-utilization-threshold=%g: want 0 to 1", o.UtilizationThreshold)
-	case o.EnforceMinSize && s.mode != scalerStandalone:
+	if o.EnforceMinSize && s.mode != scalerStandalone {
 		return errors.New("--enforce-node-group-min-size: want --scaler=standalone too, since a companion leaves sizes to the other autoscaler")
-	case o.MaxRemovals < 1:
-		return fmt.Errorf("--max-scale-down-parallelism=%d: want 1 or more", o.MaxRemovals)
-	case o.MaxDrains < 0:
-		return fmt.Errorf("--max-drain-parallelism=%d: want 0 or more", o.MaxDrains)
-	case s.terminationSeconds < 0:
-		return fmt.Errorf("--max-graceful-termination-sec=%d: want 0 or more", s.terminationSeconds)
 	}
-	return nil
+	return cmp.Or(
+		atLeast("companion-delay", o.CompanionDelay, 0),
+		atLeast("new-pod-scale-up-delay", o.NewPodDelay, 0),
+		atLeast("scan-interval", o.ScanInterval, 100*time.Millisecond),
+		atLeast("cloud-read-lag", o.ReadLag, time.Second),
+		atLeast("initial-node-group-backoff-duration", o.InitialBackoff, time.Second),
+		atLeast("max-node-group-backoff-duration", o.MaxBackoff, o.InitialBackoff),
+		atLeast("scale-down-unneeded-time", o.UnneededTime, 0),
+		atLeast("scale-down-unready-time", o.UnreadyTime, 0),
+		atLeast("node-delete-delay-after-taint", o.DelayAfterTaint, 0),
+		atLeast("max-pod-eviction-time", o.MaxEvictionTime, 0),
+		check(o.UtilizationThreshold >= 0 && o.UtilizationThreshold <= 1, "scale-down-utilization-threshold", o.UtilizationThreshold, "0 to 1"),
+		atLeast("max-scale-down-parallelism", o.MaxRemovals, 1),
+		atLeast("max-drain-parallelism", o.MaxDrains, 0),
+		atLeast("max-graceful-termination-sec", s.terminationSeconds, 0),
+	)
 }
 
 // scalerOptions are the flags as the scaler takes them.
-func (s *scalerPart) scalerOptions() scaler.Options {
-	options := s.options
-	options.Standalone = s.mode == scalerStandalone
-	options.DryRun = options.DryRun || s.common.dryRun
-	options.MaxTerminationTime = time.Duration(s.terminationSeconds) * time.Second
-	options.Repairs = s.repairs.settings().Policy
+func (f *runFlags) scalerOptions() scaler.Options {
+	options := f.scaler.options
+	options.Standalone = f.scaler.mode == scalerStandalone
+	options.DryRun = options.DryRun || f.dryRun
+	options.MaxTerminationTime = time.Duration(f.scaler.terminationSeconds) * time.Second
+	options.Repairs = f.repairSettings().Policy
 	return options
 }
 
-func (s *scalerPart) scope() viewcache.Scope {
+func (s *scalerFlags) scope() viewcache.Scope {
 	switch s.mode {
 	case scalerOff:
 		return viewcache.ForRepairs
@@ -134,19 +129,16 @@ func (s *scalerPart) scope() viewcache.Scope {
 	return viewcache.ForScaling
 }
 
-func (s *scalerPart) features() features {
-	o := s.scalerOptions()
-	return features{
-		"scaler":     s.ownsPools(),
-		"companion":  s.mode == scalerCompanion,
-		"standalone": o.Standalone && !o.DryRun,
-		"scaleDown":  o.Standalone && !o.DryRun && o.ScaleDown,
+func (f *runFlags) setupScaler(p process) error {
+	switch o := f.scalerOptions(); {
+	case f.scaler.ownsPools():
+		return scaler.Setup(p.manager, p.cache, p.recorder, o)
+	case f.scaler.mode == scalerDelegate:
+		// Delegation shares the scaler's delays and the repairs' hourly limit.
+		return controller.Setup(p.manager, p.cache, p.recorder, controller.Options{DryRun: o.DryRun, Options: delegate.Options{
+			Repairs: o.Repairs, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay,
+			MaxPerHour: cmp.Or(f.repairs.options.PerHour, recovery.DefaultPerHour), Image: f.scaler.image,
+		}})
 	}
-}
-
-func (s *scalerPart) setup(p process) error {
-	if !s.ownsPools() {
-		return nil
-	}
-	return scaler.Setup(p.manager, p.cache, p.recorder, s.scalerOptions())
+	return nil
 }

@@ -7,16 +7,14 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func validateScaler(t *testing.T, flags *runFlags, arguments string) (*scalerPart, error) {
+func validateScaler(t *testing.T, arguments string) (*runFlags, error) {
 	t.Helper()
-	part, set := &scalerPart{common: flags, repairs: &repairsPart{common: flags}}, pflag.NewFlagSet("run", pflag.ContinueOnError)
-	part.repairs.scaler = part
-	part.addFlags(set)
-	part.repairs.addFlags(set)
+	flags, set := &runFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags.addFlags(set)
 	if err := set.Parse(strings.Fields(arguments)); err != nil {
 		t.Fatal(err)
 	}
-	return part, part.validate()
+	return flags, flags.validate()
 }
 
 const goodScaler = "--scaler=standalone --cloud-provider=aws --nodes=0:5:workers "
@@ -32,15 +30,15 @@ func TestABadScalerFlagIsNamed(t *testing.T) {
 		goodScaler + "--scale-down-utilization-threshold=NaN": "--scale-down-utilization-threshold=NaN",
 		goodScaler + "--max-scale-down-parallelism=0":         "--max-scale-down-parallelism=0",
 	} {
-		if _, err := validateScaler(t, &runFlags{}, arguments); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := validateScaler(t, arguments); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error that names %s", arguments, err, want)
 		}
 	}
 }
 
 func TestDryRunImpliesTheScalers(t *testing.T) {
-	part, err := validateScaler(t, &runFlags{dryRun: true}, goodScaler)
-	if err != nil || !part.scalerOptions().DryRun {
-		t.Errorf("got dry run %t and error %v", part.scalerOptions().DryRun, err)
+	flags, err := validateScaler(t, goodScaler+"--dry-run")
+	if err != nil || !flags.scalerOptions().DryRun {
+		t.Errorf("got dry run %t and error %v", flags.scalerOptions().DryRun, err)
 	}
 }

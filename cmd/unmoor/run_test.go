@@ -9,14 +9,14 @@ import (
 )
 
 func TestValidationChangesNoFlag(t *testing.T) {
-	parts, set := newRunParts(), pflag.NewFlagSet("run", pflag.ContinueOnError)
-	parts.addFlags(set)
+	flags, set := &runFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags.addFlags(set)
 	if err := set.Parse(strings.Fields("--dry-run --scaler=standalone --cloud-provider=aws --nodes=0:5:workers --release-claims=false")); err != nil {
 		t.Fatal(err)
 	}
 	before := map[string]string{}
 	set.VisitAll(func(flag *pflag.Flag) { before[flag.Name] = flag.Value.String() })
-	if err := parts.validate(); err != nil {
+	if err := flags.validate(); err != nil {
 		t.Fatal(err)
 	}
 	set.VisitAll(func(flag *pflag.Flag) {
@@ -27,18 +27,18 @@ func TestValidationChangesNoFlag(t *testing.T) {
 }
 
 // The chart makes the same check of its own features as it renders.
-func TestEveryFeatureOfThePermissionsHasAPart(t *testing.T) {
+func TestEveryFeatureOfThePermissionsIsKnown(t *testing.T) {
 	rules, err := permissionRules()
 	if err != nil {
 		t.Fatal(err)
 	}
-	parts := newRunParts()
-	parts.addFlags(pflag.NewFlagSet("run", pflag.ContinueOnError))
-	known := parts.features()
+	flags := &runFlags{}
+	flags.addFlags(pflag.NewFlagSet("run", pflag.ContinueOnError))
+	known := flags.features()
 	for _, rule := range rules {
 		for _, feature := range rule.When {
 			if _, found := known[feature]; !found {
-				t.Errorf("no part says whether %s is on, so its permissions are never checked", feature)
+				t.Errorf("nothing says whether %s is on, so its permissions are never checked", feature)
 			}
 		}
 	}
@@ -52,11 +52,11 @@ func TestFlagsThatDoNothingAreLogged(t *testing.T) {
 		cloud + "--scaler=standalone":          "",
 		"--logtostderr --expander=least-waste": `"--logtostderr=true --expander=least-waste"`,
 	} {
-		parts, set := newRunParts(), pflag.NewFlagSet("run", pflag.ContinueOnError)
-		parts.addFlags(set)
+		flags, set := &runFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+		flags.addFlags(set)
 		accepted, err := parseRunFlags(set, strings.Fields(args))
 		var lines []string
-		parts.logIdleFlags(funcr.New(func(_, line string) { lines = append(lines, line) }, funcr.Options{}), accepted)
+		flags.logIdleFlags(funcr.New(func(_, line string) { lines = append(lines, line) }, funcr.Options{}), accepted)
 		if err != nil || len(lines) != min(1, len(want)) || !strings.Contains(strings.Join(lines, ""), want) {
 			t.Errorf("%s: logged %q, want %q: %v", args, lines, want, err)
 		}

@@ -19,13 +19,13 @@ func TestCertificateFlags(t *testing.T) {
 		"--cert-validity=0":                            "--cert-validity=0s: want 1m or more",
 		"--certs=cert-manager --cert-validity=59m":     "--cert-validity=59m0s: want 1h or more, which is cert-manager's minimum",
 	} {
-		part, set := &webhookPart{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
-		part.addFlags(set)
+		flags, set := &webhookFlags{}, pflag.NewFlagSet("run", pflag.ContinueOnError)
+		flags.addFlags(set)
 		if err := set.Parse(strings.Fields(args)); err != nil {
 			t.Fatal(err)
 		}
 		var got string
-		if err := part.validate(); err != nil {
+		if err := flags.validate(); err != nil {
 			got = err.Error()
 		}
 		if got != want {
