@@ -111,7 +111,7 @@ func (r *reporter) explainExistingNodes(pod *simulate.Pod, d *simulate.Diagnosis
 	var culprits string
 	culprits, plan.NodesAtFault = explainCulprits(pod, d.Culprits, d.Emptiest)
 	plan.Message = sentence("the pod needs a node with " + describeNeeds(pod, r.cluster.Resources) + ", but " +
-		explainShortage(pod, d.Nearest, "existing") + culprits)
+		explainShortage(pod, d.Nearest) + culprits)
 	for i := range d.Culprits[:min(len(d.Culprits), maxClauses)] {
 		plan.Fix = cmp.Or(plan.Fix, uncordon(pod, &d.Culprits[i]))
 	}

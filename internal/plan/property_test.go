@@ -109,13 +109,12 @@ func TestAFailedRemovalChangesNothing(t *testing.T) {
 	forScenarios(t, func(sc *scenario.Scenario, view *cluster.View, options Options) {
 		tried, fresh := NewDrain(view, options, scenario.Now), NewDrain(view, options, scenario.Now)
 		for _, machine := range sc.Machines {
-			ok, why := tried.Remove(machine.Node.Name)
-			if ok {
-				if ok, why = fresh.Remove(machine.Node.Name); !ok {
-					t.Errorf("%s can go only after failed removals: %s", machine.Node.Name, why)
+			if name := machine.Node.Name; tried.Remove(name) {
+				if !fresh.Remove(name) {
+					t.Errorf("%s can go only after failed removals", name)
 				}
-			} else if again, _ := tried.Remove(machine.Node.Name); again {
-				t.Errorf("%s can go at the second attempt, but at the first %s", machine.Node.Name, why)
+			} else if tried.Remove(name) {
+				t.Errorf("%s can go at the second attempt, but not at the first", name)
 			}
 		}
 	})

@@ -26,12 +26,12 @@ func explainRefusal(pod *simulate.Pod, r simulate.Refusal, node *state.Node) str
 	}
 }
 
-// explainShortage says what the "existing", or the "other", nodes lack.
-func explainShortage(pod *simulate.Pod, r simulate.Refusal, which string) string {
+// explainShortage says what the existing nodes lack.
+func explainShortage(pod *simulate.Pod, r simulate.Refusal) string {
 	if c := pod.Constraint(r); c != nil {
-		return c.ExplainShortage(which)
+		return c.ExplainShortage()
 	}
-	return "no " + which + " node can take it"
+	return "no existing node can take it"
 }
 
 // explainCulprit is explainRefusal for the culprit's first node, with the pod that is in the way.

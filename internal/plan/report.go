@@ -111,7 +111,7 @@ func (r *reporter) explainComing(pod *simulate.Pod) (plan PodPlan) {
 		return plan
 	}
 	plan.Verdict, plan.Reason, plan.Pools = NeedsScaleUp, ReasonNeedsNode, r.poolAnswers(pod)
-	plan.Message = "the pod gets a new node" + where + ", because " + explainShortage(pod, pod.Shortage(), "existing")
+	plan.Message = "the pod gets a new node" + where + ", because " + explainShortage(pod, pod.Shortage())
 	return plan
 }
 

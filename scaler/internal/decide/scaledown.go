@@ -67,7 +67,7 @@ func (s ScaleDown) Unneeded(view *cluster.View, now time.Time) []Candidate {
 		if taken[candidate.Pool] >= s.Spare[candidate.Pool] {
 			return true
 		}
-		movable, _ := drain.Remove(candidate.Node.Name)
+		movable := drain.Remove(candidate.Node.Name)
 		if movable {
 			taken[candidate.Pool]++
 		}

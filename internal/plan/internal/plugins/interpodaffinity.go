@@ -191,8 +191,8 @@ func (c *affinity) Explain(at framework.Candidate) string {
 	return "shares its " + c.counts.Key.Name + " with no pod that the pod's affinity requires (" + c.terms.selector.String() + ")"
 }
 
-func (c *affinity) ExplainShortage(which string) string {
-	return "no " + which + " node with room meets its pod affinity (" + c.terms.selector.String() + ")"
+func (c *affinity) ExplainShortage() string {
+	return "no existing node with room meets its pod affinity (" + c.terms.selector.String() + ")"
 }
 
 // antiAffinity requires that the node's domain has none of a term's targets, or none of its owners.
@@ -252,8 +252,8 @@ func (c *antiAffinity) Explain(framework.Candidate) string {
 	return "would have the pod share its " + c.counts.Key.Name + " with " + c.describePod()
 }
 
-func (c *antiAffinity) ExplainShortage(which string) string {
-	return "on the " + which + " nodes with room it would share its " + c.counts.Key.Name + " with " + c.describePod()
+func (c *antiAffinity) ExplainShortage() string {
+	return "on the existing nodes with room it would share its " + c.counts.Key.Name + " with " + c.describePod()
 }
 
 func (c *antiAffinity) describePod() string {

@@ -36,6 +36,6 @@ func (c declaredFeature) Explain(framework.Candidate) string {
 	return "does not declare feature " + c.Feature + ", which the pod uses"
 }
 
-func (c declaredFeature) ExplainShortage(which string) string {
-	return "no " + which + " node open to it declares feature " + c.Feature + ", which the pod uses"
+func (c declaredFeature) ExplainShortage() string {
+	return "no existing node open to it declares feature " + c.Feature + ", which the pod uses"
 }

@@ -35,7 +35,9 @@ func (p *nodePorts) Usage(pod *framework.PodInfo) framework.Usage {
 	if !p.needed || len(pod.HostPorts) == 0 {
 		return nil
 	}
-	return &heldPorts{p, pod}
+	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
+		p.holders[node.ID] = adjust(p.holders[node.ID], pod, delta)
+	})
 }
 
 type freePort struct {
@@ -77,19 +79,6 @@ func (c *freePort) Explain(framework.Candidate) string {
 	return fmt.Sprintf("has another pod on host port %d", c.port.HostPort)
 }
 
-func (c *freePort) ExplainShortage(which string) string {
-	return fmt.Sprintf("no %s node with room has host port %d free", which, c.port.HostPort)
-}
-
-type heldPorts struct {
-	plugin *nodePorts
-	pod    *framework.PodInfo
-}
-
-func (*heldPorts) Traits() framework.UsageTraits          { return framework.UsageTraits{} }
-func (*heldPorts) AppendKey(key intern.Key) intern.Key    { return key }
-func (*heldPorts) DependsOnZone(*framework.NodeInfo) bool { return false }
-
-func (u *heldPorts) Update(node *framework.NodeInfo, delta int32) {
-	u.plugin.holders[node.ID] = adjust(u.plugin.holders[node.ID], u.pod, delta)
+func (c *freePort) ExplainShortage() string {
+	return fmt.Sprintf("no existing node with room has host port %d free", c.port.HostPort)
 }

@@ -64,6 +64,6 @@ func (c *requestsFit) Explain(at framework.Candidate) string {
 	return "has " + resources.Format(column, node.Free[column]) + " " + name + ", and the pod requests " + wanted
 }
 
-func (c *requestsFit) ExplainShortage(which string) string {
-	return "no " + which + " node open to it has room for its requests"
+func (c *requestsFit) ExplainShortage() string {
+	return "no existing node open to it has room for its requests"
 }

@@ -99,7 +99,14 @@ func (p *nodeVolumeLimits) Usage(pod *framework.PodInfo) framework.Usage {
 	if !p.needed || len(pod.Claims)+len(pod.InlineDisks) == 0 {
 		return nil
 	}
-	return &attachedDisks{p, pod.Pod}
+	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
+		switch n := p.on(node); {
+		case n.limits == nil:
+			n.pods = adjust(n.pods, pod.Pod, delta)
+		case len(n.limits) > 0:
+			n.use(p.claims.Disks(pod.Pod), delta)
+		}
+	})
 }
 
 func (p *nodeVolumeLimits) on(node *framework.NodeInfo) *nodeDisks {
@@ -173,8 +180,8 @@ func (c *installedDriver) Explain(framework.Candidate) string {
 	return "does not run CSI driver " + c.Driver + ", which the pod's volume needs"
 }
 
-func (c *installedDriver) ExplainShortage(which string) string {
-	return "no " + which + " node open to it runs CSI driver " + c.Driver
+func (c *installedDriver) ExplainShortage() string {
+	return "no existing node open to it runs CSI driver " + c.Driver
 }
 
 // attachable is a pod's disks of one driver.
@@ -237,24 +244,6 @@ func (c *attachable) Explain(at framework.Candidate) string {
 	return fmt.Sprintf("would exceed its limit of %d attached %s volumes", c.plugin.countedOn(at.Node).limits[c.driver], c.driver)
 }
 
-func (c *attachable) ExplainShortage(which string) string {
-	return "no " + which + " node with room can attach more " + c.driver + " volumes"
-}
-
-type attachedDisks struct {
-	plugin *nodeVolumeLimits
-	pod    *cluster.Pod
-}
-
-func (*attachedDisks) Traits() framework.UsageTraits          { return framework.UsageTraits{} }
-func (*attachedDisks) AppendKey(key intern.Key) intern.Key    { return key }
-func (*attachedDisks) DependsOnZone(*framework.NodeInfo) bool { return false }
-
-func (u *attachedDisks) Update(node *framework.NodeInfo, delta int32) {
-	switch n := u.plugin.on(node); {
-	case n.limits == nil:
-		n.pods = adjust(n.pods, u.pod, delta)
-	case len(n.limits) > 0:
-		n.use(u.plugin.claims.Disks(u.pod), delta)
-	}
+func (c *attachable) ExplainShortage() string {
+	return "no existing node with room can attach more " + c.driver + " volumes"
 }

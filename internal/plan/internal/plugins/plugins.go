@@ -7,6 +7,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/plan/internal/framework"
+	"unmoor.io/unmoor/internal/plan/internal/intern"
 	"unmoor.io/unmoor/internal/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/plan/internal/resources"
 	"unmoor.io/unmoor/internal/plan/internal/topology"
@@ -42,6 +43,14 @@ func New(in Input) []framework.Plugin {
 		newInterPodAffinity(in, parser, domains),
 	}
 }
+
+// nodeUsage is a Usage that bears only on the pod's own node.
+type nodeUsage func(node *framework.NodeInfo, delta int32)
+
+func (nodeUsage) Traits() framework.UsageTraits                  { return framework.UsageTraits{} }
+func (nodeUsage) AppendKey(key intern.Key) intern.Key            { return key }
+func (nodeUsage) DependsOnZone(*framework.NodeInfo) bool         { return false }
+func (u nodeUsage) Update(node *framework.NodeInfo, delta int32) { u(node, delta) }
 
 // adjust adds the item to the list or, with a delta of -1, removes it once.
 func adjust[T comparable](list []T, item T, delta int32) []T {

@@ -37,6 +37,6 @@ func (c toleratedTaints) Explain(at framework.Candidate) string {
 	return "has taint " + nodematch.Untolerated(at.Class.Sample, c.tolerations.List).ToString() + ", which the pod does not tolerate"
 }
 
-func (c toleratedTaints) ExplainShortage(which string) string {
-	return "the " + which + " nodes that match it have taints that it does not tolerate"
+func (c toleratedTaints) ExplainShortage() string {
+	return "the existing nodes that match it have taints that it does not tolerate"
 }

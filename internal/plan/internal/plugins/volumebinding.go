@@ -87,8 +87,8 @@ func (c *volumeNodeSelector) Source() string {
 	}
 }
 
-func (c *volumeNodeSelector) ExplainShortage(which string) string {
-	return "no " + which + " node open to it has " + c.selector.String() + ", which " + c.Source() + " requires"
+func (c *volumeNodeSelector) ExplainShortage() string {
+	return "no existing node open to it has " + c.selector.String() + ", which " + c.Source() + " requires"
 }
 
 // sharedBinding is an unbound claim of several pods. The first to be placed decides where the others can go.
@@ -99,7 +99,7 @@ func (c sharedBinding) AppendKey(key intern.Key) intern.Key { return c.claim.App
 func (c sharedBinding) Filter(at framework.Candidate) bool {
 	return c.claim.Reaches(storageNode(at))
 }
-func (c sharedBinding) ExplainShortage(which string) string { return explainSharedVolume(which) }
+func (c sharedBinding) ExplainShortage() string { return sharedVolumeShortage }
 
 func (c sharedBinding) Explain(framework.Candidate) string {
 	return "cannot mount claim " + c.claim.Object.Name + ", which binds where another pod that mounts it goes"
@@ -122,8 +122,8 @@ func (c *bindable) Explain(framework.Candidate) string {
 	return "has no free volume for claim " + c.claim.Object.Name + ", and storage class " + c.claim.Class.Name + " cannot make one there"
 }
 
-func (c *bindable) ExplainShortage(which string) string {
-	return "no " + which + " node with room has a volume for claim " + c.claim.Object.Name
+func (c *bindable) ExplainShortage() string {
+	return "no existing node with room has a volume for claim " + c.claim.Object.Name
 }
 
 // provisionable is a claim that needs its driver to have enough capacity left, unless it takes a volume.
@@ -143,8 +143,8 @@ func (c *provisionable) Filter(at framework.Candidate) bool {
 
 func (c *provisionable) Explain(framework.Candidate) string { return "lacks " + c.describe() }
 
-func (c *provisionable) ExplainShortage(which string) string {
-	return "no " + which + " node with room has " + c.describe()
+func (c *provisionable) ExplainShortage() string {
+	return "no existing node with room has " + c.describe()
 }
 
 func (c *provisionable) describe() string {

@@ -41,7 +41,16 @@ func (p *volumeRestrictions) Usage(pod *framework.PodInfo) framework.Usage {
 	if len(pod.InlineDisks) == 0 && !slices.ContainsFunc(pod.Volumes, isContested) {
 		return nil
 	}
-	return &heldVolumes{p, pod}
+	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
+		for _, claim := range pod.Volumes {
+			if isContested(claim) {
+				p.claimHolders[claim] = adjust(p.claimHolders[claim], pod, delta)
+			}
+		}
+		if len(pod.InlineDisks) > 0 {
+			p.diskHolders[node.ID] = adjust(p.diskHolders[node.ID], pod, delta)
+		}
+	})
 }
 
 func isContested(claim *volumes.Claim) bool {
@@ -76,7 +85,7 @@ func (c *unusedClaim) describeHolder() string {
 	return "another pod"
 }
 
-func (c *unusedClaim) ExplainShortage(string) string {
+func (c *unusedClaim) ExplainShortage() string {
 	return "another pod has its claim " + c.claim.Object.Name
 }
 
@@ -133,29 +142,6 @@ func (c *unusedDisk) Explain(framework.Candidate) string {
 	return "has another pod on the disk of volume " + c.volume.Name
 }
 
-func (c *unusedDisk) ExplainShortage(which string) string { return explainSharedVolume(which) }
+func (c *unusedDisk) ExplainShortage() string { return sharedVolumeShortage }
 
-func explainSharedVolume(which string) string {
-	return "no " + which + " node with room can mount a volume that it shares with another pod"
-}
-
-type heldVolumes struct {
-	plugin *volumeRestrictions
-	pod    *framework.PodInfo
-}
-
-func (*heldVolumes) Traits() framework.UsageTraits          { return framework.UsageTraits{} }
-func (*heldVolumes) AppendKey(key intern.Key) intern.Key    { return key }
-func (*heldVolumes) DependsOnZone(*framework.NodeInfo) bool { return false }
-
-func (u *heldVolumes) Update(node *framework.NodeInfo, delta int32) {
-	p := u.plugin
-	for _, claim := range u.pod.Volumes {
-		if isContested(claim) {
-			p.claimHolders[claim] = adjust(p.claimHolders[claim], u.pod, delta)
-		}
-	}
-	if len(u.pod.InlineDisks) > 0 {
-		p.diskHolders[node.ID] = adjust(p.diskHolders[node.ID], u.pod, delta)
-	}
-}
+const sharedVolumeShortage = "no existing node with room can mount a volume that it shares with another pod"

@@ -30,15 +30,15 @@ func NewDrain(c *state.Cluster, schedulerRefuses func(*state.Pod, *state.Node) b
 }
 
 // Remove takes the node out and moves those of its pods that must move. If one has nowhere to go, Remove changes
-// nothing and returns that pod, with the nearest refusal if it is placeable.
-func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) (stuck *Pod, nearest Refusal) {
+// nothing and returns false.
+func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) bool {
 	var moving []*Pod
 	for _, pod := range node.Pods {
 		if !mustMove(pod) {
 			continue
 		}
 		if !pod.IsPlaceable() {
-			return &d.pods[pod.Index], Refusal{}
+			return false
 		}
 		moving = append(moving, &d.pods[pod.Index])
 	}
@@ -47,13 +47,9 @@ func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) (stuck 
 		d.cluster.RemovePod(pod)
 	}
 	d.cluster.RemoveNode(node)
-	if stuck = d.move(moving); stuck == nil {
-		return nil, Refusal{}
+	if d.move(moving) {
+		return true
 	}
-	if nearest = stuck.RefusedEverywhere(); !nearest.Refused() {
-		nearest = stuck.nearestExisting()
-	}
-
 	for _, pod := range pods {
 		if pod.Node != nil {
 			d.cluster.RemovePod(pod)
@@ -63,11 +59,11 @@ func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) (stuck 
 	for _, pod := range pods {
 		d.cluster.AddPod(pod, node)
 	}
-	return stuck, nearest
+	return false
 }
 
-// move returns a pod that finds no node, or nil. It goes round again, since one pod's place can make another's.
-func (d *Drain) move(pods []*Pod) *Pod {
+// move reports whether every pod finds a node. It goes round again, since one pod's place can make another's.
+func (d *Drain) move(pods []*Pod) bool {
 	slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.group.rank, b.group.rank) })
 	for left := -1; len(pods) != left; {
 		left = len(pods)
@@ -79,10 +75,7 @@ func (d *Drain) move(pods []*Pod) *Pod {
 			return node != nil
 		})
 	}
-	if len(pods) == 0 {
-		return nil
-	}
-	return pods[0]
+	return len(pods) == 0
 }
 
 func (d *Drain) find(pod *Pod) *state.Node {

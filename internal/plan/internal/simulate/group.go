@@ -47,8 +47,10 @@ type checklist struct {
 	// perClass are the indices of those that also rule out whole classes.
 	perClass []int
 	// relaxations are those of the PerNode constraints.
-	relaxations                  []func() int
-	relaxes, follows, keepsApart bool
+	relaxations []func() int
+	// mayRelax is set if placing other pods can make a node accept the group after all.
+	mayRelax            bool
+	follows, keepsApart bool
 	// hasLimiter is set if some constraint limits the replicas on a node or in a zone.
 	hasLimiter bool
 }
@@ -68,7 +70,7 @@ func newChecklist(constraints []framework.Constraint) (c checklist) {
 				c.relaxations = append(c.relaxations, traits.Relaxations)
 			}
 		}
-		c.relaxes, c.follows, c.keepsApart = c.relaxes || traits.Relaxations != nil, c.follows || traits.Follows, c.keepsApart || traits.KeepsApart
+		c.mayRelax, c.follows, c.keepsApart = c.mayRelax || traits.Relaxations != nil, c.follows || traits.Follows, c.keepsApart || traits.KeepsApart
 		switch constraint.(type) {
 		case framework.NodeLimiter, framework.ZoneLimiter:
 			c.hasLimiter = true
@@ -76,9 +78,6 @@ func newChecklist(constraints []framework.Constraint) (c checklist) {
 	}
 	return c
 }
-
-// mayRelax reports whether placing other pods can make a node accept the group after all.
-func (c *checklist) mayRelax() bool { return c.relaxes }
 
 // groups is in placement order.
 type groups []*group
@@ -213,7 +212,7 @@ func (all groups) placeUntilStuck(place func(*Pod) bool) (retry groups) {
 			for len(g.waiting) > 0 && place(g.waiting[0]) {
 				g.waiting, progress = g.waiting[1:], true
 			}
-			if len(g.waiting) > 0 && g.mayRelax() {
+			if len(g.waiting) > 0 && g.mayRelax {
 				retry = append(retry, g)
 			}
 		}

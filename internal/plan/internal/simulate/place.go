@@ -52,7 +52,7 @@ func (p *placer) placeAnywhere(pod *Pod) bool {
 	if pod.RefusedEverywhere().Refused() {
 		return false
 	}
-	if g.mayRelax() && p.placeOnExisting(pod) {
+	if g.mayRelax && p.placeOnExisting(pod) {
 		return true
 	}
 	if !g.neededMore {

@@ -39,7 +39,7 @@ func repack(c *state.Cluster, all groups, pods []Pod) {
 		}
 	}
 	// Moving pods would upset placements that rest on the order in which they were made.
-	if len(all) < 2 || slices.ContainsFunc(all, (*group).mayRelax) {
+	if len(all) < 2 || slices.ContainsFunc(all, func(g *group) bool { return g.mayRelax }) {
 		return
 	}
 	slices.SortStableFunc(r.pods, func(a, b *Pod) int {

@@ -45,7 +45,7 @@ func (a attempt) advance(at *cursor) (placement, bool) {
 		return placement{}, false
 	}
 	// A node without a zone that refuses the pod for the sake of one zone may accept it later.
-	refusalsStand := at.list.Class.Zones == nil || !a.group.mayRelax()
+	refusalsStand := at.list.Class.Zones == nil || !a.group.mayRelax
 	for next := at.next; ; {
 		node, slot := at.list.FirstWithRoom(next, a.Info.Requests)
 		if node == nil {
@@ -115,10 +115,6 @@ func (p *Pod) nearestExisting() Refusal {
 		node, _ := list.FirstWithRoom(0, p.Info.Requests)
 		if node == nil {
 			node = firstNode(list)
-		}
-		if node == nil {
-			// The list's only nodes are being drained.
-			continue
 		}
 		if r := p.attempt().check(node, node.Class); r.compare(nearest) > 0 {
 			nearest = r

@@ -99,7 +99,7 @@ func Place(c *state.Cluster, policy func(*state.Pod) Policy, now time.Time) []Po
 	noteFitsNow(c, pods)
 	// Pods that get no node of their own must not crowd out those that one was bought for.
 	groups.placeAll(func(pod *Pod) bool { return !pod.NoNewNode && p.placeAnywhere(pod) })
-	groups.placeAll(func(pod *Pod) bool { return (pod.NoNewNode || pod.group.mayRelax()) && p.placeAnywhere(pod) })
+	groups.placeAll(func(pod *Pod) bool { return (pod.NoNewNode || pod.group.mayRelax) && p.placeAnywhere(pod) })
 	repack(c, groups, pods)
 	p.answerUnplaced()
 	return pods
@@ -124,6 +124,6 @@ func noteFitsNow(c *state.Cluster, pods []Pod) {
 	}
 	for i := range pods {
 		pod := &pods[i]
-		pod.FitsNow = pod.Node != nil && !pod.AwaitsRepair && (!changing || !pod.group.mayRelax())
+		pod.FitsNow = pod.Node != nil && !pod.AwaitsRepair && (!changing || !pod.group.mayRelax)
 	}
 }

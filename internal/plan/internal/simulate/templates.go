@@ -52,7 +52,7 @@ func (q *templateAsker) ask(a attempt, t *state.Template) Refusal {
 	}
 	var found placement
 	var r Refusal
-	q.cluster.Preview(t, a.group.mayRelax(), func(node *state.Node) { found, r = a.try(node) })
+	q.cluster.Preview(t, a.group.mayRelax, func(node *state.Node) { found, r = a.try(node) })
 	switch {
 	case r.Refused():
 		return r
