@@ -18,7 +18,7 @@ type Verdict struct {
 	Message string
 }
 
-// Cluster Autoscaler's reasons for a pod that it does or does not add a node for.
+// Cluster Autoscaler's reasons for a pod that it does or does not add a node for. The scaler gives them too, since people filter on them.
 const (
 	ReasonTriggered    = "TriggeredScaleUp"
 	ReasonNotTriggered = "NotTriggerScaleUp"

@@ -32,13 +32,9 @@ const (
 // Recorder writes Events in the background, and never delays its caller.
 type Recorder struct {
 	history *history
-	sink    sink
-}
-
-// sink takes the Events that are not repeats.
-type sink interface {
-	add(*corev1.Event)
-	flush(context.Context) error
+	// add takes the Events that are not repeats.
+	add   func(*corev1.Event)
+	flush func(context.Context) error
 }
 
 // Start returns a recorder that writes to the API server until the context ends.
@@ -54,12 +50,14 @@ func Start(ctx context.Context, config *rest.Config) (*Recorder, error) {
 
 func start(ctx context.Context, client corev1client.EventsGetter) *Recorder {
 	history := newHistory()
-	return &Recorder{history: history, sink: startWriter(ctx, client, history.forget)}
+	writer := startWriter(ctx, client, history.forget)
+	return &Recorder{history: history, add: writer.add, flush: writer.flush}
 }
 
 // New returns a recorder that passes all but repeats straight to another, such as a test's.
 func New(next record.EventRecorder) *Recorder {
-	return &Recorder{history: newHistory(), sink: forwarder{next}}
+	forward := func(event *corev1.Event) { next.Event(&event.InvolvedObject, event.Type, event.Reason, event.Message) }
+	return &Recorder{history: newHistory(), add: forward, flush: func(context.Context) error { return nil }}
 }
 
 // Normal records an Event about an object or an object reference.
@@ -73,7 +71,7 @@ func (r *Recorder) Warning(object runtime.Object, reason, message string) {
 }
 
 // Flush waits until every recorded Event is written or given up. Call it before the process ends.
-func (r *Recorder) Flush(ctx context.Context) error { return r.sink.flush(ctx) }
+func (r *Recorder) Flush(ctx context.Context) error { return r.flush(ctx) }
 
 func (r *Recorder) record(object runtime.Object, eventType, reason, message string) {
 	about, err := reference.GetReference(api.Scheme(), object)
@@ -83,21 +81,13 @@ func (r *Recorder) record(object runtime.Object, eventType, reason, message stri
 	}
 	now := time.Now()
 	if r.history.admit(about, reason, message, now) {
-		r.sink.add(&corev1.Event{
+		r.add(&corev1.Event{
 			InvolvedObject: *about, Type: eventType, Reason: reason, Message: message,
 			FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
 			Source: corev1.EventSource{Component: Component}, ReportingController: Component,
 		})
 	}
 }
-
-type forwarder struct{ next record.EventRecorder }
-
-func (f forwarder) add(event *corev1.Event) {
-	f.next.Event(&event.InvolvedObject, event.Type, event.Reason, event.Message)
-}
-
-func (forwarder) flush(context.Context) error { return nil }
 
 // Pod refers to a pod of the view.
 func Pod(pod *cluster.Pod) *corev1.ObjectReference {

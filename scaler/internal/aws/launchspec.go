@@ -158,15 +158,13 @@ func launchSourceOf(version ec2types.LaunchTemplateVersion) launchSource {
 		id:           aws.ToString(version.LaunchTemplateId),
 		version:      strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10),
 		instanceType: string(data.InstanceType),
+		networks:     int32(len(data.NetworkInterfaces)),
 	}
 	if needs := data.InstanceRequirements; needs != nil && needs.VCpuCount != nil && needs.MemoryMiB != nil {
 		b.least = new(leastType(needs.VCpuCount.Min, needs.MemoryMiB.Min))
 	}
 	if options := data.CpuOptions; options != nil {
 		b.cores = aws.ToInt32(options.CoreCount) * aws.ToInt32(options.ThreadsPerCore)
-	}
-	for range data.NetworkInterfaces {
-		b.networks++
 	}
 	for _, mapping := range data.BlockDeviceMappings {
 		if mapping.Ebs != nil {

@@ -171,10 +171,7 @@ func (r *launchSpec) storage() (sizeGiB, disks int32) {
 	if !mapped {
 		disks++
 	}
-	for range sizes {
-		disks++
-	}
-	return sizeGiB, disks
+	return sizeGiB, disks + int32(len(sizes))
 }
 
 // bottlerocket takes EKS's word, or else goes by a data disk beside a boot disk that is left as it is or

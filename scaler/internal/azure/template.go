@@ -181,10 +181,6 @@ func hardware(set *scaleSet, name string, size size, hints *cloud.Hints) cloud.H
 	if value(disk.OSType) == armcompute.OperatingSystemTypesWindows || value(profile.OSProfile).WindowsConfiguration != nil {
 		system, systemMiB = "windows", 2048
 	}
-	dataDisks := size.dataDisks
-	for range storage.DataDisks {
-		dataDisks--
-	}
 	pods := hints.Pods(podsOf(set))
 	return cloud.Hardware{
 		Type:             name,
@@ -200,7 +196,7 @@ func hardware(set *scaleSet, name string, size size, hints *cloud.Hints) cloud.H
 		StorageMiB:  int64(cmp.Or(value(disk.DiskSizeGB), defaultDiskGiB)) * 1024 * 87 / 100,
 		Pods:        pods,
 		CSIDriver:   csiDriver,
-		AttachLimit: dataDisks,
+		AttachLimit: size.dataDisks - int32(len(storage.DataDisks)),
 	}
 }
 

@@ -19,10 +19,7 @@ type FailureLog struct {
 func (l *FailureLog) Add(pool string, failure Failure) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.failures == nil {
-		l.failures = map[string][]Failure{}
-	}
-	l.failures[pool] = append(l.failures[pool], failure)
+	l.failures = with(l.failures, pool, append(l.failures[pool], failure))
 }
 
 // Recent returns a pool's recent failures.

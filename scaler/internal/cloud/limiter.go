@@ -33,11 +33,8 @@ type level struct {
 }
 
 func (l *Limiter) level(bucket Bucket) *level {
-	if l.levels == nil {
-		l.levels = map[Bucket]*level{}
-	}
 	if l.levels[bucket] == nil {
-		l.levels[bucket] = &level{tokens: rate.NewLimiter(rate.Every(bucket.Refill), bucket.Size)}
+		l.levels = with(l.levels, bucket, &level{tokens: rate.NewLimiter(rate.Every(bucket.Refill), bucket.Size)})
 	}
 	return l.levels[bucket]
 }

@@ -77,8 +77,5 @@ func (c *TTLCache[V]) entry(key string) (ttlEntry[V], bool) {
 func (c *TTLCache[V]) store(key string, value V) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.entries == nil {
-		c.entries = map[string]ttlEntry[V]{}
-	}
-	c.entries[key] = ttlEntry[V]{value: value, loaded: time.Now()}
+	c.entries = with(c.entries, key, ttlEntry[V]{value: value, loaded: time.Now()})
 }

@@ -12,6 +12,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/guarded"
 	"unmoor.io/unmoor/internal/paging"
 )
 
@@ -64,9 +65,7 @@ func (c Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // SetTaints replaces the taints of a Node that has not changed since it was read.
 func (c Client) SetTaints(ctx context.Context, node *corev1.Node, taints []corev1.Taint) error {
-	changed := node.DeepCopy()
-	changed.Spec.Taints = taints
-	return c.Uncached.Patch(ctx, changed, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}))
+	return guarded.Patch(ctx, c.Uncached, node, func(node *corev1.Node) { node.Spec.Taints = taints })
 }
 
 // PodsOn lists the unfinished pods that are bound to a node.
@@ -77,7 +76,7 @@ func (c Client) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error)
 	}
 	var pods []*cluster.Pod
 	for i := range list.Items {
-		if pod := &list.Items[i]; pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if pod := &list.Items[i]; !cluster.Finished(pod) {
 			pods = append(pods, cluster.NewPod(pod))
 		}
 	}
@@ -110,9 +109,5 @@ func (c Client) PodEvents(ctx context.Context, reason string) ([]corev1.Event, e
 
 // ConfigMap reads one ConfigMap, and returns nil if there is none.
 func (c Client) ConfigMap(ctx context.Context, key cluster.Key) (*corev1.ConfigMap, error) {
-	config := &corev1.ConfigMap{}
-	if err := c.Uncached.Get(ctx, key, config); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return config, nil
+	return guarded.Get[corev1.ConfigMap](ctx, c.Uncached, key)
 }

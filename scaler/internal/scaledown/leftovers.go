@@ -36,7 +36,8 @@ func (l leftoverTaints) lift(log logr.Logger, now time.Time) (result step.Result
 			result.WakeAt(leftover.retryAt)
 		default:
 			leftover.busy = true
-			result.Start(step.NewTask(liftRequest{node}.send, func(err error, now time.Time) {
+			lift := func(ctx context.Context, clients *step.Clients) error { return liftTaint(ctx, clients, node) }
+			result.Start(step.NewTask(lift, func(err error, now time.Time) {
 				if err == nil {
 					delete(l, node)
 					return
@@ -47,10 +48,4 @@ func (l leftoverTaints) lift(log logr.Logger, now time.Time) (result step.Result
 		}
 	}
 	return result
-}
-
-type liftRequest struct{ node string }
-
-func (r liftRequest) send(ctx context.Context, clients *step.Clients) error {
-	return liftTaint(ctx, clients, r.node)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/autoscalers"
 	"unmoor.io/unmoor/internal/events"
 	"unmoor.io/unmoor/internal/plan"
 	"unmoor.io/unmoor/scaler/internal/backoff"
@@ -154,7 +155,7 @@ func (g *grower) start(p *pools.Pool, growth decide.Growth, pods []*plan.PodPlan
 			g.env.Events.Normal(p.Reference(), "ScaledUpGroup", fmt.Sprintf("Dry run: would grow from %d to %d", p.Desired, p.Desired+growth.Add()))
 		}
 		for _, pod := range pods {
-			g.env.Events.Normal(events.Pod(pod.Pod), reasonNotTriggered, "Dry run: "+pod.Message)
+			g.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, "Dry run: "+pod.Message)
 		}
 	case len(growth.Calls) == 0:
 		p.Expect(growth.Orders, 0, now)
@@ -223,7 +224,7 @@ func (g *grower) finish(p *pools.Pool, growth decide.Growth, pods []*plan.PodPla
 	g.env.Events.Normal(p.Reference(), "ScaledUpGroup", fmt.Sprintf("Grew from %d to %d (max %d); pods waiting: %d", from, p.Desired, p.Max, len(pods)))
 	for _, pod := range pods {
 		g.launches[pod.Pod.UID] = decide.LaunchHistory{Launches: g.launches[pod.Pod.UID].Launches + 1, Pool: p.Name, Time: now}
-		g.env.Events.Normal(events.Pod(pod.Pod), reasonTriggered, pod.Message)
+		g.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonTriggered, pod.Message)
 	}
 }
 

@@ -22,9 +22,6 @@ import (
 const (
 	// action labels growth in the metric of held actions.
 	action = "ScaleUp"
-	// The reasons of Events on pods are Cluster Autoscaler's, which people filter on.
-	reasonTriggered    = autoscalers.ReasonTriggered
-	reasonNotTriggered = autoscalers.ReasonNotTriggered
 	// surplusReplan is the delay before the plan that uses the extra machines from zone balancing.
 	surplusReplan = 20 * time.Millisecond
 )
@@ -142,7 +139,7 @@ func (s *ScaleUp) makePlan(in step.Input) {
 	telemetry.Planned(s.clock.Since(began))
 	for i := range s.plan.Pods {
 		if pod := &s.plan.Pods[i]; pod.Verdict == plan.Blocked && !pod.Pod.UnschedulableSince.IsZero() {
-			s.env.Events.Normal(events.Pod(pod.Pod), reasonNotTriggered, pod.Message)
+			s.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, pod.Message)
 		}
 	}
 	s.pending.batch, s.schedule = batch{}, schedule{last: s.clock.Now(), cost: s.clock.Since(began)}
@@ -212,7 +209,7 @@ func (s *ScaleUp) reportHold(hold string) {
 	}
 	for i := range s.plan.Pods {
 		if pod := &s.plan.Pods[i]; pod.Verdict == plan.NeedsScaleUp {
-			s.env.Events.Normal(events.Pod(pod.Pod), reasonNotTriggered, "Pool "+pod.Pool+" is not grown for the pod: "+decide.ExplainHold(hold))
+			s.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, "Pool "+pod.Pool+" is not grown for the pod: "+decide.ExplainHold(hold))
 		}
 	}
 }
