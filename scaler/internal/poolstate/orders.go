@@ -98,7 +98,7 @@ func (s *State) balanceOrders(arrived []*api.Instance, now time.Time) {
 			unmatched++
 		}
 	}
-	unlisted := max(0, s.Desired-int32(len(s.Instances))+s.Count(api.InstanceTerminating))
+	unlisted := max(0, s.Desired-int32(len(s.Instances))+s.Count(api.InstanceTerminating)+s.stillListed())
 	excess := ordered(s.Orders) + s.Unfilled - unlisted
 	switch {
 	case excess > 0:

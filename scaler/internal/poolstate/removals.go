@@ -65,6 +65,16 @@ func (s *State) shrinking() bool {
 	})
 }
 
+// stillListed counts the machines that were removed before the last growth, and that a lagging read shows all the same.
+func (s *State) stillListed() (count int32) {
+	for _, removal := range s.Removals {
+		if s.Resize != nil && removal.Outcome == api.RemovalAccepted && removal.Time.Before(&s.Resize.Time) && s.listed(removal.ID) && !s.settled(removal.Time) {
+			count++
+		}
+	}
+	return count
+}
+
 // RecordIntent notes a removal before the cloud is called. Its outcome starts as unknown.
 func (s *State) RecordIntent(id, reason string, now time.Time) {
 	if s.Removal(id) == nil {

@@ -151,9 +151,16 @@ func (s *State) listMachines(now time.Time) (arrived []*api.Instance, failed []s
 		}
 		s.Instances = append(s.Instances, instance)
 	}
+	// A read that lags may lack a machine that an earlier one has just shown.
+	for id, instance := range known {
+		if _, listed := s.machines[id]; !listed && instance.State == api.InstanceStarting && instance.Ordered && !s.settled(instance.FirstSeen) {
+			s.Instances = append(s.Instances, instance)
+		}
+	}
 	slices.SortFunc(s.Instances, func(a, b api.Instance) int { return cmp.Compare(a.ID, b.ID) })
 	for i := range s.Instances {
-		if _, seen := known[s.Instances[i].ID]; !seen {
+		// It may also show one again that was removed.
+		if _, seen := known[s.Instances[i].ID]; !seen && s.Removal(s.Instances[i].ID) == nil {
 			arrived = append(arrived, &s.Instances[i])
 		}
 	}

@@ -102,6 +102,24 @@ func TestAPlaceHeldByATerminatingMachineIsSoonNotCapacity(t *testing.T) {
 	check(t, "reusable", s.Reusable(), 0)
 }
 
+func TestAReadOlderThanTheLastTakesNoMachineAway(t *testing.T) {
+	s := fresh(read(0))
+	s.Order([]api.Order{{Count: 1}}, 1, at(0))
+	s.see(5, read(1, machine("1", "a", api.InstanceStarting))).see(10, read(1))
+	check(t, "machines while reads may lag", len(s.Instances), 1)
+	check(t, "machines once they have settled", len(s.see(65, read(1)).Instances), 0)
+}
+
+func TestARemovedMachineFillsNoOrder(t *testing.T) {
+	s, order := fresh(read(1, running("1"))), []api.Order{{Count: 2}}
+	s.RecordIntent("1", Unneeded, at(1))
+	s.RecordOutcome("1", api.RemovalAccepted, "", at(1))
+	s.see(5, read(0)).Order(order, 2, at(6))
+	for i, lagging := range []cloud.Pool{read(1, running("1")), read(2), read(0, machine("1", "a", api.InstanceTerminating))} {
+		check(t, "orders", s.see(7+i, lagging).Orders, order, cmpopts.IgnoreTypes(metav1.Time{}))
+	}
+}
+
 func TestBackoffDoublesUpToItsLimitAndIsForgotten(t *testing.T) {
 	s, now := fresh(read(0)), start
 	for _, minutes := range []float64{5, 10, 20, 30, 30} {
