@@ -35,10 +35,10 @@ func (c confirmation) confirm(ctx context.Context, clients *step.Clients, machin
 	case c.reason == poolstate.Failed && machine.State != api.InstanceFailed:
 		return errors.New("the machine has recovered")
 	}
-	resources := []cluster.Resource{cluster.Volumes, cluster.Nodes}
+	resources := []cluster.Resource{cluster.Volumes, cluster.Attachments, cluster.Nodes}
 	if c.instance.Ordered && !registered {
 		// It was watched from its launch and had no Node, so no volume can be on it.
-		resources = []cluster.Resource{cluster.Nodes}
+		resources = resources[1:]
 	}
 	live, err := clients.Reread(ctx, c.view, resources...)
 	if err != nil {

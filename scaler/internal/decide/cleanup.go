@@ -2,11 +2,14 @@ package decide
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -61,6 +64,7 @@ type Evidence struct {
 	nodes nodestate.Index
 	// These search the whole view, so they run once, and only if asked.
 	orphanedVolume, orphanedPod func() string
+	orphanedDisk                func() *storagev1.VolumeAttachment
 	members                     map[*poolstate.State]memberCounts
 }
 
@@ -71,12 +75,13 @@ type memberCounts struct {
 	unexplained int
 }
 
-// NewEvidence reads the view's Nodes, pods, claims and volumes. The index is of those Nodes.
+// NewEvidence reads the view's Nodes, pods, claims, volumes and attachments. The index is of those Nodes.
 func NewEvidence(view *cluster.View, nodes nodestate.Index) *Evidence {
 	return &Evidence{
 		nodes: nodes, members: map[*poolstate.State]memberCounts{},
 		orphanedVolume: sync.OnceValue(func() string { return FindLocalData(view).Orphaned(view.Nodes) }),
 		orphanedPod:    sync.OnceValue(func() string { return orphanedPod(view) }),
+		orphanedDisk:   sync.OnceValue(func() *storagev1.VolumeAttachment { return orphanedDisk(view) }),
 	}
 }
 
@@ -88,6 +93,8 @@ func (e *Evidence) Doubt(pool *poolstate.State, instance *api.Instance) string {
 		return fmt.Sprintf("the Node of the node-local volume %s is gone, and may have been this machine's", e.orphanedVolume())
 	case running && e.orphanedPod() != "":
 		return fmt.Sprintf("pod %s is bound to a Node that is gone, which may have been this machine's", e.orphanedPod())
+	case running && e.orphanedDisk() != nil && (!instance.Ordered || !e.orphanedDisk().CreationTimestamp.Before(&instance.FirstSeen)):
+		return fmt.Sprintf("a disk is attached to the Node %s, which is gone and may have been this machine's", e.orphanedDisk().Spec.NodeName)
 	case members.ready == 0 && (!instance.Ordered || running && members.unexplained > 0):
 		return "no machine of its pool is a Ready node here, so the pool may be another cluster's, or its Nodes may have been lost"
 	case !instance.Ordered && running && members.unexplained > 1:
@@ -125,4 +132,15 @@ func orphanedPod(view *cluster.View) (first string) {
 		}
 	}
 	return first
+}
+
+// orphanedDisk returns the newest attachment to a missing Node, or nil.
+func orphanedDisk(view *cluster.View) (newest *storagev1.VolumeAttachment) {
+	for _, name := range slices.Sorted(maps.Keys(view.Attachments)) {
+		attachment := view.Attachments[name]
+		if view.Nodes[attachment.Spec.NodeName] == nil && (newest == nil || newest.CreationTimestamp.Before(&attachment.CreationTimestamp)) {
+			newest = attachment
+		}
+	}
+	return newest
 }

@@ -84,6 +84,14 @@ func TestSpareMachinesFromBalancingAreUsedFirst(t *testing.T) {
 	}
 }
 
+// In seed 189 a Node comes and goes without a provider ID, and only its attachment outlasts its pod.
+func TestAMachineThatMayHoldADiskStays(t *testing.T) {
+	w := newLossyWorld(189)
+	if w.play(faultySteps); w.violation != "" {
+		t.Error(w.violation)
+	}
+}
+
 func TestSameSeedSameRun(t *testing.T) {
 	first, second := newWorld(*firstSeed), newWorld(*firstSeed)
 	first.play(faultySteps / 3)

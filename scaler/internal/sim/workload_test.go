@@ -123,7 +123,7 @@ func (w *world) attach(name string, attached bool) {
 	delete(w.attachments, name)
 	var volumes []corev1.AttachedVolume
 	if attached {
-		w.attachments[name] = &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.VolumeAttachmentSpec{NodeName: name}}
+		w.attachments[name] = &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(w.now())}, Spec: storagev1.VolumeAttachmentSpec{NodeName: name}}
 		volumes = []corev1.AttachedVolume{{Name: "disk"}}
 	}
 	w.versions[cluster.Attachments]++

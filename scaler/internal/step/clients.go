@@ -92,7 +92,7 @@ func (c *Clients) WriteCloud(ctx context.Context, write func(context.Context) er
 	return true, write(ctx)
 }
 
-// Reread returns a copy of the view in which the given resources, Nodes or Volumes, come straight from
+// Reread returns a copy of the view in which the given resources, of Nodes, Volumes and Attachments, come straight from
 // the API server. They are read in the order given.
 func (c *Clients) Reread(ctx context.Context, view *cluster.View, resources ...cluster.Resource) (*cluster.View, error) {
 	current := *view
@@ -103,6 +103,8 @@ func (c *Clients) Reread(ctx context.Context, view *cluster.View, resources ...c
 			return nil, err
 		case resource == cluster.Nodes:
 			current.Nodes = live.Nodes
+		case resource == cluster.Attachments:
+			current.Attachments = live.Attachments
 		default:
 			current.Volumes = live.Volumes
 		}
