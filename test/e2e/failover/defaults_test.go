@@ -179,8 +179,15 @@ func localDataOnAStoppedMachine(w *workload, policy string) {
 		w.addSet("db", 2, w.namespace)
 		w.next = lab.Machine(w.namespace+"-third", "eu-west-1a", "for="+w.namespace)
 		w.add(w.next)
-		// A peer's claim has to be older than the loss, in whole seconds.
-		time.Sleep(time.Second)
+		// A peer's claim has to be older than the loss, which dates from the last heartbeat, in whole seconds.
+		after := time.Now().Add(time.Second)
+		lab.Eventually(w, "the old kubelet is heard again", func() error {
+			lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: w.old.NodeName}}
+			if err := shared.Refresh(w.Context(), lease); err != nil || lease.Spec.RenewTime.After(after) {
+				return err
+			}
+			return errors.New("it has not renewed its Lease")
+		})
 	}
 	w.halt(lab.ShutdownTaint)
 	lab.Eventually(w, "the pod runs on a new volume", func() error { return w.runsOn("db-0", w.next) })
