@@ -42,8 +42,8 @@ func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *wait
 	var attached *waitError
 	// Detaching needs the volume's object.
 	if attachments := d.Attachments(decision.Volume); len(attachments) > 0 {
-		attached = waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone; "+
-			"--detach-from-gone-nodes or `%s` does it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "fix", "--detach"))
+		attached = waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone. "+
+			"`%s` says whether Unmoor will do it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "explain", "-n", decision.Claim.Namespace))
 	}
 	return cmp.Or(attached, claimInUse(d, decision, decision.Claim))
 }
