@@ -75,7 +75,15 @@ func TestAHundredLosslessRepairsPassTheDefaultLimitsAndShareTheirConfirmations(t
 		hosts = append(hosts, fmt.Sprint("gone-", i))
 	}
 	r.pinnedClaims(volumes, hosts...)
-	r.run()
+	process := r.run()
+	// Listing so many VolumeRepairs at each poll would cost more than the repairs.
+	r.must(lab.Await(r.ctx, 3*lab.Patience, func() error {
+		metrics, err := process.Metrics(r.ctx)
+		if done := metrics.Sum("unmoor_repairs_total", "action=RewriteAffinity", "result=success"); err == nil && done < volumes {
+			err = fmt.Errorf("%g volumes are repaired", done)
+		}
+		return err
+	}))
 	r.awaitRecords(volumes, api.RepairSucceeded, "")
 	// Even unshared, each of a repair's four confirmations would be one list.
 	if reads := r.reads("nodes"); reads > 5*volumes {

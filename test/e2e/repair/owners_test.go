@@ -50,7 +50,13 @@ func (r *rig) startReplicas(policy appsv1.PodManagementPolicyType, templates []s
 	for _, node := range nodes {
 		r.must(r.lab.Client.Patch(r.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, merge(`{"spec":{"unschedulable":true}}`)))
 	}
+	r.must(r.ageClaims())
 	return db
+}
+
+// ageClaims waits for the next second. A peer counts only if its claim is older than the loss, by whole seconds.
+func (r *rig) ageClaims() error {
+	return lab.Sleep(r.ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 }
 
 func (db replicas) running() (err error) {
@@ -145,6 +151,7 @@ func (r *rig) startCluster(class string, nodes ...string) (running func() error)
 	r.must(r.operator().Add(r.ctx, operators.Cluster{Kind: operatorKinds[class], Pod: r.pod("db"), Class: class, Nodes: nodes}))
 	running = replicas{rig: r, count: len(nodes)}.running
 	r.eventually("all members run", running)
+	r.must(r.ageClaims())
 	return running
 }
 

@@ -158,6 +158,9 @@ func (w *workload) start() error {
 		err = errors.Join(w.lab.Refresh(w.ctx, node),
 			w.lab.Client.Patch(w.ctx, w.original, merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":%q,"uid":%q}]}}`, node.Name, node.UID)))
 	}
+	if w.owner == nil {
+		err = w.ageClaims()
+	}
 	return errors.Join(err, w.await(w.running))
 }
 
