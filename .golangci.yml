@@ -39,17 +39,8 @@ linters:
             - {pkg: github.com/Azure/, desc: only the Azure adapter speaks to the SDK}
         pure-decisions:
           files:
-            - "**/internal/autoscalers/**"
-            - "**/internal/clouds/**"
-            - "**/internal/delegate/*.go"
-            - "**/internal/failover/decide*.go"
-            - "**/internal/findings/**"
-            - "**/internal/nodepools/**"
-            - "**/internal/nodestate/**"
-            - "**/internal/pins/**"
-            - "**/internal/plan/**"
+            - "**/internal/decide/**"
             - "**/scaler/internal/backoff/**"
-            - "**/scaler/internal/decide/**"
             - "**/scaler/internal/poolstate/**"
             - "!$test"
           deny:
@@ -60,7 +51,7 @@ linters:
     rules:
       # The wall clock is banned in the decisions, and in pvcfixer and the scaler's parts, which tests run on a fake one.
       - linters: [forbidigo]
-        path-except: ^(internal/(autoscalers/|clouds/|delegate/[^/]+\.go|failover/decide|findings/|nodepools/|nodestate/|pins/|plan/)|pvcfixer/|scaler/internal/(backoff|cleanup|decide|fencing|pools|poolstate|removal|scaledown|scaleup|step|taints)/|scaler/internal/loop/loop\.go)
+        path-except: ^(internal/decide/|pvcfixer/|scaler/internal/(backoff|cleanup|decide|pools|poolstate|removal|scaledown|scaleup|step)/|scaler/internal/loop/loop\.go)
       - linters: [forbidigo]
         path: _test\.go$
 issues:

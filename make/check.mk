@@ -1,5 +1,5 @@
 GOLANGCI_LINT_VERSION := 2.12.2
-# PACKAGES narrows `make test`, `make test-unit` and `make lint`, as in PACKAGES=./internal/plan.
+# PACKAGES narrows `make test`, `make test-unit` and `make lint`, as in PACKAGES=./internal/decide/plan.
 PACKAGES ?= ./...
 
 .PHONY: test test-unit lint drift verify fuzz
@@ -38,4 +38,4 @@ verify: lint drift test ## Run every check of CI that does not need root
 
 # Left to its default, shrinking the first new input takes the whole minute.
 fuzz: ## Fuzz the snapshot reader for FUZZTIME (1m)
-	go test ./internal/snapshot -run '^$$' -fuzz FuzzRead -fuzzminimizetime 20x -fuzztime $(or $(FUZZTIME),1m)
+	go test ./internal/view/snapshot -run '^$$' -fuzz FuzzRead -fuzzminimizetime 20x -fuzztime $(or $(FUZZTIME),1m)

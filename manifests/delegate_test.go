@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"unmoor.io/unmoor/internal/delegate"
+	"unmoor.io/unmoor/internal/decide/delegate"
 )
 
 func TestDelegateAddsOnlyWhatPlaceholdersNeed(t *testing.T) {

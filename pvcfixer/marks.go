@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
 // marker keeps pins.SeenWhileWell current, which makes a person's decision count for one outage. It goes

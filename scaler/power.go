@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/aws"
 	"unmoor.io/unmoor/scaler/internal/azure"
 )

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/decide/clouds"
+	"unmoor.io/unmoor/internal/report/events"
+	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/scaler/internal/aws"
 	"unmoor.io/unmoor/scaler/internal/azure"
 	"unmoor.io/unmoor/scaler/internal/cloud"

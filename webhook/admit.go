@@ -14,11 +14,11 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/absence"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/metrics"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/absence"
+	"unmoor.io/unmoor/internal/report/metrics"
 )
 
 func (h *handler) admitClaim(ctx context.Context, request *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error) {

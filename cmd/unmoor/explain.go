@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"unmoor.io/unmoor/internal/cli/explain"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/explain"
-	"unmoor.io/unmoor/internal/snapshot"
+	"unmoor.io/unmoor/internal/view/snapshot"
 	"unmoor.io/unmoor/scaler"
 )
 

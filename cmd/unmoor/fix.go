@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/cli/fix"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/fix"
-	"unmoor.io/unmoor/internal/liveness"
-	"unmoor.io/unmoor/internal/snapshot"
+	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/terminal"
+	"unmoor.io/unmoor/internal/view/snapshot"
 )
 
 type fixFlags struct {

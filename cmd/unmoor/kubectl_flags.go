@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/snapshot"
 	"unmoor.io/unmoor/internal/terminal"
+	"unmoor.io/unmoor/internal/view/snapshot"
 )
 
 var errNoCluster = errors.New("no cluster to talk to: pass --kubeconfig or set KUBECONFIG")

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"unmoor.io/unmoor/internal/restore"
+	"unmoor.io/unmoor/internal/cli/restore"
 )
 
 func newRestoreCommand() *cobra.Command {

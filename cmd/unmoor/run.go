@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"unmoor.io/unmoor/internal/findings"
-	"unmoor.io/unmoor/internal/stuck"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/decide/findings"
+	"unmoor.io/unmoor/internal/report/stuck"
+	"unmoor.io/unmoor/internal/view/viewcache"
 )
 
 // flushTimeout follows shutdownTimeout, inside the 30 s that a pod gets by default.

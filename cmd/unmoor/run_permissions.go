@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"unmoor.io/unmoor/certs"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/manifests"
 )
 

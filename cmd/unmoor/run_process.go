@@ -19,10 +19,10 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/leader"
-	"unmoor.io/unmoor/internal/viewcache"
-	"unmoor.io/unmoor/internal/viewstatus"
+	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/report/events"
+	"unmoor.io/unmoor/internal/view/viewcache"
+	"unmoor.io/unmoor/internal/view/viewstatus"
 )
 
 // shutdownTimeout is inside the 30 s that a pod gets by default.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"unmoor.io/unmoor/internal/clouds"
-	"unmoor.io/unmoor/internal/delegate"
-	"unmoor.io/unmoor/internal/delegate/controller"
-	"unmoor.io/unmoor/internal/recovery"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/decide/clouds"
+	"unmoor.io/unmoor/internal/decide/delegate"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/scaler"
+	"unmoor.io/unmoor/scaler/placeholders"
 )
 
 // The values of --scaler.
@@ -135,7 +135,7 @@ func (f *runFlags) setupScaler(p process) error {
 		return scaler.Setup(p.manager, p.cache, p.recorder, o)
 	case f.scaler.mode == scalerDelegate:
 		// Delegation shares the scaler's delays and the repairs' hourly limit.
-		return controller.Setup(p.manager, p.cache, p.recorder, controller.Options{DryRun: o.DryRun, Options: delegate.Options{
+		return placeholders.Setup(p.manager, p.cache, p.recorder, placeholders.Options{DryRun: o.DryRun, Options: delegate.Options{
 			Repairs: o.Repairs, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay,
 			MaxPerHour: cmp.Or(f.repairs.options.PerHour, recovery.DefaultPerHour), Image: f.scaler.image,
 		}})

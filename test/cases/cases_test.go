@@ -16,9 +16,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/explain"
-	"unmoor.io/unmoor/internal/plan"
-	"unmoor.io/unmoor/internal/snapshot"
+	"unmoor.io/unmoor/internal/cli/explain"
+	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/view/snapshot"
 )
 
 // want is the form of a want.json. A key that is absent is left open.

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/delegate"
-	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/decide/delegate"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/test/e2e/stories"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/fakecloud"

@@ -15,7 +15,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/test/oracle/scenario"
 )
 

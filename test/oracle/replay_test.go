@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/test/oracle/scenario"
 )
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/fakecloud"
 	"unmoor.io/unmoor/test/lab/objects"

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/fakecloud"

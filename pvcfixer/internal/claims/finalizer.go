@@ -14,10 +14,10 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/paging"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 )
 
 // FinalizerCleaner removes Unmoor's finalizer from a claim that has no open VolumeRepair, as after a restore.

@@ -12,8 +12,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/view/viewcache"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // Source is a controller's watch on the decisions. For each pass, work yields the objects that the

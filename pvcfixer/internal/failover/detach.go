@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/paging"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 )
 
 // detach deletes the pods first: while one exists, Kubernetes would attach its disk to the lost node again.

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/nodestate"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
 // taint is guarded by the Node's version in the view, so it fails if the kubelet has reported since.

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/liveness"
-	"unmoor.io/unmoor/internal/nodestate"
-	"unmoor.io/unmoor/internal/paging"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/liveness"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/paging"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 )
 

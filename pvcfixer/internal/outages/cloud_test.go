@@ -11,7 +11,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 func TestOnlyThatAMachineRunsOutlastsFailedCalls(t *testing.T) {

@@ -18,9 +18,9 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/recovery"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 

@@ -14,12 +14,12 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/freed"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/metrics"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/report/events"
+	"unmoor.io/unmoor/internal/report/freed"
+	"unmoor.io/unmoor/internal/report/metrics"
 )
 
 // EventFailed is the reason of the Warning about a request that will be tried again.

@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/freed"
-	"unmoor.io/unmoor/internal/metrics"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/report/events"
+	"unmoor.io/unmoor/internal/report/freed"
+	"unmoor.io/unmoor/internal/report/metrics"
 	"unmoor.io/unmoor/internal/terminal"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/pvcfixer/internal/claims"
 )
 

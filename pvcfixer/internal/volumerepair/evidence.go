@@ -12,12 +12,12 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/absence"
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/paging"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/absence"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 )
 
 // evidence is how much of a repair's input comes from the API server and not from the view. Each

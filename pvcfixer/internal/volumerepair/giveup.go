@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )

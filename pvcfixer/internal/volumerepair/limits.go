@@ -6,7 +6,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // request is a repair that is due and that nothing else holds back.

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"unmoor.io/unmoor/internal/absence"
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/absence"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 

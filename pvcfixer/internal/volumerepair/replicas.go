@@ -13,7 +13,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // ownerGoneAfter is how long an operator may go without the pod before that is taken for a scale-down or a deletion.

@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/kube/guarded"
 	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/kube/guarded"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 

@@ -10,7 +10,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 

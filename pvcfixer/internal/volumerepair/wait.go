@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/recovery"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // What a repair can wait for. Each is a status reason, an Event reason and a metric label.

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/guarded"
+	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
 // Changes in the view wake a repair. It also looks again after a quarter of the time that it has

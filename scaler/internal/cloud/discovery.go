@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/decide/clouds"
 )
 
 // Discovery says which pools the scaler manages. A pool that is named keeps the limits given with

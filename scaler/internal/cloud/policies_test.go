@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/cloud/cloudtest"
 	"unmoor.io/unmoor/test/lab/fakecloud"

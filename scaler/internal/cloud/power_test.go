@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler"
 	"unmoor.io/unmoor/scaler/internal/azure"
 	"unmoor.io/unmoor/scaler/internal/cloud"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 )
 

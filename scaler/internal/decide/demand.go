@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/plan"
 )
 
 // PlacementTime is how long drains wait for a pod that fits an existing node. If the scheduler has

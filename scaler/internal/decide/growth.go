@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 )

@@ -5,8 +5,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/liveness"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/liveness"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // Holds says which of Unmoor's holds are in force.

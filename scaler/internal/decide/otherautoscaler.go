@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"unmoor.io/unmoor/internal/autoscalers"
-	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/report/events"
 )
 
 // groupName matches both the YAML status and the plain text of versions before 1.30.

@@ -12,8 +12,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/guarded"
-	"unmoor.io/unmoor/internal/paging"
+	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 )
 
 // Client wraps an uncached client.

@@ -16,8 +16,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/scaler/internal/cleanup"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/config"

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/viewcache"
+	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/scaler/internal/step"
 )
 

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/clouds"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/scaler/internal/step"
 )
 

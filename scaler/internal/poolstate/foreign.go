@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 // SkipForeign skips each pool whose tags name a cluster that is not known to be this one, and returns the

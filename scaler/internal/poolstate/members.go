@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 // MatchNodes records each machine's Node. The record stays when the Node is deleted, which tells

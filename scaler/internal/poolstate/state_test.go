@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/clouds"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/clouds"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 

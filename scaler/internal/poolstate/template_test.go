@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 func resources(pairs ...string) corev1.ResourceList {

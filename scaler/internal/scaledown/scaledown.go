@@ -13,8 +13,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/nodestate"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"

@@ -11,9 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/nodestate"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/step"

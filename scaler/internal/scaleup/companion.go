@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/autoscalers"
+	"unmoor.io/unmoor/internal/decide/autoscalers"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/step"
 )

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/autoscalers"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/scaler/internal/backoff"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/decide"

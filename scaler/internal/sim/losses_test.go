@@ -10,7 +10,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // The faults here give the scaler a false picture of the cluster. Only worlds from newLossyWorld have them.

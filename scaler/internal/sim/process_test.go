@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/scaler/internal/loop"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/nodestate"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 const mostPods = 14

@@ -12,8 +12,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/events"
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/decide"
 )

@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/metrics"
-	"unmoor.io/unmoor/internal/pins"
-	"unmoor.io/unmoor/internal/plan"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/report/metrics"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 )

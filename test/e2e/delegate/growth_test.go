@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"unmoor.io/unmoor/internal/delegate"
+	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/csi"

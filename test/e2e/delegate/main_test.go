@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/delegate"
+	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/autoscaler"
 	"unmoor.io/unmoor/test/lab/csi"

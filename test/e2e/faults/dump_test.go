@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/snapshot"
+	"unmoor.io/unmoor/internal/view/snapshot"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/objects"

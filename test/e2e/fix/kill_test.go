@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"

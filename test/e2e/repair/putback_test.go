@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/objects"

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"unmoor.io/unmoor/internal/pins"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/fakecloud"

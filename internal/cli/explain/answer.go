@@ -1,0 +1,134 @@
+// Package explain presents the findings, the repairs and the plan for a view, to a person or as JSON.
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/findings"
+	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/decide/recovery"
+)
+
+// Answer is what `unmoor run` would decide and report.
+type Answer struct {
+	findings.Diagnosis
+	risks []findings.Finding
+	// notices are about Unmoor itself, or about the one pod that was asked for. They have no object.
+	notices []findings.Finding
+	// acts is set if a controller is known to carry the answer out.
+	acts bool
+	now  time.Time
+	// subject is the one pod that was asked about, if any.
+	subject *cluster.Pod
+}
+
+// Decide asks the same rules and planner as `unmoor run`. It believes only the ScalingPools of a scaler that runs.
+func Decide(view *cluster.View, options plan.Options, now time.Time) Answer {
+	unmoor := findInstallation(view, now)
+	leftovers := unmoor.leftovers(view, now)
+	return decide(withoutPools(view, leftovers), unmoor, leftovers, options, now)
+}
+
+// DecideWithPools is Decide for pools that were just read from the cloud.
+func DecideWithPools(view *cluster.View, pools []*api.ScalingPool, options plan.Options, now time.Time) Answer {
+	current := *view
+	current.Pools = map[string]*api.ScalingPool{}
+	for _, pool := range pools {
+		current.Pools[pool.Name] = pool
+	}
+	return decide(&current, findInstallation(view, now), nil, options, now)
+}
+
+func decide(view *cluster.View, unmoor installation, leftovers []string, options plan.Options, now time.Time) Answer {
+	decisions := recovery.Decide(view, unmoor.settings, now)
+	answer := Answer{
+		Diagnosis: findings.Diagnose(decisions, findings.Options{Plan: options}),
+		notices:   unmoor.notices(decisions, leftovers),
+		acts:      unmoor.running && !decisions.DryRun,
+		now:       now,
+	}
+	// A risk that has already stopped a pod is told once.
+	told := map[string]bool{}
+	subject := func(finding findings.Finding) string { return fmt.Sprint(finding.Reason, finding.Claims) }
+	for _, stuck := range answer.Stuck {
+		told[subject(stuck)] = true
+	}
+	answer.risks = filter(findings.Risks(decisions), func(risk findings.Finding) bool { return !told[subject(risk)] })
+	return answer
+}
+
+// ForNamespace narrows the answer. The decisions were still made for the whole cluster.
+func (a Answer) ForNamespace(namespace string) Answer {
+	return a.narrow(
+		func(pod *cluster.Pod) bool { return pod.Namespace == namespace },
+		func(claim cluster.Key) bool { return claim.Namespace == namespace })
+}
+
+// ForPod narrows the answer to a pod and its claims.
+func (a Answer) ForPod(subject *cluster.Pod) Answer {
+	a = a.narrow(
+		func(pod *cluster.Pod) bool { return pod.Key == subject.Key },
+		func(claim cluster.Key) bool { return slices.Contains(subject.ClaimKeys(), claim) })
+	a.subject = subject
+	if len(a.Pods)+len(a.Stuck) == 0 {
+		a.notices = append(slices.Clone(a.notices), findings.Finding{Reason: "HasNode",
+			Message: fmt.Sprintf("Pod %s has node %s, and no volume is known to hold it up.", subject.Key, subject.NodeName)})
+	}
+	return a
+}
+
+func (a Answer) narrow(keepsPod func(*cluster.Pod) bool, keepsClaim func(cluster.Key) bool) Answer {
+	a.Repairs = filter(a.Repairs, func(repair recovery.Decision) bool { return slices.ContainsFunc(repair.Claims, keepsClaim) })
+	for i := range a.Repairs {
+		a.Repairs[i].Claims = filter(a.Repairs[i].Claims, keepsClaim)
+	}
+	a.Pods = filter(a.Pods, func(pod plan.PodPlan) bool { return keepsPod(pod.Pod) })
+	a.Stuck = filter(a.Stuck, func(stuck findings.Finding) bool { return keepsPod(stuck.Pod) })
+	a.risks = filter(a.risks, func(risk findings.Finding) bool { return slices.ContainsFunc(risk.Claims, keepsClaim) })
+	a.ScaleUps = filter(a.ScaleUps, func(growth plan.ScaleUp) bool {
+		return slices.ContainsFunc(a.Pods, func(pod plan.PodPlan) bool {
+			return pod.Verdict == plan.NeedsScaleUp && pod.Pool == growth.Pool && pod.Zone == growth.Zone
+		})
+	})
+	a.Balancing = filter(a.Balancing, func(balancing plan.Balancing) bool {
+		return slices.ContainsFunc(a.ScaleUps, func(growth plan.ScaleUp) bool { return growth.Pool == balancing.Pool })
+	})
+	return a
+}
+
+func filter[T any](items []T, keeps func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keeps(item) })
+}
+
+// FindPod takes NAME, pod/NAME or NAMESPACE/NAME. Without a namespace, a name that only one pod has is enough.
+func FindPod(view *cluster.View, namespace, argument string) (*cluster.Pod, error) {
+	name := argument
+	if prefix, rest, split := strings.Cut(argument, "/"); split {
+		name = rest
+		if !slices.Contains([]string{"po", "pod", "pods"}, prefix) {
+			namespace = prefix
+		}
+	}
+	var found *cluster.Pod
+	var namespaces []string
+	for pod := range view.Pods.All() {
+		if pod.Name == name && (namespace == "" || pod.Namespace == namespace) {
+			found, namespaces = pod, append(namespaces, pod.Namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	switch {
+	case len(namespaces) > 1:
+		return nil, fmt.Errorf("there is a pod %s in each of the namespaces %s; choose one with -n", name, strings.Join(namespaces, ", "))
+	case found == nil && namespace != "":
+		return nil, fmt.Errorf("no unfinished pod %s in namespace %s", name, namespace)
+	case found == nil:
+		return nil, fmt.Errorf("no unfinished pod %s in any namespace", name)
+	}
+	return found, nil
+}

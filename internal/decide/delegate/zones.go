@@ -1,0 +1,67 @@
+package delegate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+)
+
+// zoneKeys tells the labels that repeat a node's zone, and remembers its answers.
+type zoneKeys struct {
+	nodes []*corev1.Node
+	known map[string]bool
+}
+
+// has goes by the nodes that have the label and a zone, and by the label's name if there are none.
+func (z zoneKeys) has(key string) bool {
+	if answer, known := z.known[key]; known {
+		return answer
+	}
+	answer := strings.HasSuffix(key, "/zone")
+	for _, node := range z.nodes {
+		if node.Labels[key] != "" && nodestate.Zone(node) != "" {
+			if answer = node.Labels[key] == nodestate.Zone(node); !answer {
+				break
+			}
+		}
+	}
+	z.known[key] = answer
+	return answer
+}
+
+// ofClaim returns the zones that a claim's volume names, or its class while it has no volume, and the labels that name them.
+// The planner decides which of them the pod can use.
+func (z zoneKeys) ofClaim(view *cluster.View, claim *corev1.PersistentVolumeClaim) (zones, keys []string) {
+	add := func(key string, values []string) {
+		if z.has(key) {
+			zones, keys = append(zones, values...), append(keys, key)
+		}
+	}
+	if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil {
+		if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+			for _, term := range affinity.Required.NodeSelectorTerms {
+				for _, requirement := range term.MatchExpressions {
+					if requirement.Operator == corev1.NodeSelectorOpIn {
+						add(requirement.Key, requirement.Values)
+					}
+				}
+			}
+		}
+		if label := cmp.Or(volume.Labels[corev1.LabelTopologyZone], volume.Labels[corev1.LabelFailureDomainBetaZone]); label != "" {
+			add(corev1.LabelTopologyZone, strings.Split(label, "__"))
+		}
+	} else if name := claim.Spec.StorageClassName; name != nil && view.Classes[*name] != nil {
+		for _, term := range view.Classes[*name].AllowedTopologies {
+			for _, requirement := range term.MatchLabelExpressions {
+				add(requirement.Key, requirement.Values)
+			}
+		}
+	}
+	// An empty zone is how Azure admits the nodes that have none.
+	return slices.DeleteFunc(zones, func(zone string) bool { return zone == "" }), keys
+}

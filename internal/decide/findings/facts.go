@@ -1,0 +1,155 @@
+package findings
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/decide/nodepools"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+)
+
+// facts is one diagnosis's input. Nothing writes to it, and each index is built on first use.
+type facts struct {
+	decisions *recovery.Decisions
+	view      *cluster.View
+	options   Options
+	now       time.Time
+	nodes     *nodeIndex
+
+	// repairs has, for each claim, the repair or Report that its pods wait for, and failovers the same for each node that holds it.
+	repairs   map[cluster.Key]*recovery.Decision
+	failovers map[claimOnNode]*recovery.Decision
+	// repaired is the view once the repairs have landed.
+	repaired func() *cluster.View
+	events   func() map[eventSubject][]*corev1.Event
+	// attachments has each volume's, sorted by node.
+	attachments func() map[string][]*storagev1.VolumeAttachment
+	// released has the Released volumes by the name of the claim that they had.
+	released   func() map[cluster.Key]*corev1.PersistentVolume
+	drivers    func() map[string]bool
+	autoscaler func() autoscalers.Status
+	pools      func() nodepools.Pools
+}
+
+type eventSubject struct {
+	kind string
+	cluster.Key
+}
+
+type claimOnNode struct {
+	claim cluster.Key
+	node  string
+}
+
+func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pins.Repair, options Options) *facts {
+	view, now := d.View, d.Time
+	f := &facts{
+		decisions: d, view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes),
+		repairs: map[cluster.Key]*recovery.Decision{}, failovers: map[claimOnNode]*recovery.Decision{},
+		repaired:    sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
+		events:      sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
+		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
+		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
+		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
+		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
+	}
+	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })
+	for i := range presented {
+		decision := &presented[i]
+		for _, claim := range decision.Claims {
+			// A detach comes after the node's taint, and says more about one pod.
+			if held := (claimOnNode{claim, decision.Node}); decision.Node != "" && (f.failovers[held] == nil || decision.Action != pins.Report) {
+				f.failovers[held] = decision
+			} else if decision.Node == "" && !decision.Tidying && f.repairs[claim] == nil {
+				f.repairs[claim] = decision
+			}
+		}
+	}
+	return f
+}
+
+func (f *facts) overdue(since time.Time) bool { return f.now.Sub(since) >= StuckAfter }
+
+// eventsOn returns an object's Events with the newest first, and none of an earlier object of its name.
+func (f *facts) eventsOn(kind string, key cluster.Key, uid types.UID) []*corev1.Event {
+	return slices.DeleteFunc(slices.Clone(f.events()[eventSubject{kind, key}]), func(event *corev1.Event) bool {
+		return event.InvolvedObject.UID != "" && uid != "" && event.InvolvedObject.UID != uid
+	})
+}
+
+func eventsBySubject(view *cluster.View) map[eventSubject][]*corev1.Event {
+	index := map[eventSubject][]*corev1.Event{}
+	for _, event := range view.Events {
+		subject := eventSubject{event.InvolvedObject.Kind, cluster.Key{Namespace: event.Namespace, Name: event.InvolvedObject.Name}}
+		index[subject] = append(index[subject], event)
+	}
+	for _, events := range index {
+		// A name ends in the time of the first occurrence, which breaks ties within a second.
+		slices.SortFunc(events, func(a, b *corev1.Event) int {
+			return cmp.Or(b.LastTimestamp.Compare(a.LastTimestamp.Time), cmp.Compare(b.Name, a.Name))
+		})
+	}
+	return index
+}
+
+func attachmentsByVolume(view *cluster.View) map[string][]*storagev1.VolumeAttachment {
+	index := map[string][]*storagev1.VolumeAttachment{}
+	for _, attachment := range view.Attachments {
+		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
+			index[*volume] = append(index[*volume], attachment)
+		}
+	}
+	for _, attachments := range index {
+		slices.SortFunc(attachments, func(a, b *storagev1.VolumeAttachment) int {
+			return cmp.Or(cmp.Compare(a.Spec.NodeName, b.Spec.NodeName), cmp.Compare(a.Name, b.Name))
+		})
+	}
+	return index
+}
+
+func releasedByClaim(view *cluster.View) map[cluster.Key]*corev1.PersistentVolume {
+	index := map[cluster.Key]*corev1.PersistentVolume{}
+	for _, volume := range view.Volumes {
+		if volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil && !kept(volume) {
+			if other := index[claimOf(volume)]; other == nil || volume.Name < other.Name {
+				index[claimOf(volume)] = volume
+			}
+		}
+	}
+	return index
+}
+
+func registeredDrivers(view *cluster.View) map[string]bool {
+	drivers := map[string]bool{}
+	for _, node := range view.CSINodes {
+		for _, driver := range node.Spec.Drivers {
+			drivers[driver.Name] = true
+		}
+	}
+	return drivers
+}
+
+func claimOf(volume *corev1.PersistentVolume) cluster.Key {
+	return cluster.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}
+}
+
+func kept(volume *corev1.PersistentVolume) bool { return volume.Labels[pins.KeptLabel] == "true" }
+
+// volumesOf returns the volumes that the pod's claims name.
+func volumesOf(view *cluster.View, pod *cluster.Pod) (volumes []*corev1.PersistentVolume) {
+	for _, key := range pod.ClaimKeys() {
+		if claim := view.Claims[key]; claim != nil && view.Volumes[claim.Spec.VolumeName] != nil {
+			volumes = append(volumes, view.Volumes[claim.Spec.VolumeName])
+		}
+	}
+	return volumes
+}

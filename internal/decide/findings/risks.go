@@ -1,0 +1,188 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
+	"unmoor.io/unmoor/internal/terminal"
+)
+
+// finalizersOverdue allows for a drain.
+const finalizersOverdue = 10 * time.Minute
+
+// Risks lists what stops no pod yet, but could or did lose data. It is sorted by reason and object.
+func Risks(d *recovery.Decisions) []Finding {
+	view := d.View
+	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time))
+	for _, bad := range Undecodables(view) {
+		risks = append(risks, bad.Finding)
+	}
+	for key := range view.Claims {
+		if message := cannotFailOver(d, key); message != "" {
+			risks = append(risks, Finding{Object: "pvc/" + key.String(), Claims: []cluster.Key{key}, Reason: ReasonCannotFailOver, Message: message})
+		}
+	}
+	nodes := newNodeIndex(view.Nodes)
+	for _, volume := range view.Volumes {
+		if volume.Spec.ClaimRef == nil || termsOf(volume) == nil || !pins.NodeLocal(volume) {
+			continue
+		}
+		if risk := localDataRisk(view, volume, nodes.reaching(volume)); risk != nil {
+			risk.Object, risk.Claims = "pv/"+volume.Name, []cluster.Key{claimOf(volume)}
+			risks = append(risks, *risk)
+		}
+	}
+	slices.SortFunc(risks, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Object, b.Object))
+	})
+	return risks
+}
+
+// cannotFailOver says why the claim's pins.FailoverAfter would not be honoured in an outage, or returns "".
+func cannotFailOver(d *recovery.Decisions, claim cluster.Key) string {
+	after, err := pins.FailoverTime(d.View, claim)
+	switch {
+	case after == 0 && err == nil || pins.Excluded(d.View, claim, d.Policy):
+		return ""
+	case err != nil:
+		return fmt.Sprintf("%v. Until then, its pod does not leave a node that is only silent.", err)
+	}
+	asks := fmt.Sprintf("Claim %s, its volume or its class has %s=%s", claim, pins.FailoverAfter, after)
+	for _, pod := range d.Pods(claim) {
+		// A pod that is starting may not have its attachments yet.
+		if pod.NodeName == "" || !pod.Mounted {
+			continue
+		}
+		if obstacle := d.FailoverObstacle(pod); obstacle != "" {
+			return fmt.Sprintf("%s, but pod %s would not leave a node that is only silent, since %s. Change that, or remove the annotation.", asks, pod.Name, obstacle)
+		}
+	}
+	if after < cluster.DefaultLeaseDuration {
+		return fmt.Sprintf("%s, but a kubelet counts as silent only after %s. Set that or more.", asks, cluster.DefaultLeaseDuration)
+	}
+	return ""
+}
+
+func localDataRisk(view *cluster.View, volume *corev1.PersistentVolume, nodes []*corev1.Node) *Finding {
+	switch {
+	case volume.Status.Phase == corev1.VolumeReleased && len(nodes) == 0 && !kept(volume):
+		return releasedOfGoneNode(volume)
+	case volume.Status.Phase != corev1.VolumeBound || len(nodes) != 1:
+		return nil
+	}
+	if older := olderThanNode(volume, nodes[0]); older != nil {
+		return older
+	}
+	if nodestate.Spot(nodes[0]) && !expendable(view, volume) {
+		return &Finding{Reason: ReasonLocalDataOnSpot, Message: fmt.Sprintf(
+			"Claim %s has its data on spot node %s, which the cloud can take back at any time.", claimOf(volume), nodes[0].Name)}
+	}
+	return nil
+}
+
+// expendable reports whether someone has said that the data may be lost with its node.
+func expendable(view *cluster.View, volume *corev1.PersistentVolume) bool {
+	value := volume.Annotations[pins.OnNodeLoss]
+	if class := view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]; class != nil {
+		value = cmp.Or(value, class.Annotations[pins.OnNodeLoss])
+	}
+	return value == pins.Release || value == pins.Recreate
+}
+
+func releasedOfGoneNode(volume *corev1.PersistentVolume) *Finding {
+	var nodes []string
+	for _, term := range termsOf(volume) {
+		for _, requirement := range term.MatchExpressions {
+			if pins.IsNodePin(requirement) {
+				nodes = append(nodes, requirement.Values...)
+			}
+		}
+	}
+	finding := &Finding{Reason: ReasonReleasedOfGone, Message: fmt.Sprintf(
+		"Volume %s is Released and its node is gone, so it may never be cleaned up. Delete it unless %s will return.", volume.Name, cmp.Or(terminal.Abridge(nodes), "that node"))}
+	// A CSI driver may hold the object by a finalizer, or react to its deletion.
+	if volume.Spec.CSI == nil && volume.DeletionTimestamp == nil {
+		finding.Command = terminal.Command("kubectl", "delete", "pv", volume.Name)
+	}
+	return finding
+}
+
+func keptVolumes(view *cluster.View) (risks []Finding) {
+	for _, kept := range pins.Kept(view) {
+		risk := Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
+			"Volume %s was kept when claim %s gave its data up. Its node is still gone.", kept.Volume, kept.Claim)}
+		switch claim, missingOn := view.Claims[kept.Claim], view.Volumes[kept.Volume].Annotations[pins.MissingOn]; {
+		case missingOn != "":
+			risk.Message = fmt.Sprintf("Volume %s was kept when claim %s gave its data up, which was missing on node %s. If the disk turns up, `%s` puts it back.",
+				kept.Volume, kept.Claim, missingOn, terminal.Command("unmoor", "restore", kept.Volume))
+		case kept.ReturnedNode == "":
+		case claim != nil && pins.ReplacesInstances(claim) != "":
+			risk.Message = fmt.Sprintf("Node %s is back, and kept volume %s may have the earlier data of claim %s. It cannot be put back, since %s has replaced that instance.",
+				kept.ReturnedNode, kept.Volume, kept.Claim, pins.ReplacesInstances(claim))
+		default:
+			risk.Reason, risk.Command = ReasonKeptNodeReturned, terminal.Command("unmoor", "restore", kept.Volume)
+			risk.Message = fmt.Sprintf("Node %s is back. If it is the same machine, kept volume %s has the earlier data of claim %s, and can be put back under it.",
+				kept.ReturnedNode, kept.Volume, kept.Claim)
+		}
+		risks = append(risks, risk)
+	}
+	for _, kept := range pins.SetAside(view) {
+		risks = append(risks, Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
+			"Volume %s has what was written to claim %s before its earlier volume was restored. Delete it once you no longer need that.", kept.Volume, kept.Claim)})
+	}
+	return risks
+}
+
+func heldObjects(view *cluster.View, now time.Time) (risks []Finding) {
+	for _, node := range view.Nodes {
+		if deleted := node.DeletionTimestamp; deleted != nil && len(node.Finalizers) > 0 && now.Sub(deleted.Time) >= finalizersOverdue {
+			risks = append(risks, Finding{Object: "node/" + node.Name, Reason: ReasonNodeFinalizers, Since: deleted.Time, Message: fmt.Sprintf(
+				"Node %s was deleted, but finalizer %s holds it. It does not count as gone, so its volumes are not repaired. Check the controller behind that finalizer.",
+				node.Name, strings.Join(node.Finalizers, ", "))})
+		}
+	}
+	for key, claim := range view.Claims {
+		if deleted := claim.DeletionTimestamp; deleted != nil && len(claim.Finalizers) > 0 && now.Sub(deleted.Time) >= finalizersOverdue {
+			risks = append(risks, Finding{Object: "pvc/" + key.String(), Claims: []cluster.Key{key}, Reason: ReasonClaimFinalizers, Since: deleted.Time, Message: fmt.Sprintf(
+				"Claim %s was deleted, but finalizer %s holds it. No new pod can use it, and a StatefulSet makes none until it has gone.", key, strings.Join(claim.Finalizers, ", "))})
+		}
+	}
+	return risks
+}
+
+// Undecodable is one of Unmoor's own objects that it skips.
+type Undecodable struct {
+	Finding
+	Resource cluster.Resource
+	Stored   runtime.Object
+}
+
+// Undecodables lists them, in no order.
+func Undecodables(view *cluster.View) []Undecodable {
+	return slices.Concat(undecodable(cluster.Repairs, view.Repairs), undecodable(cluster.Outages, view.Outages), undecodable(cluster.Pools, view.Pools, "--subresource=status"))
+}
+
+func undecodable[O runtime.Object](resource cluster.Resource, objects map[string]O, flags ...string) (found []Undecodable) {
+	kind := strings.TrimSuffix(string(resource), "s")
+	for name, object := range objects {
+		if cause := api.DecodeError(object); cause != "" {
+			found = append(found, Undecodable{Resource: resource, Stored: object, Finding: Finding{
+				Object: kind + "/" + name, Reason: ReasonUndecodable, Message: fmt.Sprintf("Unmoor cannot decode %s %s and skips it: %s.", kind, name, cause),
+				Command: terminal.Command(append([]string{"kubectl", "edit", kind, name}, flags...)...),
+			}})
+		}
+	}
+	return found
+}

@@ -1,0 +1,87 @@
+package simulate
+
+import (
+	"cmp"
+	"slices"
+
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+)
+
+// Drain takes existing nodes out of a cluster whose running pods can move. It preempts nothing: a drain should
+// not set off further evictions.
+type Drain struct {
+	cluster *state.Cluster
+	pods    []Pod
+}
+
+// NewDrain gives the pending pods the room that they would take, unless the scheduler refuses them there.
+func NewDrain(c *state.Cluster, schedulerRefuses func(*state.Pod, *state.Node) bool) *Drain {
+	d := &Drain{cluster: c, pods: newPods(c, func(*state.Pod) Policy { return Policy{NoNewNode: true} })}
+	p := &placer{cluster: c, groups: formGroups(c, d.pods)}
+	p.placeNominated()
+	p.groups.placeAll(func(pod *Pod) bool {
+		node := d.find(pod)
+		if node != nil && !schedulerRefuses(pod.Pod, node) {
+			c.AddPod(pod.Pod, node)
+		}
+		return node != nil
+	})
+	return d
+}
+
+// Remove takes the node out and moves those of its pods that must move. If one has nowhere to go, Remove changes
+// nothing and returns false.
+func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) bool {
+	var moving []*Pod
+	for _, pod := range node.Pods {
+		if !mustMove(pod) {
+			continue
+		}
+		if !pod.IsPlaceable() {
+			return false
+		}
+		moving = append(moving, &d.pods[pod.Index])
+	}
+	pods := slices.Clone(node.Pods)
+	for _, pod := range pods {
+		d.cluster.RemovePod(pod)
+	}
+	d.cluster.RemoveNode(node)
+	if d.move(moving) {
+		return true
+	}
+	for _, pod := range pods {
+		if pod.Node != nil {
+			d.cluster.RemovePod(pod)
+		}
+	}
+	d.cluster.RestoreNode(node)
+	for _, pod := range pods {
+		d.cluster.AddPod(pod, node)
+	}
+	return false
+}
+
+// move reports whether every pod finds a node. It goes round again, since one pod's place can make another's.
+func (d *Drain) move(pods []*Pod) bool {
+	slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.group.rank, b.group.rank) })
+	for left := -1; len(pods) != left; {
+		left = len(pods)
+		pods = slices.DeleteFunc(pods, func(pod *Pod) bool {
+			node := d.find(pod)
+			if node != nil {
+				d.cluster.AddPod(pod.Pod, node)
+			}
+			return node != nil
+		})
+	}
+	return len(pods) == 0
+}
+
+func (d *Drain) find(pod *Pod) *state.Node {
+	if pod.RefusedEverywhere().Refused() {
+		return nil
+	}
+	found, _ := pod.attempt().findExisting(d.cluster)
+	return found.node
+}

@@ -1,0 +1,102 @@
+package simulate
+
+import (
+	"slices"
+
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+)
+
+// nodeFilter is where a pod's Fixed constraints let it go. No placement changes that, so it is worked out once for
+// all groups that have the same.
+type nodeFilter struct {
+	constraints []framework.Constraint
+	// lists are those that pass: where the cloud picks the zone, in at least one zone.
+	lists [state.Stages][]*state.NodeList
+	// templates is by template ID.
+	templates []Refusal
+	// nearest is how near the other existing nodes came.
+	nearest Refusal
+}
+
+func newNodeFilter(c *state.Cluster, constraints []framework.Constraint) *nodeFilter {
+	f := &nodeFilter{constraints: constraints, templates: make([]Refusal, len(c.Templates))}
+	candidates, narrowedBy := candidateLists(c, constraints)
+	if !slices.ContainsFunc(candidates, func(list *state.NodeList) bool { return list.Stage == state.Existing }) {
+		f.nearest = narrowedBy
+	}
+	for _, list := range candidates {
+		if r := f.check(list); !r.Refused() {
+			f.lists[list.Stage] = append(f.lists[list.Stage], list)
+		} else if list.Stage == state.Existing && r.compare(f.nearest) > 0 {
+			f.nearest = r
+		}
+	}
+
+	for _, t := range c.Templates {
+		if t.Zones == nil {
+			f.templates[t.ID] = f.check(t.Planned)
+		} else if !slices.ContainsFunc(t.Zones, f.passesTemplate) {
+			f.templates[t.ID] = f.templates[t.Zones[0].ID]
+		}
+		if f.passesTemplate(t) {
+			f.lists[state.Planned] = append(f.lists[state.Planned], t.Planned)
+			if t.Upcoming.Slots() > 0 {
+				f.lists[state.Upcoming] = append(f.lists[state.Upcoming], t.Upcoming)
+			}
+		}
+	}
+	return f
+}
+
+// candidateLists returns the lists of existing nodes that the narrowest selector leaves, and its refusal of the rest.
+// A selector that names single nodes always wins, since only the lists that it finds can tell those from others.
+func candidateLists(c *state.Cluster, constraints []framework.Constraint) (lists []*state.NodeList, narrowedBy Refusal) {
+	lists, pinned := c.Lists, false
+	for i, constraint := range constraints {
+		labels, ok := constraint.(framework.LabelConstraint)
+		if !ok {
+			continue
+		}
+		pins := labels.Selector().NeedsChildClasses()
+		if pinned && !pins {
+			continue
+		}
+		if narrowed, ok := c.ListsMatching(labels.Selector()); ok && (len(narrowed) < len(lists) || pins && !pinned) {
+			lists, narrowedBy, pinned = narrowed, unmet(i), pins
+		}
+	}
+	return lists, narrowedBy
+}
+
+func (f *nodeFilter) check(list *state.NodeList) Refusal {
+	if list.Leaving {
+		return Refusal{Cause: NodeLeaving}
+	}
+	return f.checkClass(framework.Candidate{Class: list.Class})
+}
+
+func (f *nodeFilter) checkNode(node *state.Node) Refusal {
+	if node.List.Leaving {
+		return Refusal{Cause: NodeLeaving}
+	}
+	return f.checkClass(node.Candidate())
+}
+
+func (f *nodeFilter) checkClass(at framework.Candidate) Refusal {
+	for i, constraint := range f.constraints {
+		if !constraint.Filter(at) {
+			return unmet(i)
+		}
+	}
+	return Refusal{}
+}
+
+func (f *nodeFilter) passesTemplate(t *state.Template) bool { return !f.templates[t.ID].Refused() }
+
+func (f *nodeFilter) passes(node *state.Node) bool {
+	if t := node.List.Template; t != nil {
+		return f.passesTemplate(t)
+	}
+	return !f.checkNode(node).Refused()
+}

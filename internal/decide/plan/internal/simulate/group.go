@@ -1,0 +1,221 @@
+package simulate
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
+	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+)
+
+// group is pods that every node treats alike, though their names, labels and claims may differ. Their lists of
+// constraints correspond, index by index.
+type group struct {
+	// These are the same for all of the pods.
+	requests          resources.Amounts
+	priority          int32
+	noNewNode, sought bool
+
+	filter *nodeFilter
+	checklist
+	// waiting are the pods without a node, in the order in which they get one.
+	waiting []*Pod
+	// rank is the group's place in the placement order.
+	rank   int
+	search search
+
+	// Once a pod has needed more than the existing nodes, shortage is why, and answers what the templates last said.
+	neededMore bool
+	shortage   Refusal
+	answers    []Refusal
+}
+
+func newGroup(pod *Pod) *group {
+	return &group{
+		requests: pod.Info.Requests, priority: pod.Priority, noNewNode: pod.NoNewNode, sought: pod.Info.UsageTraits().Sought,
+		checklist: newChecklist(pod.Info.Constraints),
+	}
+}
+
+// checklist sums up the traits of a group's constraints.
+type checklist struct {
+	// The constraints before firstEverywhere are Fixed, and those from firstPerNode on are tried on each node.
+	firstEverywhere, firstPerNode int
+	// perClass are the indices of those that also rule out whole classes.
+	perClass []int
+	// relaxations are those of the PerNode constraints.
+	relaxations []func() int
+	// mayRelax is set if placing other pods can make a node accept the group after all.
+	mayRelax            bool
+	follows, keepsApart bool
+	// hasLimiter is set if some constraint limits the replicas on a node or in a zone.
+	hasLimiter bool
+}
+
+func newChecklist(constraints []framework.Constraint) (c checklist) {
+	for i, constraint := range constraints {
+		traits := constraint.Traits()
+		switch traits.Scope {
+		case framework.Fixed:
+			c.firstEverywhere, c.firstPerNode = i+1, i+1
+		case framework.Everywhere:
+			c.firstPerNode = i + 1
+		case framework.PerClass:
+			c.perClass = append(c.perClass, i)
+		case framework.PerNode:
+			if traits.Relaxations != nil {
+				c.relaxations = append(c.relaxations, traits.Relaxations)
+			}
+		}
+		c.mayRelax, c.follows, c.keepsApart = c.mayRelax || traits.Relaxations != nil, c.follows || traits.Follows, c.keepsApart || traits.KeepsApart
+		switch constraint.(type) {
+		case framework.NodeLimiter, framework.ZoneLimiter:
+			c.hasLimiter = true
+		}
+	}
+	return c
+}
+
+// groups is in placement order.
+type groups []*group
+
+func formGroups(c *state.Cluster, pods []Pod) (all groups) {
+	byKey, filters := map[string]*group{}, map[string]*nodeFilter{}
+	var keys keyMaker
+	var previous *Pod
+	for i := range pods {
+		pod := &pods[i]
+		if !pod.IsPlaceable() {
+			continue
+		}
+		if previous != nil && previous.Info == pod.Info && previous.NoNewNode == pod.NoNewNode {
+			pod.group = previous.group
+		} else if pod.group = byKey[string(keys.ofPod(pod))]; pod.group == nil {
+			g := newGroup(pod)
+			pod.group, byKey[string(keys.key)], all = g, g, append(all, g)
+			fixed := pod.Info.Constraints[:g.firstEverywhere]
+			key := keys.ofConstraints(fixed)
+			if g.filter = filters[string(key)]; g.filter == nil {
+				g.filter = newNodeFilter(c, fixed)
+				filters[string(key)] = g.filter
+			}
+		}
+		if previous = pod; pod.Node == nil {
+			pod.group.waiting = append(pod.group.waiting, pod)
+		}
+	}
+	all.sort()
+	return all
+}
+
+// keyMaker makes map keys, each of which is valid until the next. It adds the type of every constraint and usage,
+// so that no two plugins' keys can collide.
+type keyMaker struct {
+	key   intern.Key
+	types []reflect.Type
+}
+
+func (m *keyMaker) ofConstraints(constraints []framework.Constraint) intern.Key {
+	m.key = m.key[:0]
+	for _, constraint := range constraints {
+		m.key = constraint.AppendKey(m.withType(reflect.TypeOf(constraint)))
+	}
+	return m.key
+}
+
+func (m *keyMaker) ofPod(pod *Pod) intern.Key {
+	m.ofConstraints(pod.Info.Constraints)
+	for _, usage := range pod.Info.Usages {
+		m.key = usage.AppendKey(m.withType(reflect.TypeOf(usage)))
+	}
+	m.key = m.key.Int(-1).Int(int64(pod.Priority)).Bool(pod.NoNewNode).Bool(pod.MayPreempt)
+	return m.key
+}
+
+func (m *keyMaker) withType(t reflect.Type) intern.Key {
+	i := slices.Index(m.types, t)
+	if i < 0 {
+		i, m.types = len(m.types), append(m.types, t)
+	}
+	return m.key.Int(int64(i))
+}
+
+// sort puts priority first, as the scheduler does. Then come the pods with the least choice and the largest, so
+// that the others fill the gaps.
+func (all groups) sort() {
+	type ranking struct {
+		group *group
+		order [5]int64
+	}
+	rankings := make([]ranking, len(all))
+	for i, g := range all {
+		lists := &g.filter.lists
+		choice := len(lists[state.Existing]) + len(lists[state.Upcoming]) + len(lists[state.Planned])
+		rankings[i] = ranking{g, [...]int64{-int64(g.priority), g.turn(), int64(choice), -g.requests.Size(), int64(i)}}
+	}
+	slices.SortFunc(rankings, func(a, b ranking) int { return slices.Compare(a.order[:], b.order[:]) })
+	for i, ranking := range rankings {
+		g := ranking.group
+		all[i], g.rank = g, i
+		slices.SortStableFunc(g.waiting, func(a, b *Pod) int {
+			return cmp.Or(falseFirst(a.AwaitsRepair, b.AwaitsRepair), a.Created.Compare(b.Created))
+		})
+	}
+}
+
+// turn orders the groups of one priority by how they depend on other pods.
+func (g *group) turn() int64 {
+	switch {
+	case g.follows:
+		return 1
+	case g.sought, len(g.filter.lists[state.Planned]) == 0:
+		// Other pods wait for these, or no new node can stand in for the room that they need.
+		return 0
+	case g.keepsApart:
+		return 2
+	}
+	return 3
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}
+
+// placeAll finishes each priority before the next, and then lets affinity and spread reach across priorities.
+func (all groups) placeAll(place func(*Pod) bool) {
+	var retry groups
+	for len(all) > 0 {
+		end := 1
+		for end < len(all) && all[end].priority == all[0].priority {
+			end++
+		}
+		retry, all = append(retry, all[:end].placeUntilStuck(place)...), all[end:]
+	}
+	retry.placeUntilStuck(place)
+}
+
+// placeUntilStuck returns the groups that other pods' placements may yet help. Where one pod of a group finds no
+// node, neither would the rest.
+func (all groups) placeUntilStuck(place func(*Pod) bool) (retry groups) {
+	for progress := true; progress; all = retry {
+		progress, retry = false, nil
+		for _, g := range all {
+			for len(g.waiting) > 0 && place(g.waiting[0]) {
+				g.waiting, progress = g.waiting[1:], true
+			}
+			if len(g.waiting) > 0 && g.mayRelax {
+				retry = append(retry, g)
+			}
+		}
+	}
+	return retry
+}

@@ -1,0 +1,139 @@
+package simulate
+
+import (
+	"slices"
+
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+)
+
+// placer finds one pod at a time a node, and puts it there.
+type placer struct {
+	cluster   *state.Cluster
+	groups    groups
+	templates templateAsker
+}
+
+// placeNominated keeps the room that the scheduler is clearing for a pod.
+func (p *placer) placeNominated() {
+	if !slices.ContainsFunc(p.cluster.Pods, func(pod state.Pod) bool { return pod.NominatedNode != "" }) {
+		return
+	}
+	for _, g := range p.groups {
+		g.waiting = slices.DeleteFunc(g.waiting, func(pod *Pod) bool {
+			node := p.cluster.Node(pod.NominatedNode)
+			if pod.Nominated = node != nil && node.List.Stage == state.Existing && g.filter.passes(node); pod.Nominated {
+				p.cluster.AddPod(pod.Pod, node)
+			}
+			return pod.Nominated
+		})
+	}
+}
+
+func (p *placer) placeOnExisting(pod *Pod) bool {
+	if pod.RefusedEverywhere().Refused() {
+		return false
+	}
+	a := pod.attempt()
+	found, ok := a.findExisting(p.cluster)
+	if !ok && pod.MayPreempt && p.cluster.HasPreemptible() {
+		a.preempting = true
+		found, ok = a.findExisting(p.cluster)
+		pod.Preempts = ok
+	}
+	if ok {
+		p.put(pod, found)
+	}
+	return ok
+}
+
+func (p *placer) placeAnywhere(pod *Pod) bool {
+	g := pod.group
+	if pod.RefusedEverywhere().Refused() {
+		return false
+	}
+	if g.mayRelax && p.placeOnExisting(pod) {
+		return true
+	}
+	if !g.neededMore {
+		g.neededMore, g.shortage = true, pod.nearestExisting()
+	}
+	if found, ok := p.findComing(pod.attempt(), state.Upcoming); ok {
+		p.put(pod, found)
+		return true
+	}
+	if pod.NoNewNode {
+		return false
+	}
+	// The scheduler does not insist on spreading into zones that have no node yet, so that is only tried first.
+	if strict, ok := p.withEmptyDomains(pod); ok && p.placeOnNew(strict) {
+		return true
+	}
+	return p.placeOnNew(pod.attempt())
+}
+
+func (p *placer) placeOnNew(a attempt) bool {
+	g := a.group
+	found, ok := p.findComing(a, state.Planned)
+	if !ok || g.answers == nil {
+		var accepting []placement
+		if accepting, g.answers = p.templates.askAll(a); !ok && len(accepting) > 0 {
+			found, ok = p.choose(a.Pod, accepting), true
+			p.cluster.PlanNode(found.template())
+		}
+	}
+	if a.Answers = g.answers; ok {
+		p.put(a.Pod, found)
+	}
+	return ok
+}
+
+func (p *placer) findComing(a attempt, stage state.Stage) (placement, bool) {
+	used, empty := a.findComing(p.cluster, stage)
+	if used.node == nil && empty != nil {
+		return p.choose(a.Pod, empty), true
+	}
+	return used, used.node != nil
+}
+
+func (p *placer) choose(pod *Pod, empty []placement) placement {
+	return choose(pod, empty, p.groups[pod.group.rank:], p.cluster.NodesLeft())
+}
+
+func (p *placer) put(pod *Pod, at placement) {
+	if at.zone != nil {
+		p.cluster.ChooseZone(at.node, at.zone)
+	}
+	p.cluster.AddPod(pod.Pod, at.node)
+}
+
+// withEmptyDomains makes spread constraints count the domains that have no node yet, but where a pool could add
+// one for the pod. It returns false if there is no such domain.
+func (p *placer) withEmptyDomains(pod *Pod) (strict attempt, changed bool) {
+	strict = pod.attempt()
+	for _, i := range pod.group.perClass {
+		spreader, ok := pod.Info.Constraints[i].(framework.Spreader)
+		if !ok || !slices.ContainsFunc(p.cluster.Templates, func(t *state.Template) bool {
+			return spreader.IsNewDomain(t.Class) && !p.templates.ask(pod.attempt(), t).Refused()
+		}) {
+			continue
+		}
+		if !changed {
+			strict.constraints, changed = slices.Clone(strict.constraints), true
+		}
+		strict.constraints[i] = spreader.WithEmptyDomain()
+	}
+	return strict, changed
+}
+
+// answerUnplaced asks the templates once more, now that the other pods have used up what they will.
+func (p *placer) answerUnplaced() {
+	for _, g := range p.groups {
+		if len(g.waiting) > 0 {
+			_, g.answers = p.templates.askAll(g.waiting[0].attempt())
+		}
+		for _, pod := range g.waiting {
+			pod.Answers = g.answers
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package simulate
+
+import "unmoor.io/unmoor/internal/decide/plan/internal/state"
+
+// search is how far a group has got through the nodes. As pods are placed, a node that has refused the group goes
+// on refusing it, so no node is tried twice. The exceptions change the epoch, and the search starts again.
+type search struct {
+	epoch epoch
+	// cursors is by stage. The extra one is for existing nodes with preemption.
+	cursors [state.Stages + 1][]cursor
+}
+
+type epoch struct{ generation, relaxations int }
+
+// cursor is a list, and the first of its slots that has not refused the group.
+type cursor struct {
+	list *state.NodeList
+	next int
+}
+
+func (a attempt) cursors(c *state.Cluster, stage state.Stage) *[]cursor {
+	g, now := a.group, epoch{generation: c.Generation()}
+	for _, relaxations := range g.relaxations {
+		now.relaxations += relaxations()
+	}
+	if g.search.epoch != now {
+		g.search = search{epoch: now}
+	}
+	cursors := &g.search.cursors[stage]
+	if a.preempting {
+		cursors = &g.search.cursors[state.Stages]
+	}
+	if *cursors == nil {
+		*cursors = make([]cursor, len(g.filter.lists[stage]))
+		for i, list := range g.filter.lists[stage] {
+			(*cursors)[i].list = list
+		}
+	}
+	return cursors
+}
+
+// advance returns the cursor's first node that accepts the pod, if it has one.
+func (a attempt) advance(at *cursor) (placement, bool) {
+	if at.next >= at.list.Slots() || !a.mayFitClass(at.list.Class) {
+		return placement{}, false
+	}
+	// A node without a zone that refuses the pod for the sake of one zone may accept it later.
+	refusalsStand := at.list.Class.Zones == nil || !a.group.mayRelax
+	for next := at.next; ; {
+		node, slot := at.list.FirstWithRoom(next, a.Info.Requests)
+		if node == nil {
+			if refusalsStand {
+				at.next = at.list.Slots()
+			}
+			return placement{}, false
+		}
+		if refusalsStand {
+			at.next = slot
+		}
+		found, r := a.try(node)
+		if !r.Refused() {
+			return found, true
+		}
+		// The zone stops mattering once other pods have taken the free volumes that only some zones have.
+		if r.Cause == ZoneNotChosen && a.Info.UsageTraits().Binds {
+			refusalsStand = false
+		}
+		next = slot + 1
+	}
+}
+
+// findExisting returns the first existing node that accepts the pod.
+func (a attempt) findExisting(c *state.Cluster) (placement, bool) {
+	cursors := a.cursors(c, state.Existing)
+	for len(*cursors) > 0 && (*cursors)[0].next >= (*cursors)[0].list.Slots() {
+		*cursors = (*cursors)[1:]
+	}
+	for i := range *cursors {
+		if found, ok := a.advance(&(*cursors)[i]); ok {
+			return found, true
+		}
+	}
+	return placement{}, false
+}
+
+// findComing looks among the nodes of a stage that is still to come. It returns the node that got its first pod
+// earliest or, failing that, the empty nodes to choose among as among templates. So once a plan's nodes have been
+// ordered, the next plan packs them in the same way and needs no more.
+func (a attempt) findComing(c *state.Cluster, stage state.Stage) (used placement, empty []placement) {
+	cursors := *a.cursors(c, stage)
+	for i := range cursors {
+		switch found, ok := a.advance(&cursors[i]); {
+		case !ok:
+		case len(found.node.Pods) == 0:
+			empty = append(empty, found)
+		case used.node == nil || found.goesBefore(used):
+			used = found
+		}
+	}
+	return used, empty
+}
+
+// goesBefore prefers a node whose zone need not be chosen for the pod.
+func (p placement) goesBefore(other placement) bool {
+	if chooses, otherChooses := p.zone != nil, other.zone != nil; chooses != otherChooses {
+		return otherChooses
+	}
+	return p.node.FirstStep < other.node.FirstStep
+}
+
+// nearestExisting says how near the existing nodes come to accepting the pod. It looks at one node of each list.
+func (p *Pod) nearestExisting() Refusal {
+	nearest := p.group.filter.nearest
+	for _, list := range p.group.filter.lists[state.Existing] {
+		node, _ := list.FirstWithRoom(0, p.Info.Requests)
+		if node == nil {
+			node = firstNode(list)
+		}
+		if r := p.attempt().check(node, node.Class); r.compare(nearest) > 0 {
+			nearest = r
+		}
+	}
+	return nearest
+}
+
+func firstNode(list *state.NodeList) *state.Node {
+	for node := range list.Nodes() {
+		return node
+	}
+	return nil
+}

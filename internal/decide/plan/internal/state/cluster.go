@@ -1,0 +1,192 @@
+// Package state is the simulated cluster: its nodes, the pods on them, and the nodes that its pools can add.
+// It keeps the plugins up to date as pods and nodes come and go, and decides nothing.
+package state
+
+import (
+	"math"
+	"slices"
+
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
+)
+
+// Cluster can have pods put on nodes and taken off again. Only its methods change it.
+type Cluster struct {
+	// Pods are the pods to be placed, sorted by namespace and name.
+	Pods []Pod
+	// Nodes are those that exist, sorted by name.
+	Nodes     []Node
+	Pools     []*Pool
+	Templates []*Template
+	// Lists divide Nodes by class. They leave out the lists of child classes, which ListsMatching finds.
+	Lists     []*NodeList
+	Resources *resources.Table
+
+	selectors *nodematch.Registry
+	watchers  []framework.NodeWatcher
+	byName    map[string]*Node
+	// byClass is by class ID.
+	byClass []*NodeList
+	// newNodes are the nodes that do not exist yet.
+	newNodes      []*Node
+	maxNodesTotal int
+
+	lastNodeID        int32
+	steps, generation int
+	hasPreemptible    bool
+}
+
+// Node returns the existing node of that name, or nil.
+func (c *Cluster) Node(name string) *Node { return c.byName[name] }
+
+// NewNodes returns the nodes that are planned, or on their way without a Node. The list is read-only.
+func (c *Cluster) NewNodes() []*Node { return c.newNodes }
+
+// NodesLeft is how many more nodes the cluster may have.
+func (c *Cluster) NodesLeft() int {
+	if c.maxNodesTotal <= 0 {
+		return math.MaxInt
+	}
+	return c.maxNodesTotal - len(c.Nodes) - len(c.newNodes)
+}
+
+// Generation changes whenever a node gains room, so that nodes which refused a pod must be tried again.
+func (c *Cluster) Generation() int { return c.generation }
+
+// HasPreemptible reports whether preempting expendable pods could make room on some node.
+func (c *Cluster) HasPreemptible() bool { return c.hasPreemptible }
+
+// ListsMatching looks up the lists of existing nodes that may match the selector. It returns false for a
+// selector that no lookup can narrow.
+func (c *Cluster) ListsMatching(selector *nodematch.Selector) ([]*NodeList, bool) {
+	classes, ok := c.selectors.Candidates(selector)
+	lists := make([]*NodeList, len(classes))
+	for i, class := range classes {
+		lists[i] = c.byClass[class.ID]
+	}
+	return lists, ok
+}
+
+// AddPod puts a pod on a node that accepts it.
+func (c *Cluster) AddPod(pod *Pod, node *Node) {
+	c.steps++
+	pod.Node, pod.Step = node, c.steps
+	if len(node.Pods) == 0 {
+		node.FirstStep = c.steps
+	}
+	node.Pods = append(node.Pods, pod)
+	c.updateUsage(node, pod.Info, 1)
+}
+
+// RemovePod takes a pod off its node.
+func (c *Cluster) RemovePod(pod *Pod) {
+	c.generation++
+	c.updateUsage(pod.Node, pod.Info, -1)
+	pod.Node.Pods = without(pod.Node.Pods, pod)
+	pod.Node = nil
+}
+
+func (c *Cluster) updateUsage(node *Node, pod *PodInfo, delta int32) {
+	node.Free.Add(pod.Requests, -int64(delta))
+	if pod.preemptible {
+		if node.Preemptible == nil {
+			node.Preemptible = make(resources.Amounts, len(node.Free))
+		}
+		node.Preemptible.Add(pod.Requests, int64(delta))
+		c.hasPreemptible = true
+	}
+	node.reindex()
+	for _, usage := range pod.Usages {
+		usage.Update(&node.NodeInfo, delta)
+	}
+}
+
+// RemoveNode takes an empty node out of the cluster.
+func (c *Cluster) RemoveNode(node *Node) {
+	c.updateNode(node, -1)
+	node.Removed = true
+	node.reindex()
+}
+
+// RestoreNode undoes RemoveNode.
+func (c *Cluster) RestoreNode(node *Node) {
+	c.generation++
+	node.Removed = false
+	node.reindex()
+	c.updateNode(node, 1)
+}
+
+// updateNode tells the plugins that the node and its DaemonSet pods have come, with a delta of 1, or gone.
+func (c *Cluster) updateNode(node *Node, delta int32) {
+	for _, watcher := range c.watchers {
+		watcher.UpdateNode(&node.NodeInfo, delta)
+	}
+	node.updateDaemons(delta)
+}
+
+// NextNode returns the node that PlanNode would add. It is not in the cluster.
+func (c *Cluster) NextNode(t *Template) *Node {
+	if t.next == nil {
+		c.lastNodeID++
+		t.next = &Node{
+			NodeInfo: framework.NodeInfo{
+				ID: c.lastNodeID, Class: t.Class, Free: slices.Clone(t.Room), Allocatable: t.Allocatable,
+				PoolAttachLimits: t.Pool.AttachLimits, PoolStorage: t.Pool.Storage,
+			},
+			List: t.Planned, Pool: t.Pool, daemons: t.daemons,
+		}
+	}
+	return t.next
+}
+
+// Preview calls try while the DaemonSet pods of the template's next node count. The node itself counts as a
+// topology domain only if asked for, since that is costly and matters to few pods.
+func (c *Cluster) Preview(t *Template, asDomain bool, try func(*Node)) {
+	node := c.NextNode(t)
+	if asDomain {
+		c.updateNode(node, 1)
+		defer c.updateNode(node, -1)
+	} else {
+		node.updateDaemons(1)
+		defer node.updateDaemons(-1)
+	}
+	try(node)
+}
+
+// PlanNode adds the template's next node.
+func (c *Cluster) PlanNode(t *Template) {
+	c.addNewNode(t, t.Planned)
+	t.Pool.planned++
+}
+
+// DropNode undoes PlanNode, for a node that has been removed.
+func (c *Cluster) DropNode(node *Node) {
+	c.newNodes = without(c.newNodes, node)
+	node.Pool.planned--
+}
+
+func (c *Cluster) addNewNode(t *Template, list *NodeList) {
+	node := c.NextNode(t)
+	t.next = nil
+	node.List, node.slot = list, list.add(node)
+	c.newNodes = append(c.newNodes, node)
+	c.updateNode(node, 1)
+}
+
+// ChooseZone moves a planned node, whose pods would do with any of its pool's zones, into one.
+func (c *Cluster) ChooseZone(node *Node, zone *Template) {
+	c.updateNode(node, -1)
+	node.recountPods(-1)
+	node.List.vacate(node.slot)
+
+	node.Class, node.daemons = zone.Class, zone.daemons
+	node.List, node.slot = zone.Planned, zone.Planned.add(node)
+	c.updateNode(node, 1)
+	node.recountPods(1)
+}
+
+func without[T comparable](list []T, item T) []T {
+	i := slices.Index(list, item)
+	return slices.Delete(list, i, i+1)
+}

@@ -1,0 +1,190 @@
+package state
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
+)
+
+// Pod is a pod that the simulation may place.
+type Pod struct {
+	*cluster.Pod
+	// Index is the pod's index in Cluster.Pods.
+	Index int
+	Info  *PodInfo
+	// A pod with either of these is not placed.
+	Exclusion Exclusion
+	Unusable  volumes.Unusable
+
+	Node *Node
+	// Step numbers the placements from 1.
+	Step int
+}
+
+// IsPlaceable reports whether it makes sense to try the pod on nodes.
+func (p *Pod) IsPlaceable() bool {
+	return p.Exclusion == NotExcluded && p.Unusable.Problem == volumes.NoProblem
+}
+
+// Exclusion is why a pod is not planned for.
+type Exclusion uint8
+
+// The exclusions.
+const (
+	NotExcluded Exclusion = iota
+	Deleting
+	Gated
+	HasResourceClaims
+	// RequestsDevice is a pod with an extended resource that dynamic resource allocation provides.
+	RequestsDevice
+	InGroup
+	OtherScheduler
+)
+
+func exclusionOf(pod *cluster.Pod, schedulerNames []string, devices []corev1.ResourceName) Exclusion {
+	requests := func(name corev1.ResourceName) bool {
+		amount := pod.Requests[name]
+		return amount.Sign() > 0
+	}
+	switch name := pod.SchedulerName; {
+	case pod.Deleting:
+		return Deleting
+	case pod.Gated:
+		return Gated
+	case pod.HasResourceClaims:
+		return HasResourceClaims
+	case slices.ContainsFunc(devices, requests):
+		return RequestsDevice
+	case pod.InGroup:
+		return InGroup
+	case name != "" && name != corev1.DefaultSchedulerName && !slices.Contains(schedulerNames, name):
+		return OtherScheduler
+	}
+	return NotExcluded
+}
+
+// dynamicResources returns the extended resources that DeviceClasses stand for, less those that some node offers
+// through a device plugin.
+func dynamicResources(view *cluster.View) (names []corev1.ResourceName) {
+	for _, class := range view.DeviceClasses {
+		names = append(names, corev1.ResourceName(resourcev1.ResourceDeviceClassPrefix+class.Name))
+		if name := class.Spec.ExtendedResourceName; name != nil && !isAllocatable(view, corev1.ResourceName(*name)) {
+			names = append(names, corev1.ResourceName(*name))
+		}
+	}
+	return names
+}
+
+func isAllocatable(view *cluster.View, name corev1.ResourceName) bool {
+	for _, node := range view.Nodes {
+		if amount := node.Status.Allocatable[name]; amount.Sign() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// PodInfo is what the plugins have made of a pod, or of all replicas without claims.
+type PodInfo struct {
+	// Usages is what the pod does to its node, beyond taking room.
+	Usages []framework.Usage
+	// preemptible is set for expendable pods whose preemption would change nothing but the node's room.
+	preemptible bool
+	toPlace     bool
+	framework.PodInfo
+	// Constraints is empty unless the pod is placeable. The Fixed ones come first, then those that hold Everywhere.
+	Constraints []framework.Constraint
+}
+
+// UsageTraits returns the traits that any of the pod's usages has.
+func (p *PodInfo) UsageTraits() (all framework.UsageTraits) {
+	for _, usage := range p.Usages {
+		traits := usage.Traits()
+		all.Counted, all.Sought, all.Binds = all.Counted || traits.Counted, all.Sought || traits.Sought, all.Binds || traits.Binds
+	}
+	return all
+}
+
+// readConstraints returns the scratch space for the next call.
+func (p *PodInfo) readConstraints(plugins []framework.Plugin, scratch []framework.Constraint) []framework.Constraint {
+	scratch = scratch[:0]
+	for _, plugin := range plugins {
+		scratch = plugin.AppendConstraints(scratch, &p.PodInfo)
+	}
+	p.Constraints = slices.Clone(scratch)
+	slices.SortStableFunc(p.Constraints, func(a, b framework.Constraint) int { return checkOrder(a) - checkOrder(b) })
+	return scratch
+}
+
+func checkOrder(constraint framework.Constraint) int {
+	switch constraint.Traits().Scope {
+	case framework.Fixed:
+		return 0
+	case framework.Everywhere:
+		return 1
+	default:
+		return 2
+	}
+}
+
+func (p *PodInfo) readUsages(plugins []framework.Plugin, expendablePriorityCutoff int32) {
+	for _, plugin := range plugins {
+		if usage := plugin.Usage(&p.PodInfo); usage != nil {
+			p.Usages = append(p.Usages, usage)
+		}
+	}
+	p.preemptible = p.Priority < expendablePriorityCutoff && !p.UsageTraits().Counted
+}
+
+// podInfos lets replicas share a PodInfo, so that the plugins read each shape once.
+type podInfos struct {
+	all     []*PodInfo
+	byShape map[*cluster.Shape]*PodInfo
+}
+
+func newPodInfos(expected int) *podInfos {
+	return &podInfos{all: make([]*PodInfo, 0, expected), byShape: make(map[*cluster.Shape]*PodInfo, expected)}
+}
+
+// of gives a pod with claims, or one that is being deleted, a PodInfo of its own.
+func (t *podInfos) of(pod *cluster.Pod) *PodInfo {
+	shares := len(pod.Claims) == 0 && !pod.Deleting
+	if shares {
+		if info := t.byShape[pod.Shape]; info != nil {
+			return info
+		}
+	}
+	info := &PodInfo{PodInfo: framework.PodInfo{Pod: pod}}
+	if t.all = append(t.all, info); shares {
+		t.byShape[pod.Shape] = info
+	}
+	return info
+}
+
+// ofResident reads the pod itself only if it must, since a large cluster's pods lie all over memory.
+func (t *podInfos) ofResident(resident *cluster.Resident, claims *volumes.Claims) *PodInfo {
+	if !resident.Mounts && !resident.Deleting {
+		if info := t.byShape[resident.Shape]; info != nil {
+			return info
+		}
+	}
+	info := t.of(resident.Pod)
+	info.Volumes = claims.SharedWith(resident.Pod)
+	return info
+}
+
+func (t *podInfos) split() (toPlace, others []*framework.PodInfo) {
+	for _, info := range t.all {
+		if info.toPlace {
+			toPlace = append(toPlace, &info.PodInfo)
+		} else {
+			others = append(others, &info.PodInfo)
+		}
+	}
+	return toPlace, others
+}

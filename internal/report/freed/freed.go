@@ -1,0 +1,88 @@
+// Package freed counts the pods that were stuck on a claim and started after Unmoor acted on it.
+package freed
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/pins"
+)
+
+// creditFor allows for a new node to boot. A pod that starts later was freed by something else.
+const creditFor = 30 * time.Minute
+
+var podsFreed = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "unmoor_pods_freed_total",
+	Help: "Pods that were stuck on a volume and started after an action. Tidying frees nobody.",
+}, []string{"action"})
+
+// Counter remembers recent actions until their pods run. It is safe for concurrent use.
+type Counter struct {
+	clock clock.PassiveClock
+
+	mutex   sync.Mutex
+	pending map[cluster.Key]acted
+}
+
+type acted struct {
+	action pins.Action
+	at     time.Time
+}
+
+// NewCounter starts the actions' series at zero.
+func NewCounter(clock clock.PassiveClock, actions ...pins.Action) *Counter {
+	for _, action := range actions {
+		podsFreed.WithLabelValues(string(action))
+	}
+	return &Counter{clock: clock, pending: map[cluster.Key]acted{}}
+}
+
+// Acted notes an action on a claim that a pod was stuck on.
+func (c *Counter) Acted(action pins.Action, claim cluster.Key) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	// A taint would have freed the pod by itself, so the detach beside it gets no credit.
+	if action == pins.DetachVolume && c.pending[claim].action == pins.TaintOutOfService {
+		return
+	}
+	c.pending[claim] = acted{action: action, at: c.clock.Now()}
+}
+
+// Observe counts each pod that runs on a noted claim, once. It reports whether any claim still waits for its pod.
+func (c *Counter) Observe(view *cluster.View) (waiting bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	maps.DeleteFunc(c.pending, func(_ cluster.Key, last acted) bool { return c.clock.Since(last.at) > creditFor })
+	if len(c.pending) == 0 {
+		return false
+	}
+	var used []cluster.Key
+	for pod := range view.Pods.All() {
+		// A pod of a lost node keeps its last status, which may say Running.
+		if !pod.Running || !pod.Ready || pod.Deleting || view.Nodes[pod.NodeName] == nil || !nodestate.Ready(view.Nodes[pod.NodeName]) {
+			continue
+		}
+		var by pins.Action
+		for _, claim := range pod.Claims {
+			key := cluster.Key{Namespace: pod.Namespace, Name: claim.Name}
+			if last, noted := c.pending[key]; noted {
+				by, used = last.action, append(used, key)
+			}
+		}
+		if by != "" {
+			podsFreed.WithLabelValues(string(by)).Inc()
+		}
+	}
+	for _, claim := range used {
+		delete(c.pending, claim)
+	}
+	return len(c.pending) > 0
+}

@@ -1,0 +1,45 @@
+package freed
+
+import (
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/test/lab/objects"
+)
+
+func TestAPodCountsOnceWhenItRunsOnALiveNode(t *testing.T) {
+	for _, test := range []struct {
+		name, node string
+		after      time.Duration
+		want       float64
+	}{
+		{"it runs", "live", time.Minute, 1},
+		{"it has no node", "", time.Minute, 0},
+		{"its last status is from the lost node", "gone", time.Minute, 0},
+		{"it runs an hour later", "live", time.Hour, 0},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			clock, action := clocktesting.NewFakePassiveClock(time.Unix(0, 0)), pins.Action(test.name)
+			counter := NewCounter(clock, action)
+			podsFreed.Reset()
+			pod := objects.Pod("shop", "db", objects.Mounting("data"), objects.Mounting("log"), objects.OnNode(test.node))
+			pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+			view := cluster.NewView(pod, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live"}})
+			counter.Acted(action, cluster.Key{Namespace: "shop", Name: "data"})
+			counter.Acted(action, cluster.Key{Namespace: "shop", Name: "log"})
+			clock.SetTime(clock.Now().Add(test.after))
+			counter.Observe(view)
+			counter.Observe(view)
+			if got := testutil.ToFloat64(podsFreed.WithLabelValues(string(action))); got != test.want {
+				t.Errorf("%g pods were freed, want %g", got, test.want)
+			}
+		})
+	}
+}
