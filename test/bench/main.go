@@ -26,7 +26,8 @@ var workloads = []struct {
 	run  func(*bench, context.Context) error
 }{
 	{"deleted-node", (*bench).deletedNode},
-	{"failover", (*bench).failover},
+	{"shutdown-taint", (*bench).shutdownTaint},
+	{"failover-after", (*bench).failoverAfter},
 	{"empty", (*bench).emptyCluster},
 	{"anti-affine", (*bench).antiAffine},
 	{"plain", (*bench).plain},

@@ -26,7 +26,7 @@ type result struct {
 	theirs     []float64
 	// Either the other's median over ours should reach better, or ours over the other's stay within.
 	better, within float64
-	// limit, if set, is the target instead: no run of ours may exceed it. Nor may their median exceed medianLimit, if that is set too.
+	// medianLimit, if set, is the target instead. Then no run of ours may exceed limit, if that is set too.
 	limit, medianLimit float64
 }
 
@@ -65,13 +65,13 @@ func (r *result) summary(values []float64) string {
 }
 
 func (r *result) verdict() (ratio, target string, met bool) {
-	if r.limit > 0 {
+	if r.medianLimit > 0 {
 		if len(r.theirs) > 0 {
 			ratio = figure(median(r.theirs)/median(r.ours)) + "× less"
 		}
-		target, met = "every run within "+figure(r.limit)+" "+r.unit, slices.Max(r.ours) <= r.limit
-		if r.medianLimit > 0 {
-			target, met = target+", the median within "+figure(r.medianLimit), met && median(r.ours) <= r.medianLimit
+		target, met = "the median within "+figure(r.medianLimit)+" "+r.unit, median(r.ours) <= r.medianLimit
+		if r.limit > 0 {
+			target, met = target+", every run within "+figure(r.limit), met && slices.Max(r.ours) <= r.limit
 		}
 		return ratio, target, met
 	}
@@ -92,7 +92,7 @@ func table(results []*result) string {
 	var text strings.Builder
 	text.WriteString("| Work | Unmoor | Compared with | Ratio | Target |\n|---|---|---|---|---|\n")
 	for _, r := range results {
-		if len(r.theirs) == 0 && r.limit == 0 {
+		if len(r.theirs) == 0 && r.medianLimit == 0 {
 			fmt.Fprintf(&text, "| %s | %s | | | |\n", r.work, r.summary(r.ours))
 			continue
 		}

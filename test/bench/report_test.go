@@ -13,13 +13,13 @@ func TestReportJudgesMedians(t *testing.T) {
 	b.wantWithin("costly", "ms", s, "theirs", "ours", 3)
 	b.wantBetter("alone", "ms", s, "ours", "absent", 20)
 	b.compare("no target", "ms", s, "theirs", "ours")
-	b.results = append(b.results, &result{work: "one slow run", unit: "s", ours: s["ours"], limit: 75},
+	b.results = append(b.results, &result{work: "one slow run", unit: "s", ours: s["ours"], limit: 75, medianLimit: 45},
 		&result{work: "a slow median", unit: "s", ours: s["theirs"], limit: 80, medianLimit: 39},
-		&result{work: "limited", unit: "s", ours: s["ours"], other: "theirs", theirs: s["theirs"], limit: 90})
+		&result{work: "limited", unit: "s", ours: s["ours"], other: "theirs", theirs: s["theirs"], medianLimit: 2})
 	for _, want := range []string{
-		"| one slow run | 2 s (1–90) |  |  | every run within 75 s: **missed** |",
-		"| every run within 80 s, the median within 39: **missed** |",
-		"| 20× less | every run within 90 s: met |",
+		"| one slow run | 2 s (1–90) |  |  | the median within 45 s, every run within 75: **missed** |",
+		"| the median within 39 s, every run within 80: **missed** |",
+		"| 20× less | the median within 2 s: met |",
 		"| fast | 2 ms (1–90) | theirs: 40 ms (10–70) | 20× less | 20× less: met |",
 		"| 20× less | 21× less: **missed** |",
 		"| 20× as much | within 3×: **missed** |",

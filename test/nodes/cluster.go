@@ -17,7 +17,7 @@ import (
 	"unmoor.io/unmoor/test/nodes/disks"
 )
 
-// Cluster is a lab whose nodes are real. Its control plane and its CSI sidecars run on no node.
+// Cluster is a lab whose nodes are real. Its control plane runs on no node, and nor do its CSI sidecars before MoveAttacher.
 type Cluster struct {
 	*lab.Lab
 	// Logs is a directory that stays until a cluster of the same name starts. It is complete after Stop.
@@ -65,7 +65,7 @@ func Start(ctx context.Context, name string) (c *Cluster, err error) {
 	c.Storage.Use(c.disks)
 	server, err := url.Parse(c.Config.Host)
 	if err == nil {
-		c.service, err = c.network.serveAPI(server.Port())
+		c.service, err = c.network.relay("443", net.JoinHostPort(c.network.apiServer(), server.Port()))
 	}
 	if err != nil {
 		c.Lab.Stop()
@@ -78,9 +78,10 @@ func Start(ctx context.Context, name string) (c *Cluster, err error) {
 func (c *Cluster) Stop() error {
 	objects, _ := c.Run(context.Background(), "kubectl", "get", "--all-namespaces", "--output=yaml",
 		"nodes,leases,pods,persistentvolumeclaims,persistentvolumes,volumeattachments,events")
+	outages, _ := c.Run(context.Background(), "kubectl", "get", "--output=yaml", "nodeoutages")
 	logs, err := filepath.Glob(filepath.Join(c.Dir, "*.log"))
 	ledgers, errLedgers := filepath.Glob(filepath.Join(c.dir, "*.acknowledged"))
-	failures := []error{err, errLedgers, os.WriteFile(filepath.Join(c.Logs, "objects.yaml"), []byte(objects), 0o600)}
+	failures := []error{err, errLedgers, os.WriteFile(filepath.Join(c.Logs, "objects.yaml"), []byte(objects+"---\n"+outages), 0o600)}
 	for _, log := range append(logs, ledgers...) {
 		text, err := os.ReadFile(log)
 		failures = append(failures, err, os.WriteFile(filepath.Join(c.Logs, filepath.Base(log)), text, 0o600))

@@ -37,14 +37,14 @@ func readmeInstall() (args []string, repository string, err error) {
 	return strings.Fields(command)[1:], named[1], nil
 }
 
-// Install runs the README's Helm command, with further values such as "replicas=1". It needs a node that is in no group.
+// Install runs the README's Helm command, with further values, all strings, such as "repairs.releaseGrace=30s". It needs a node that is in no group.
 func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	args, _, err := readmeInstall()
 	if err != nil {
 		return err
 	}
 	for _, value := range values {
-		args = append(args, "--set", value)
+		args = append(args, "--set-string", value)
 	}
 	_, err = c.Run(ctx, "helm", args...)
 	return err

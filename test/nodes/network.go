@@ -44,9 +44,9 @@ func (n network) plug(host, pid int) error {
 		fmt.Sprintf("route replace %s via %s", n.subnet(host), n.address(0, host)))
 }
 
-// serveAPI stands in for kube-proxy, for the one Service that pods call. Closing the listener ends it.
-func (n network) serveAPI(port string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(n.apiServer(), "443"))
+// relay stands in for kube-proxy: it lets pods reach a server of the lab at a port of the Service `kubernetes`. Closing the listener ends it.
+func (n network) relay(port, server string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort(n.apiServer(), port))
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (n network) serveAPI(port string) (net.Listener, error) {
 			if err != nil {
 				return
 			}
-			go forward(front, net.JoinHostPort(n.apiServer(), port))
+			go forward(front, server)
 		}
 	}()
 	return listener, nil

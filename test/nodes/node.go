@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -187,14 +188,28 @@ func (n *Node) WipeLocalDisk() error {
 func (n *Node) Delete(ctx context.Context) error { return n.cluster.Client.Delete(ctx, n.Object()) }
 
 // AwaitSilent waits until Kubernetes has noticed that the kubelet no longer reports.
-func (n *Node) AwaitSilent(ctx context.Context) error {
+func (n *Node) AwaitSilent(ctx context.Context) error { return n.await(ctx, corev1.ConditionUnknown) }
+
+// AwaitReady waits until the kubelet has reported again.
+func (n *Node) AwaitReady(ctx context.Context) error { return n.await(ctx, corev1.ConditionTrue) }
+
+func (n *Node) await(ctx context.Context, ready corev1.ConditionStatus) error {
 	return Await(ctx, lab.Patience, func() error {
 		node := n.Object()
-		if err := n.cluster.Refresh(ctx, node); err != nil || readiness(node) == corev1.ConditionUnknown {
+		if err := n.cluster.Refresh(ctx, node); err != nil || readiness(node) == ready {
 			return err
 		}
 		return fmt.Errorf("the Ready condition of node %s is %s", n.Name, readiness(node))
 	})
+}
+
+// LastHeartbeat is when the kubelet last renewed its Lease.
+func (n *Node) LastHeartbeat(ctx context.Context) (time.Time, error) {
+	lease, err := n.cluster.Clientset.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, n.Name, metav1.GetOptions{})
+	if err != nil {
+		return time.Time{}, err
+	}
+	return lease.Spec.RenewTime.Time, nil
 }
 
 func readiness(node *corev1.Node) corev1.ConditionStatus {

@@ -45,34 +45,46 @@ type Writer struct {
 }
 
 // StartWriter returns once the writer writes on home. Later it may run on any node of home's group, or of none.
-func (c *Cluster) StartWriter(ctx context.Context, namespace, class string, home *Node) (*Writer, error) {
+func (c *Cluster) StartWriter(ctx context.Context, namespace, class string, home *Node, options ...objects.PodOption) (*Writer, error) {
 	w := &Writer{Namespace: namespace, cluster: c}
 	if class == LocalDisk {
 		if err := w.OfferLocalVolume(ctx, home); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.CreateAll(ctx, objects.Namespace(namespace), objects.StatefulSet(w.template(home), 1, class)); err != nil {
+	if err := c.CreateAll(ctx, objects.Namespace(namespace), objects.StatefulSet(w.template(home, options...), 1, class)); err != nil {
 		return nil, err
 	}
 	_, err := w.AwaitWrite(ctx, lab.Patience, func(entry ledger.Entry) bool { return entry.Node == home.Name })
 	return w, err
 }
 
-func (w *Writer) template(home *Node) *corev1.Pod {
+func (w *Writer) template(home *Node, options ...objects.PodOption) *corev1.Pod {
 	field := func(name, path string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 	}
-	pod := objects.Pod(w.Namespace, "db")
+	pod := objects.Pod(w.Namespace, "db", append(options, near(home))...)
 	pod.Spec.Containers[0] = corev1.Container{
 		Name: "main", Image: "localhost/agent:lab", Args: []string{"write"}, VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}},
 		Env: []corev1.EnvVar{field("WRITER", "metadata.namespace"), field("NODE_NAME", "spec.nodeName"), field("NODE_IP", "status.hostIP")},
 	}
-	pod.Spec.Tolerations = []corev1.Toleration{{Key: groupKey, Value: home.Group}}
-	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: onHost(home)}},
-	}}
 	return pod
+}
+
+// near starts a pod on home, and lets it move within home's group.
+func near(home *Node) objects.PodOption {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: groupKey, Value: home.Group})
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: onHost(home)}},
+		}}
+	}
+}
+
+// FailOverAfter sets unmoor.io/failover-after on the writer's claim.
+func (w *Writer) FailOverAfter(ctx context.Context, silence time.Duration) error {
+	_, err := w.cluster.Run(ctx, "kubectl", "annotate", "pvc", w.Claim().Name, "--namespace="+w.Namespace, "unmoor.io/failover-after="+silence.String())
+	return err
 }
 
 func onHost(node *Node) corev1.NodeSelectorTerm {

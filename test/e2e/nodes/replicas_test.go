@@ -27,12 +27,18 @@ type replica struct {
 // ownCluster has Unmoor installed on a node in each of the zones.
 func ownCluster(t *testing.T, name string, zones ...string) *nodes.Cluster {
 	t.Helper()
+	cluster := bareCluster(t, name, zones...)
+	lab.Must(t, cluster.Install(t.Context()))
+	return cluster
+}
+
+func bareCluster(t *testing.T, name string, zones ...string) *nodes.Cluster {
+	t.Helper()
 	t.Parallel()
 	cluster, err := nodes.Start(t.Context(), name)
 	lab.Must(t, err)
 	t.Cleanup(func() { lab.Must(t, cluster.Stop()) })
 	addNodes(t, cluster, zones...)
-	lab.Must(t, cluster.Install(t.Context()))
 	return cluster
 }
 

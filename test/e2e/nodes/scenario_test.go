@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/objects"
 	"unmoor.io/unmoor/test/nodes"
 	"unmoor.io/unmoor/test/nodes/ledger"
 )
@@ -38,20 +39,24 @@ type scenario struct {
 // begin adds two nodes to the shared cluster. A scenario loses only one, so most nodes never look lost.
 func begin(t *testing.T, name, class string) *scenario {
 	t.Helper()
+	return beginWith(t, nodes.Machine{Name: name + "-home", Zone: zoneA, Group: name}, class)
+}
+
+func beginWith(t *testing.T, home nodes.Machine, class string) *scenario {
+	t.Helper()
 	t.Parallel()
 	cluster, err := shared()
 	lab.Must(t, err)
-	added, err := cluster.AddNodes(t.Context(),
-		nodes.Machine{Name: name + "-home", Zone: zoneA, Group: name}, nodes.Machine{Name: name + "-spare", Zone: zoneA, Group: name})
+	added, err := cluster.AddNodes(t.Context(), home, nodes.Machine{Name: home.Group + "-spare", Zone: zoneA, Group: home.Group})
 	lab.Must(t, err)
-	s := beginOn(t, cluster, name, class, added[0])
+	s := beginOn(t, cluster, home.Group, class, added[0])
 	s.spare = added[1]
 	return s
 }
 
-func beginOn(t *testing.T, cluster *nodes.Cluster, name, class string, home *nodes.Node) *scenario {
+func beginOn(t *testing.T, cluster *nodes.Cluster, name, class string, home *nodes.Node, options ...objects.PodOption) *scenario {
 	t.Helper()
-	writer, err := cluster.StartWriter(t.Context(), name, class, home)
+	writer, err := cluster.StartWriter(t.Context(), name, class, home, options...)
 	lab.Must(t, err)
 	return &scenario{Cluster: cluster, t: t, writer: writer, home: home, began: time.Now()}
 }
@@ -94,11 +99,12 @@ func (s *scenario) volume() *corev1.PersistentVolume {
 	return volume
 }
 
-func (s *scenario) awaitMove() {
+func (s *scenario) awaitMove() ledger.Entry {
 	s.t.Helper()
-	first, err := s.writer.AwaitMove(s.t.Context(), patience, s.home)
+	first, err := s.writer.AwaitWrite(s.t.Context(), patience, func(entry ledger.Entry) bool { return entry.Node != s.home.Name && entry.Time().After(s.began) })
 	s.must(err)
-	s.note("value %d is written on %s", first.Value, first.Node)
+	s.note("value %d of %s is written on %s", first.Value, s.writer.Namespace, first.Node)
+	return first
 }
 
 // awaitFreshWrite returns a write that begins a second from now, or later.

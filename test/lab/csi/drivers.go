@@ -38,8 +38,9 @@ type Drivers struct {
 	nodes                   corelisters.NodeLister
 	provisioners, attachers *sidecars
 
-	mutex  sync.Mutex
-	served map[instance]bool
+	mutex sync.Mutex
+	// served has the socket of each instance.
+	served map[instance]string
 }
 
 // instance is one copy of a driver. Its node is empty if it serves the whole cluster.
@@ -57,7 +58,7 @@ func Start(ctx context.Context, host Host) (*Drivers, error) {
 	core := factory.Core().V1()
 	d := &Drivers{
 		Backend: newBackend(), host: host, nodes: core.Nodes().Lister(),
-		provisioners: provisioners, attachers: attachers, served: map[instance]bool{},
+		provisioners: provisioners, attachers: attachers, served: map[instance]string{},
 	}
 	claims, volumes := core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer()
 	if err := errors.Join(serveUsers(ctx, d, claims, instanceOfClaim), serveUsers(ctx, d, volumes, instanceOfVolume)); err != nil {
@@ -77,6 +78,13 @@ func (d *Drivers) StopProvisioner() (resume func()) { return d.provisioners.stop
 
 // StopAttacher kills every external-attacher of the lab, and starts none until resume is called.
 func (d *Drivers) StopAttacher() (resume func()) { return d.attachers.stop() }
+
+// Socket is the path of a driver's controller service, once a claim or a volume has named the driver.
+func (d *Drivers) Socket(driver string) string {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.served[instance{driver: driver}]
+}
 
 func instanceOfClaim(claim *corev1.PersistentVolumeClaim) instance {
 	driver := claim.Annotations[storagehelpers.AnnStorageProvisioner]
@@ -102,7 +110,7 @@ func serveUsers[T any](ctx context.Context, d *Drivers, informer cache.SharedInf
 func (d *Drivers) serve(ctx context.Context, wanted instance) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	if d.served[wanted] || !slices.Contains(driverNames, wanted.driver) || wanted == (instance{driver: PerNode}) {
+	if d.served[wanted] != "" || !slices.Contains(driverNames, wanted.driver) || wanted == (instance{driver: PerNode}) {
 		return
 	}
 	socket := filepath.Join(d.host.Dir, fmt.Sprintf("csi-%d.sock", len(d.served)))
@@ -112,7 +120,7 @@ func (d *Drivers) serve(ctx context.Context, wanted instance) {
 		}
 		return
 	}
-	d.served[wanted] = true
+	d.served[wanted] = socket
 	flags := []string{
 		"--csi-address=" + socket, "--kubeconfig=" + d.host.Kubeconfig, "--kube-api-qps=2000", "--kube-api-burst=4000",
 		"--timeout=3s", "--retry-interval-start=100ms", "--retry-interval-max=1s",

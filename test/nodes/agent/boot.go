@@ -87,7 +87,8 @@ func startContainerd() error {
 			return err
 		}
 	}
-	return nil
+	// The attacher's pod mounts its program, so its image needs only the name.
+	return execute("", "ctr", "--namespace=k8s.io", "images", "tag", "--force", "localhost/agent:lab", "localhost/csi-attacher:lab")
 }
 
 func superviseKubelet(ctx context.Context, signals <-chan os.Signal) (err error) {
