@@ -74,6 +74,10 @@ func (n *Nodes) listen(outage *api.NodeOutage) {
 		quiet = quiet && !status.Probed.IsZero() && n.now.Sub(status.Probed.Time) >= duration
 	}
 	if since := n.now.Add(-duration); quiet && n.othersHeard(since) {
+		// The outage of a Node that stays opens only once Kubernetes has noticed, which is later than the Lease's end.
+		if !outage.NodeDeleted() && beat.Renewed && n.othersHeard(beat.Quiet) {
+			since = beat.Quiet
+		}
 		status.SilentSince = metav1.NewMicroTime(since)
 	}
 }

@@ -210,6 +210,10 @@ func TestANodeThatStays(t *testing.T) {
 			w.db(ebs).annotate("data", pins.FailoverAfter, "2m").disk("old", "other", ebs).pod("old", "other", "other")
 			down(w).after(55*second).wants("DetachVolume(GraceNotOver)").after(15*second).wants(freed).is("old", api.NodeUnreachable)
 		},
+		"from the last heartbeat, though Kubernetes notices later": func(w *world) {
+			w.db(ebs).annotate("data", pins.FailoverAfter, "2m").after(minute).silence("old")
+			w.after(w.renewed["old"].Add(119 * second).Sub(w.now)).wants("DetachVolume(GraceNotOver)").after(second).wants(freed)
+		},
 		"but not without a fence": func(w *world) {
 			down(w.db(ceph).annotate("data", pins.FailoverAfter, "1m")).after(5 * minute).wants("DetachIsNoFence")
 		},
