@@ -32,6 +32,9 @@ const (
 	plugins = 3
 )
 
+// booting limits the machines that boot at once. Dozens would starve the API server until their handshakes time out.
+var booting = make(chan struct{}, 6)
+
 // Machine describes a node.
 type Machine struct {
 	Name, Zone string
@@ -89,6 +92,8 @@ func (n *Node) Object() *corev1.Node {
 
 // PowerOn boots a machine that is off, with what its disks held, and waits until its kubelet reports Ready.
 func (n *Node) PowerOn(ctx context.Context) error {
+	booting <- struct{}{}
+	defer func() { <-booting }()
 	logs := filepath.Join(n.cluster.Logs, n.Name)
 	before := n.Object()
 	if err := errors.Join(os.MkdirAll(logs, 0o750), client.IgnoreNotFound(n.cluster.Refresh(ctx, before))); err != nil {
