@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -30,6 +31,9 @@ const (
 	// plugins is how many CSI drivers the agent serves.
 	plugins = 3
 )
+
+// booting limits the machines that boot at once. Dozens would starve the API server until their handshakes time out.
+var booting = make(chan struct{}, 6)
 
 // Machine describes a node.
 type Machine struct {
@@ -88,6 +92,8 @@ func (n *Node) Object() *corev1.Node {
 
 // PowerOn boots a machine that is off, with what its disks held, and waits until its kubelet reports Ready.
 func (n *Node) PowerOn(ctx context.Context) error {
+	booting <- struct{}{}
+	defer func() { <-booting }()
 	logs := filepath.Join(n.cluster.Logs, n.Name)
 	before := n.Object()
 	if err := errors.Join(os.MkdirAll(logs, 0o750), client.IgnoreNotFound(n.cluster.Refresh(ctx, before))); err != nil {
@@ -187,14 +193,28 @@ func (n *Node) WipeLocalDisk() error {
 func (n *Node) Delete(ctx context.Context) error { return n.cluster.Client.Delete(ctx, n.Object()) }
 
 // AwaitSilent waits until Kubernetes has noticed that the kubelet no longer reports.
-func (n *Node) AwaitSilent(ctx context.Context) error {
+func (n *Node) AwaitSilent(ctx context.Context) error { return n.await(ctx, corev1.ConditionUnknown) }
+
+// AwaitReady waits until the kubelet has reported again.
+func (n *Node) AwaitReady(ctx context.Context) error { return n.await(ctx, corev1.ConditionTrue) }
+
+func (n *Node) await(ctx context.Context, ready corev1.ConditionStatus) error {
 	return Await(ctx, lab.Patience, func() error {
 		node := n.Object()
-		if err := n.cluster.Refresh(ctx, node); err != nil || readiness(node) == corev1.ConditionUnknown {
+		if err := n.cluster.Refresh(ctx, node); err != nil || readiness(node) == ready {
 			return err
 		}
 		return fmt.Errorf("the Ready condition of node %s is %s", n.Name, readiness(node))
 	})
+}
+
+// LastHeartbeat is when the kubelet last renewed its Lease.
+func (n *Node) LastHeartbeat(ctx context.Context) (time.Time, error) {
+	lease, err := n.cluster.Clientset.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, n.Name, metav1.GetOptions{})
+	if err != nil {
+		return time.Time{}, err
+	}
+	return lease.Spec.RenewTime.Time, nil
 }
 
 func readiness(node *corev1.Node) corev1.ConditionStatus {
