@@ -158,9 +158,9 @@ func (h *History) follow(known *Pod, pod *corev1.Pod, deleted bool) {
 }
 
 func (h *History) setStop(claim Key, stop Stop) {
-	switch {
-	case stop == h.Stops[claim]:
-	case stop == Stop{}:
+	switch stop {
+	case h.Stops[claim]:
+	case Stop{}:
 		delete(own(&h.Stops, &h.ownStops), claim)
 	default:
 		own(&h.Stops, &h.ownStops)[claim] = stop

@@ -60,7 +60,7 @@ func (f *follower) follow(ctx context.Context, cache *viewcache.Cache) error {
 		done, err := false, f.checkController(ctx)
 		switch view, fresh := cache.View(); {
 		case err != nil:
-		case !fresh || f.needsRecords(f.agreed) && !(cache.ResourceFresh(cluster.Repairs) && cache.ResourceFresh(cluster.Outages)):
+		case !fresh || f.needsRecords(f.agreed) && (!cache.ResourceFresh(cluster.Repairs) || !cache.ResourceFresh(cluster.Outages)):
 			f.wait("The cluster is still being read.")
 		default:
 			done, err = f.round(ctx, f.believed(view))
@@ -158,7 +158,7 @@ func (f *follower) await(view *cluster.View, left plan) (done bool, _ error) {
 			gone = append(gone, first.String())
 		case pod == nil:
 		case runs(view, pod):
-			f.tell(fmt.Sprintf("Pod %s is running on node %s.", pod.Name, pod.NodeName))
+			f.tell(fmt.Sprintf("Pod %s is running on node %s, in namespace %s.", pod.Name, pod.NodeName, pod.Namespace))
 		default:
 			waits = append(waits, describeWait(view, pod))
 		}

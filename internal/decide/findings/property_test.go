@@ -97,12 +97,7 @@ func TestProperties(t *testing.T) {
 				fail("shows %+v for %+v", shown[i], decided)
 			}
 		}
-		for _, answer := range diagnosis.Pods {
-			found := slices.ContainsFunc(diagnosis.Stuck, func(finding Finding) bool { return finding.Pod == answer.Pod })
-			if answer.Verdict == plan.Blocked && len(answer.Pod.Claims) > 0 && !answer.Pod.Gated && !answer.Pod.Deleting && !found {
-				fail("blocked without a finding: %+v", answer)
-			}
-		}
+		checkBlockedPodsHaveFindings(diagnosis, fail)
 		for _, finding := range slices.Concat(diagnosis.Stuck, atRisk) {
 			if reasons[finding.Reason] = true; finding.Object == "" || finding.Reason == "" || !strings.HasSuffix(finding.Message, ".") || strings.Contains(finding.Message, "%!") {
 				fail("malformed: %+v", finding)
@@ -112,6 +107,15 @@ func TestProperties(t *testing.T) {
 	for _, reason := range slices.Concat(PodReasons, RiskReasons) {
 		if !reasons[reason] {
 			t.Errorf("no world had the reason %s", reason)
+		}
+	}
+}
+
+func checkBlockedPodsHaveFindings(diagnosis Diagnosis, fail func(string, ...any)) {
+	for _, answer := range diagnosis.Pods {
+		found := slices.ContainsFunc(diagnosis.Stuck, func(finding Finding) bool { return finding.Pod == answer.Pod })
+		if answer.Verdict == plan.Blocked && len(answer.Pod.Claims) > 0 && !answer.Pod.Gated && !answer.Pod.Deleting && !found {
+			fail("blocked without a finding: %+v", answer)
 		}
 	}
 }

@@ -183,27 +183,7 @@ func TestNothingIsTakenFromAKubeletThatIsHeard(t *testing.T) {
 		w.cache("old", "cache")
 		heardSince := map[string]time.Time{}
 		for range 30 {
-			switch node := nodes[random.IntN(2)]; random.IntN(8) {
-			case 0, 1:
-				w.silence(node)
-			case 2:
-				if !w.heard[node] {
-					w.reconnect(node)
-					heardSince[node] = w.now
-				}
-			case 3:
-				if w.view.Nodes[node] == nil {
-					w.join(node)
-				} else {
-					w.remove(node)
-				}
-			case 4:
-				w.restart()
-			case 5:
-				if w.view.Outages[node] != nil && w.view.Outages[node].Open() {
-					sayOff(w.view.Outages[node])
-				}
-			}
+			w.mishap(nodes[random.IntN(2)], random.IntN(8), heardSince)
 			for range random.IntN(45) {
 				for _, decision := range w.after(second).All {
 					if !decision.Due() || !decision.Drastic() {
@@ -225,6 +205,30 @@ func TestNothingIsTakenFromAKubeletThatIsHeard(t *testing.T) {
 	}
 	if due < 1000 {
 		t.Errorf("only %d actions were due", due)
+	}
+}
+
+func (w *world) mishap(node string, kind int, heardSince map[string]time.Time) {
+	switch kind {
+	case 0, 1:
+		w.silence(node)
+	case 2:
+		if !w.heard[node] {
+			w.reconnect(node)
+			heardSince[node] = w.now
+		}
+	case 3:
+		if w.view.Nodes[node] == nil {
+			w.join(node)
+		} else {
+			w.remove(node)
+		}
+	case 4:
+		w.restart()
+	case 5:
+		if w.view.Outages[node] != nil && w.view.Outages[node].Open() {
+			sayOff(w.view.Outages[node])
+		}
 	}
 }
 

@@ -128,7 +128,7 @@ func Arriving(view *cluster.View, repair pins.Repair, settings Settings, now tim
 func begin(view *cluster.View, settings Settings, now time.Time) (*Decisions, *liveness.Nodes) {
 	nodes, assessed := liveness.Assess(view, now), *view
 	assessed.Outages = nodes.Outages
-	d := &Decisions{Settings: settings, View: &assessed, Time: now, Paused: settings.Policy.Paused(view), tied: map[string]bool{}}
+	d := &Decisions{Settings: settings, View: &assessed, Time: now, Paused: settings.Paused(view), tied: map[string]bool{}}
 	d.byClaim, d.pods = sync.OnceValue(d.indexDecisions), sync.OnceValue(d.indexPods)
 	d.attachments, d.openRepairs = sync.OnceValue(d.indexAttachments), sync.OnceValue(d.indexOpenRepairs)
 	return d, nodes

@@ -160,7 +160,7 @@ func (w *world) pass() {
 	view.History.Listening = true
 	view.Nodes = maps.Clone(view.Nodes)
 	w.Decisions = Decide(&view, w.settings, w.now)
-	for name, outage := range w.Decisions.View.Outages {
+	for name, outage := range w.View.Outages {
 		if !w.WorthStoring(outage) {
 			continue
 		}
@@ -287,7 +287,7 @@ func (w *world) wants(want string) *world {
 
 func (w *world) is(node string, want api.NodeState) *world {
 	w.Helper()
-	if outage := w.Decisions.View.Outages[node]; outage == nil || outage.Status.State != want {
+	if outage := w.View.Outages[node]; outage == nil || outage.Status.State != want {
 		w.Fatalf("at %s: node %s has %+v, want %s", w.now.Format(time.TimeOnly), node, outage, want)
 	}
 	return w

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -105,7 +106,7 @@ func (r *reporter) reportUndecodables(view *cluster.View) {
 	for _, bad := range findings.Undecodables(view) {
 		r.recorder.Warning(bad.Stored, bad.Reason, bad.Message+" Command: "+bad.Command)
 		if logged[bad.Message] = true; !r.logged[bad.Message] {
-			r.log.Info("Skipping an object that cannot be decoded", "object", bad.Object, "cause", api.DecodeError(bad.Stored))
+			r.log.Info("Skipping an object that cannot be decoded", "resource", bad.Resource, "name", path.Base(bad.Object), "cause", api.DecodeError(bad.Stored))
 		}
 	}
 	r.logged = logged

@@ -39,7 +39,7 @@ func (f *FinalizerCleaner) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, st
 
 func orphaned(d *recovery.Decisions, claim *corev1.PersistentVolumeClaim) bool {
 	return controllerutil.ContainsFinalizer(claim, pins.Finalizer) && d.RepairsKnown() && !d.Paused &&
-		d.OpenRepair(claim.UID) == nil && d.Policy.Selects(client.ObjectKeyFromObject(claim))
+		d.OpenRepair(claim.UID) == nil && d.Selects(client.ObjectKeyFromObject(claim))
 }
 
 // Reconcile frees one claim.

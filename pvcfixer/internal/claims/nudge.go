@@ -99,5 +99,5 @@ func needsNudge(d *recovery.Decisions, claim *corev1.PersistentVolumeClaim) bool
 	}
 	repairedAt, err := time.Parse(time.RFC3339, stamp)
 	return err == nil && d.Time.Sub(repairedAt).Abs() < schedulerFlush &&
-		d.Policy.Selects(key) && pins.Considers(d.View, claim, d.Policy) && len(d.WaitingPods(key)) > 0
+		d.Selects(key) && pins.Considers(d.View, claim, d.Policy) && len(d.WaitingPods(key)) > 0
 }

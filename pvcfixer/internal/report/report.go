@@ -152,7 +152,7 @@ func (r *Reporter) reportKept(d *recovery.Decisions) {
 			continue
 		}
 		returned++
-		if !d.Policy.Selects(kept.Claim) {
+		if !d.Selects(kept.Claim) {
 			continue
 		}
 		claim := d.View.Claims[kept.Claim]

@@ -87,7 +87,7 @@ func (rd reader) confirm(ctx context.Context, r repair, level evidence) (*repair
 			}
 		}
 	}
-	own, set := r.decisions.Policy.OwnNamespace, cluster.Key{Namespace: spec.Claim.Namespace, Name: spec.StatefulSet}
+	own, set := r.decisions.OwnNamespace, cluster.Key{Namespace: spec.Claim.Namespace, Name: spec.StatefulSet}
 	if err := refresh[corev1.Namespace](ctx, rd.client, view.Namespaces, own, cluster.Key{Name: own}); err != nil {
 		return nil, err
 	}

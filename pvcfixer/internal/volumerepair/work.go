@@ -32,7 +32,7 @@ func (rc *Reconciler) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string]
 	setGauges(d)
 	return func(yield func(cluster.Key, string) bool) {
 		for name, record := range d.View.Repairs {
-			if record.DecodeError != "" || !d.Policy.Selects(record.Spec.Claim.Key()) {
+			if record.DecodeError != "" || !d.Selects(record.Spec.Claim.Key()) {
 				continue
 			}
 			version := record.ResourceVersion

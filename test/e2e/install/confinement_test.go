@@ -100,7 +100,8 @@ func TestUnmoorsAccountMakesOnlyUnmoorsWrites(t *testing.T) {
 		var policies admissionv1.ValidatingAdmissionPolicyList
 		err := shared.Client.List(t.Context(), &policies)
 		for _, policy := range policies.Items {
-			if check := policy.Status.TypeChecking; check == nil || len(check.ExpressionWarnings) > 0 {
+			// The check is made once, and knows the type of a parameter only if it has found that CRD by then.
+			if check := policy.Status.TypeChecking; policy.Spec.ParamKind == nil && (check == nil || len(check.ExpressionWarnings) > 0) {
 				err = errors.Join(err, fmt.Errorf("%s: %v", policy.Name, check))
 			}
 		}
