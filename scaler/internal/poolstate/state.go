@@ -105,6 +105,7 @@ func (s *State) Observe(read cloud.Pool, readAt, now time.Time) bool {
 	s.Read, s.ReadAt = read, readAt
 	s.Min, s.Max, s.Desired, s.Zones = read.Min, read.Max, read.Desired, read.Zones
 	s.AimsAtZones, s.Rebalances = read.AimsAtZones, read.Rebalances
+	s.ProvisionSeconds = int32(max(1, s.timing.ProvisionTime.Seconds()))
 	if s.Resize != nil && s.settled(s.Resize.Time) {
 		s.Resize = nil
 	}

@@ -120,6 +120,11 @@ func TestARemovedMachineFillsNoOrder(t *testing.T) {
 	}
 }
 
+// Without it, no machine that lacks a Node counts towards MostNodesGone.
+func TestTheRecordSaysHowLongAMachineHasToRegister(t *testing.T) {
+	check(t, "seconds", fresh(read(0)).Object().Status.ProvisionSeconds, 900)
+}
+
 func TestBackoffDoublesUpToItsLimitAndIsForgotten(t *testing.T) {
 	s, now := fresh(read(0)), start
 	for _, minutes := range []float64{5, 10, 20, 30, 30} {
