@@ -194,17 +194,21 @@ func TestNothingIsTakenFromAKubeletThatIsHeard(t *testing.T) {
 					if node := decision.Outages[0].Spec.Node; w.heard[node] && w.now.Sub(heardSince[node]) > 12*second {
 						t.Fatalf("seed %d: %s is due, and %s is heard: %+v", seed, decision.Action, node, decision.Outages[0].Status)
 					}
-					for _, disk := range decision.Disks {
-						if slices.ContainsFunc(w.Pods(disk.Claim), func(pod *cluster.Pod) bool { return !slices.Contains(decision.Pods, pod) }) {
-							t.Fatalf("seed %d: %s is taken from a pod that stays", seed, disk.Claim)
-						}
-					}
+					w.checkNoPodLosesADisk(seed, decision)
 				}
 			}
 		}
 	}
 	if due < 1000 {
 		t.Errorf("only %d actions were due", due)
+	}
+}
+
+func (w *world) checkNoPodLosesADisk(seed uint64, decision Decision) {
+	for _, disk := range decision.Disks {
+		if slices.ContainsFunc(w.Pods(disk.Claim), func(pod *cluster.Pod) bool { return !slices.Contains(decision.Pods, pod) }) {
+			w.Fatalf("seed %d: %s is taken from a pod that stays", seed, disk.Claim)
+		}
 	}
 }
 
