@@ -171,7 +171,7 @@
         variables.changedSpec.all(field, field == 'nodeAffinity'
         || field == 'persistentVolumeReclaimPolicy' && (variables.retain || 'unmoor.io/retained-by' in variables.oldAnnotations)
         || field == 'claimRef' && variables.retain && object.spec.?claimRef.?uid.hasValue()
-        && object.spec.claimRef.?namespace == oldObject.spec.?claimRef.?namespace && object.spec.claimRef.?name == oldObject.spec.?claimRef.?name)
+        && dyn(object).spec.claimRef.?namespace == dyn(oldObject).spec.?claimRef.?namespace && object.spec.claimRef.?name == oldObject.spec.?claimRef.?name)
       message: Unmoor's account may only change a volume's affinity, set Retain and undo that, and offer it to a new claim of the same name
       reason: Forbidden
     # Another claimRef would let a pod mount the path, and another reclaim policy would have it wiped.
