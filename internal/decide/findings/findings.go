@@ -112,14 +112,12 @@ func WaitingSince(view *cluster.View, pod *cluster.Pod) (since time.Time, waitin
 	case node == nil:
 		return time.Time{}, true
 	case !nodestate.Ready(node):
-		return latest(nodestate.ReadinessSince(node), pod.ScheduledAt), true
+		return cluster.Latest(nodestate.ReadinessSince(node), pod.ScheduledAt), true
 	case pod.Deleting:
 		return pod.GraceEnds.Time, true
 	}
 	return pod.MountingSince, !pod.Mounted
 }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // sentences joins those that are not empty.
 func sentences(parts ...string) string {

@@ -166,9 +166,9 @@ func (n *Nodes) begin(outage *api.NodeOutage, name string, seen *corev1.Node) {
 		began = n.now
 	}
 	if seen != nil && unreported(seen) {
-		began = earliest(began, nodestate.ReadinessSince(seen))
+		began = cluster.Earliest(began, nodestate.ReadinessSince(seen))
 		if beat := n.history().Heartbeats[name]; beat.Renewed {
-			began = earliest(began, beat.Quiet)
+			began = cluster.Earliest(began, beat.Quiet)
 		}
 	}
 	outage.Spec = api.NodeOutageSpec{Node: name, ProviderID: n.running[name]}
@@ -185,14 +185,6 @@ var noHistory cluster.History
 
 // unreported is true once kube-controller-manager has missed the kubelet, by its own clock.
 func unreported(node *corev1.Node) bool { return nodestate.Readiness(node) == corev1.ConditionUnknown }
-
-// earliest ignores a second time that is not known.
-func earliest(a, b time.Time) time.Time {
-	if !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
 
 // ObjectName is the name of a node's NodeOutage. A pin's value need not be a valid one.
 func ObjectName(node string) string {

@@ -181,7 +181,7 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 	for _, m := range members {
 		for _, key := range m.claims {
 			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.infoOf(claim, p.view.Volumes[claim.Spec.VolumeName])) {
-				began, oldestLost = earliest(began, p.lossBegan(m.pod, p.view.Volumes[claim.Spec.VolumeName])), earliest(oldestLost, claim.CreationTimestamp.Time)
+				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, p.view.Volumes[claim.Spec.VolumeName])), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
 			}
 		}
 	}
@@ -206,18 +206,10 @@ func (p *peerIndex) lossBegan(pod *cluster.Pod, volume *corev1.PersistentVolume)
 	lost, _ := lostNodes(volume.Spec.NodeAffinity, driverOf(volume, nil), p.nodes)
 	for _, ref := range lost {
 		if outage := p.outages.Find(ref.Label, ref.Value); outage != nil {
-			began = earliest(began, earliest(outage.Status.Began.Time, outage.Status.Deleted.Time).Truncate(time.Second))
+			began = cluster.Earliest(began, cluster.Earliest(outage.Status.Began.Time, outage.Status.Deleted.Time).Truncate(time.Second))
 		}
 	}
 	return began
-}
-
-// earliest ignores a zero time.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // intact reports whether the claim has data within reach. Nodes that fail together are deleted

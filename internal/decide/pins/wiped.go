@@ -48,9 +48,9 @@ func indexComplaints(view *cluster.View) map[string][]Wipe {
 		switch _, rest, _ := strings.Cut(event.Message, ` for volume "`); event.Reason {
 		case "FailedMount", "FailedMapVolume":
 			volume, _, _ := strings.Cut(rest, `"`)
-			complaints = append(complaints, complaint{volume, Wipe{pod, latest(pod.MountingSince, event.FirstTimestamp.Time), event.LastTimestamp.Time, event.Message}})
+			complaints = append(complaints, complaint{volume, Wipe{pod, cluster.Latest(pod.MountingSince, event.FirstTimestamp.Time), event.LastTimestamp.Time, event.Message}})
 		case "FailedCreatePodSandBox", "Pulling":
-			pastMounting[pod] = latest(pastMounting[pod], event.LastTimestamp.Time)
+			pastMounting[pod] = cluster.Latest(pastMounting[pod], event.LastTimestamp.Time)
 		}
 	}
 	byVolume := map[string][]Wipe{}
@@ -82,9 +82,9 @@ func (r *rules) wipeOf(c claimInfo) *Wipe {
 	// The first pod's words stay the same, and so does the message.
 	wipe := slices.MinFunc(wipes, func(a, b Wipe) int { return strings.Compare(a.Pod.Name+" "+a.words, b.Pod.Name+" "+b.words) })
 	for _, other := range wipes {
-		wipe.Since, wipe.Repeated = earliest(wipe.Since, other.Since), latest(wipe.Repeated, other.Repeated)
+		wipe.Since, wipe.Repeated = cluster.Earliest(wipe.Since, other.Since), cluster.Latest(wipe.Repeated, other.Repeated)
 	}
-	wipe.Since = latest(wipe.Since, nodestate.ReadinessSince(r.view.Nodes[wipe.Pod.NodeName]))
+	wipe.Since = cluster.Latest(wipe.Since, nodestate.ReadinessSince(r.view.Nodes[wipe.Pod.NodeName]))
 	return &wipe
 }
 
@@ -131,10 +131,3 @@ func (w *Wipe) cause() string {
 
 // onLiveNode fits the advice about a lost node to a lost disk.
 var onLiveNode = strings.NewReplacer("Bring the node back", "Mount its disk again", "bring the node back", "mount its disk again", "the node is back", "the disk is back")
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

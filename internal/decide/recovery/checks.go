@@ -42,7 +42,7 @@ func (d *Decisions) excludes(decision Decision) bool {
 // check is the one list that every action passes. The first three can turn it into a Report.
 func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	for _, outage := range decision.Outages {
-		decision.LostAt = latest(decision.LostAt, lostAt(outage, decision.Node != ""))
+		decision.LostAt = cluster.Latest(decision.LostAt, lostAt(outage, decision.Node != ""))
 	}
 	if decision.Wipe != nil {
 		decision.LostAt = decision.Wipe.Since
@@ -186,13 +186,13 @@ func (d *Decisions) grace(decision *Decision, lifted time.Time) Wait {
 	if decision.Wipe != nil {
 		return d.wipeGrace(decision.Wipe)
 	}
-	since, length, what := latest(decision.LostAt, lifted), d.NodeGoneGrace, "has been gone for %s (--node-gone-grace)"
+	since, length, what := cluster.Latest(decision.LostAt, lifted), d.NodeGoneGrace, "has been gone for %s (--node-gone-grace)"
 	for _, outage := range decision.Outages {
 		switch {
 		case decision.Action.GivesUpData():
-			since, length, what = latest(since, outage.Status.Began.Time), max(d.NodeGoneGrace, d.ReleaseGrace), "has been gone for %s (--release-grace)"
+			since, length, what = cluster.Latest(since, outage.Status.Began.Time), max(d.NodeGoneGrace, d.ReleaseGrace), "has been gone for %s (--release-grace)"
 		case decision.silence > 0:
-			since, length, what = latest(since, outage.Status.SilentSince.Time), decision.silence, "has been silent for %s ("+pins.FailoverAfter+")"
+			since, length, what = cluster.Latest(since, outage.Status.SilentSince.Time), decision.silence, "has been silent for %s ("+pins.FailoverAfter+")"
 		}
 	}
 	if until := since.Add(length); d.Time.Before(until) {
@@ -250,5 +250,3 @@ func (d *Decisions) keepReplicasWhole() {
 		}
 	}
 }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
