@@ -32,6 +32,7 @@ func TestTheDefaultInstall(t *testing.T) {
 	shared.Run(t, lab.UnmoorOptions{Proxy: proxy, Flags: []string{"--release-grace=" + releaseGrace.String()}})
 	for name, play := range map[string]func(*workload){
 		"a silent deleted Node":            silentDeletedNode,
+		"a Node that the cloud deleted":    nodeDeletedByTheCloud,
 		"a pinned disk":                    pinnedDisk,
 		"a deleted Node that answers":      deletedNodeThatAnswers,
 		"a Node that returns unseen":       nodeThatReturnsUnseen,
@@ -76,6 +77,25 @@ func silentDeletedNode(w *workload) {
 
 func ranAgain(status api.NodeOutageStatus) bool {
 	return len(status.Pods) == 1 && status.Pods[0].Owner == "StatefulSet/db" && !status.Pods[0].RanAgain.IsZero()
+}
+
+// The disk has no fence, so only the cloud controller's Event can free it.
+func nodeDeletedByTheCloud(w *workload) {
+	w.old.CSIDriver, w.next.CSIDriver = csi.Ceph, csi.Ceph
+	w.start(csi.ClassCeph).add(w.next)
+	w.halt()
+	outage := w.awaitRecord("is silent", func(status api.NodeOutageStatus) bool { return !status.SilentSince.IsZero() })
+	w.deleteNode()
+	w.awaitEvent(pins.ReasonDetachIsNoFence)
+	lab.Must(w, w.attachedTo(w.old))
+
+	shared.Create(w, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: w.old.NodeName + ".deleting"},
+		InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: w.old.NodeName, UID: outage.Spec.NodeUID},
+		Reason:         "DeletingNode", Source: corev1.EventSource{Component: "cloud-node-lifecycle-controller"},
+	})
+	w.awaitRecord("has the proof", func(status api.NodeOutageStatus) bool { return status.DeletedByCloud && status.State == api.NodeOff })
+	w.awaitMoved()
 }
 
 func pinnedDisk(w *workload) {
