@@ -27,7 +27,7 @@ type marker struct {
 // Work yields the volumes whose mark must change, with their resourceVersions.
 func (marker) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
 	return func(yield func(cluster.Key, string) bool) {
-		for name := range pins.Marks(d.View, d.Policy) {
+		for name := range d.Marks() {
 			if !yield(cluster.Key{Name: name}, d.View.Volumes[name].ResourceVersion) {
 				return
 			}
@@ -41,7 +41,7 @@ func (m marker) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	if d == nil {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
-	mark, due := pins.Marks(d.View, d.Policy)[request.Name]
+	mark, due := d.Marks()[request.Name]
 	if !due {
 		return reconcile.Result{}, nil
 	}

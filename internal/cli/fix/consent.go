@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
@@ -46,7 +45,7 @@ func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[str
 		}
 		// A zone is given up for one pod at a time. No rule reports it, since it may only be empty.
 		for _, claim := range j.settings.Claims {
-			if decision, _ := d.AboutVolume(claim); j.node == "" && value != pins.Unpin && !decision.Action.GivesUpData() && emptyZone(d, claim) != "" {
+			if decision, _ := d.AboutVolume(claim); j.node == "" && value != pins.Unpin && !decision.Action.GivesUpData() && pins.EmptyZone(d.Usable, claim) != "" {
 				trial[view.Claims[claim].Spec.VolumeName] = value
 			}
 		}
@@ -69,13 +68,6 @@ func (j *job) annotate(view *cluster.View, consent Consent) (annotations map[str
 		return maps.Equal(decided.Annotations, view.Volumes[name].Annotations)
 	})
 	return annotations, d
-}
-
-// emptyZone names the zone of the claim's disk, if that has no usable node.
-func emptyZone(d *recovery.Decisions, claim cluster.Key) string {
-	usable := *d.View
-	usable.Nodes = liveness.Assess(d.View, d.Time).Usable()
-	return pins.EmptyZone(&usable, claim)
 }
 
 func needsDecision(repair pins.Repair, value string) bool {

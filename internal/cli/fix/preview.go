@@ -55,7 +55,7 @@ func (j *job) fate(p plan, pod *cluster.Pod) string {
 		return decision.Action.GivesUpData() && mountsAny(pod, decision.Claim)
 	}):
 		return "starts on another node with a new, empty claim"
-	case slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool { return emptyZone(p.decisions, claim) != "" }):
+	case slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool { return pins.EmptyZone(p.decisions.Usable, claim) != "" }):
 		return "keeps its data, and waits for a node in its disk's zone"
 	}
 	return "starts on another node with its data"
@@ -155,7 +155,7 @@ func (j *job) notes(view *cluster.View, p plan) (lines []string) {
 		for _, key := range pod.ClaimKeys() {
 			if claim := view.Claims[key]; claim != nil && claim.DeletionTimestamp == nil && !pins.Considers(view, claim, pins.Policy{}) {
 				lines = append(lines, fmt.Sprintf("Claim %s is left alone, since it, its volume or its class has %s=ignore.", key, pins.OnNodeLoss))
-			} else if zone := emptyZone(p.decisions, key); zone != "" && (!j.consent.GiveUpData || j.node != "") {
+			} else if zone := pins.EmptyZone(p.decisions.Usable, key); zone != "" && (!j.consent.GiveUpData || j.node != "") {
 				lines = append(lines, fmt.Sprintf("The disk of claim %s is in zone %s, which has no usable node. Add one there. Only if the zone is gone, start the pod empty in another: %s",
 					key, zone, terminal.Command("unmoor", "fix", pod.Name, "-n", pod.Namespace, "--give-up-data")))
 			}

@@ -58,6 +58,9 @@ func (d *Decisions) Attachments(volume string) []*storagev1.VolumeAttachment {
 // OpenRepair returns the claim's unfinished VolumeRepair, or nil.
 func (d *Decisions) OpenRepair(claim types.UID) *api.VolumeRepair { return d.openRepairs()[claim] }
 
+// Marks returns pins.Marks of the view.
+func (d *Decisions) Marks() map[string]string { return d.marks() }
+
 // RepairsKnown is false while View.Repairs may be out of date.
 func (d *Decisions) RepairsKnown() bool { return d.View.History == nil || !d.View.History.RepairsStale }
 

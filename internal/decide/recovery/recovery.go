@@ -68,7 +68,9 @@ type Decisions struct {
 	Settings
 	// View has its Outages brought up to date, and also those that are not worth storing.
 	View *cluster.View
-	Time time.Time
+	// Usable is View less the Nodes whose machines are off.
+	Usable *cluster.View
+	Time   time.Time
 	// All has the decisions about claims and volumes, sorted by claim, and then those about nodes.
 	All    []Decision
 	Losses liveness.Losses
@@ -81,13 +83,14 @@ type Decisions struct {
 	pods        func() map[cluster.Key][]*cluster.Pod
 	attachments func() map[string][]*storagev1.VolumeAttachment
 	openRepairs func() map[types.UID]*api.VolumeRepair
+	marks       func() map[string]string
 }
 
 // Decide changes nothing. The same input gives the same answer.
 func Decide(view *cluster.View, settings Settings, now time.Time) *Decisions {
 	d, nodes := begin(view, settings, now)
 	usable := *d.View
-	usable.Nodes = nodes.Usable()
+	usable.Nodes, d.Usable = nodes.Usable(), &usable
 	// The rules answer for every claim, so that the count and the records do not depend on who asks.
 	var all []Decision
 	for _, repair := range pins.Decide(&usable) {
@@ -131,6 +134,7 @@ func begin(view *cluster.View, settings Settings, now time.Time) (*Decisions, *l
 	d := &Decisions{Settings: settings, View: &assessed, Time: now, Paused: settings.Paused(view), tied: map[string]bool{}}
 	d.byClaim, d.pods = sync.OnceValue(d.indexDecisions), sync.OnceValue(d.indexPods)
 	d.attachments, d.openRepairs = sync.OnceValue(d.indexAttachments), sync.OnceValue(d.indexOpenRepairs)
+	d.marks = sync.OnceValue(func() map[string]string { return pins.Marks(d.View, d.Policy) })
 	return d, nodes
 }
 
