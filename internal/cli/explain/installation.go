@@ -21,11 +21,11 @@ import (
 
 // The reasons of notices, beside the holds.
 const (
-	reasonNotInstalled  = "NotInstalled"
-	reasonNotRunning    = "NotRunning"
-	reasonDryRun        = "DryRun"
-	reasonLeftoverPools = "LeftoverPools"
-	reasonSettings      = "Settings"
+	reasonNotInstalled  = "NotInstalled"  // No pod or Lease of Unmoor is seen.
+	reasonNotRunning    = "NotRunning"    // No replica is ready or leads.
+	reasonDryRun        = "DryRun"        // The leader runs with --dry-run.
+	reasonLeftoverPools = "LeftoverPools" // ScalingPools are ignored, since no scaler runs.
+	reasonSettings      = "Settings"      // The leader's settings are not the defaults.
 )
 
 // installation is what a view shows of Unmoor itself.

@@ -46,11 +46,11 @@ type Step string
 
 // The steps. The last two are tries that have to wait.
 const (
-	Ask          Step = "NodeRequested"
-	End          Step = "NodeRequestEnded"
-	GiveUp       Step = "NodeRequestsExhausted"
+	Ask          Step = "NodeRequested"         // Your autoscaler was asked for a node.
+	End          Step = "NodeRequestEnded"      // The request ended, and the pod still waits.
+	GiveUp       Step = "NodeRequestsExhausted" // Unmoor has given up asking.
 	Paused       Step = pins.HoldPaused
-	LimitReached Step = "LimitReached"
+	LimitReached Step = "LimitReached" // The hour's limit on requests is reached.
 	Unreadable   Step = pins.ReasonInvalidAnnotation
 )
 

@@ -12,9 +12,9 @@ const PausedAnnotation = "unmoor.io/paused"
 
 // The holds. Each is an Event reason and a metric label.
 const (
-	HoldPaused          = "Paused"
-	HoldMostNodesGone   = "MostNodesGone"
-	HoldAllReplicasLost = "AllReplicasLost"
+	HoldPaused          = "Paused"          // Unmoor's namespace has unmoor.io/paused.
+	HoldMostNodesGone   = "MostNodesGone"   // Most nodes disappeared without explanation.
+	HoldAllReplicasLost = "AllReplicasLost" // Too few replicas have the data to refill a new volume.
 )
 
 // Paused reports whether no new action may begin. Any value but "false" pauses, since whoever

@@ -62,35 +62,35 @@ func (a Action) GivesUpData() bool { return a == ReleaseClaim || a == RecreateCl
 
 // The reasons for a change.
 const (
-	ReasonNodeGone   = "NodeGone"
-	ReasonRetiredKey = "RetiredTopologyKey"
+	ReasonNodeGone   = "NodeGone"           // A claim or volume was tied to a lost node.
+	ReasonRetiredKey = "RetiredTopologyKey" // A volume needed a failure-domain.beta.kubernetes.io label.
 )
 
 // The reasons for a Report, beside the names of the holds.
 const (
-	ReasonLocalData         = "LocalDataLost"
-	ReasonUnknownDriver     = "UnknownDriver"
-	ReasonZoneUnknown       = "ZoneUnknown"
-	ReasonManagedElsewhere  = "ManagedByGitOps"
-	ReasonPinReturned       = "PinReturned"
-	ReasonNotRecreated      = "ClaimNotRecreated"
-	ReasonMachineRunning    = "MachineStillRunning"
-	ReasonActionDisabled    = "ActionDisabled"
-	ReasonInvalidAnnotation = "InvalidAnnotation"
-	ReasonVolumeDeleting    = "VolumeBeingDeleted"
-	ReasonPinMismatch       = "PinMismatch"
-	ReasonPinNotEnforced    = "PinNotEnforced"
-	ReasonPinIsOnlyFence    = "PinIsOnlyFence"
-	ReasonUnsafeToReplace   = "UnsafeToReplace"
-	ReasonOperatorStep      = "OperatorStepNeeded"
+	ReasonLocalData         = "LocalDataLost"       // The data was on the lost node or disk.
+	ReasonUnknownDriver     = "UnknownDriver"       // Unmoor cannot tell where the driver keeps the data.
+	ReasonZoneUnknown       = "ZoneUnknown"         // A zonal disk names no zone.
+	ReasonManagedElsewhere  = "ManagedByGitOps"     // Argo CD, Flux or Helm would undo the repair.
+	ReasonPinReturned       = "PinReturned"         // Something put back the node affinity that Unmoor removed.
+	ReasonNotRecreated      = "ClaimNotRecreated"   // Nothing would make a new claim.
+	ReasonMachineRunning    = "MachineStillRunning" // The deleted Node's machine runs.
+	ReasonActionDisabled    = "ActionDisabled"      // The action is switched off.
+	ReasonInvalidAnnotation = "InvalidAnnotation"   // An annotation of Unmoor's has a value that it cannot read.
+	ReasonVolumeDeleting    = "VolumeBeingDeleted"  // Someone deleted the volume.
+	ReasonPinMismatch       = "PinMismatch"         // The volume's node exists, without the label that the volume needs.
+	ReasonPinNotEnforced    = "PinNotEnforced"      // Only matchFields ties local data to its node, and the scheduler ignores that.
+	ReasonPinIsOnlyFence    = "PinIsOnlyFence"      // Only the node affinity keeps a second writer off the volume.
+	ReasonUnsafeToReplace   = "UnsafeToReplace"     // The driver reacts when the PersistentVolume object is deleted.
+	ReasonOperatorStep      = "OperatorStepNeeded"  // The operator has its own way to replace a member.
 )
 
 // The reasons for a Report about a node.
 const (
-	ReasonNoAttachment     = "NoAttachment"
-	ReasonDetachIsNoFence  = "DetachIsNoFence"
-	ReasonShutdownUnproven = "ShutdownUnproven"
-	ReasonClaimExcluded    = "ClaimExcluded"
+	ReasonNoAttachment     = "NoAttachment"     // The machine may run, and the pod writes to storage that cannot be detached.
+	ReasonDetachIsNoFence  = "DetachIsNoFence"  // The machine may run, and a detach would not cut it off.
+	ReasonShutdownUnproven = "ShutdownUnproven" // The shutdown taint is no proof here, or the machine may be hibernated.
+	ReasonClaimExcluded    = "ClaimExcluded"    // The action would affect a claim that Unmoor must leave alone.
 )
 
 // ReportReasons lists every reason that a Report about a volume can have.

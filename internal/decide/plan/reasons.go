@@ -4,58 +4,58 @@ import "unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 
 // Reasons of pods that have a place.
 const (
-	ReasonRoomOnNode       = "RoomOnNode"
-	ReasonNominated        = "Nominated"
-	ReasonPreempts         = "PreemptsExpendable"
-	ReasonCapacityOnItsWay = "CapacityOnItsWay"
-	ReasonNeedsNode        = "NeedsNode"
+	ReasonRoomOnNode       = "RoomOnNode"         // A node has room.
+	ReasonNominated        = "Nominated"          // The scheduler is making room.
+	ReasonPreempts         = "PreemptsExpendable" // It can preempt expendable pods.
+	ReasonCapacityOnItsWay = "CapacityOnItsWay"   // A node is coming.
+	ReasonNeedsNode        = "NeedsNode"          // It gets a new node.
 )
 
 // Reasons of pods that a new node would help, were it allowed.
 const (
-	ReasonPoolAtMaximum = "PoolAtMaximum"
-	ReasonPoolBackedOff = "PoolBackedOff"
-	ReasonPoolSkipped   = "PoolSkipped"
-	ReasonMaxNodesTotal = "MaxNodesTotal"
-	ReasonExpendable    = "Expendable"
-	ReasonWithheld      = "Withheld"
+	ReasonPoolAtMaximum = "PoolAtMaximum" // The pool is full.
+	ReasonPoolBackedOff = "PoolBackedOff" // The pool failed lately.
+	ReasonPoolSkipped   = "PoolSkipped"   // The pool cannot be used.
+	ReasonMaxNodesTotal = "MaxNodesTotal" // --max-nodes-total is reached.
+	ReasonExpendable    = "Expendable"    // Its priority is too low.
+	ReasonWithheld      = "Withheld"      // The scaler is not buying for it now.
 )
 
 // Reasons of pods that a constraint keeps off a new node of every pool or, without pools, off every existing node.
 const (
-	ReasonNodeSelector    = plugins.ReasonNodeSelector
-	ReasonTaint           = plugins.ReasonTaint
-	ReasonVolumeTopology  = plugins.ReasonVolumeTopology
-	ReasonTooLarge        = plugins.ReasonTooLarge
-	ReasonHostPort        = plugins.ReasonHostPort
-	ReasonAttachLimit     = plugins.ReasonAttachLimit
-	ReasonNoFreeVolume    = plugins.ReasonNoFreeVolume
-	ReasonStorageCapacity = plugins.ReasonStorageCapacity
-	ReasonDriverMissing   = plugins.ReasonDriverMissing
-	ReasonNodeFeature     = plugins.ReasonNodeFeature
-	ReasonTopologySpread  = plugins.ReasonTopologySpread
-	ReasonPodAffinity     = plugins.ReasonPodAffinity
-	ReasonPodAntiAffinity = plugins.ReasonPodAntiAffinity
-	ReasonTiedToNode      = "TiedToNode"
-	ReasonVolumeInUse     = plugins.ReasonVolumeInUse
-	ReasonVolumeStranded  = "VolumeStranded"
+	ReasonNodeSelector    = plugins.ReasonNodeSelector    // Its node selector or affinity.
+	ReasonTaint           = plugins.ReasonTaint           // A taint that it does not tolerate.
+	ReasonVolumeTopology  = plugins.ReasonVolumeTopology  // Its volume's affinity or zone.
+	ReasonTooLarge        = plugins.ReasonTooLarge        // Its requests.
+	ReasonHostPort        = plugins.ReasonHostPort        // A host port in use.
+	ReasonAttachLimit     = plugins.ReasonAttachLimit     // The limit on attached volumes.
+	ReasonNoFreeVolume    = plugins.ReasonNoFreeVolume    // No static volume is free.
+	ReasonStorageCapacity = plugins.ReasonStorageCapacity // The driver has no capacity there.
+	ReasonDriverMissing   = plugins.ReasonDriverMissing   // Its CSI driver is missing.
+	ReasonNodeFeature     = plugins.ReasonNodeFeature     // The kubelet lacks a feature.
+	ReasonTopologySpread  = plugins.ReasonTopologySpread  // A topology spread constraint.
+	ReasonPodAffinity     = plugins.ReasonPodAffinity     // Affinity to other pods.
+	ReasonPodAntiAffinity = plugins.ReasonPodAntiAffinity // Anti-affinity to other pods.
+	ReasonTiedToNode      = "TiedToNode"                  // It or its volume names a node that cannot take it.
+	ReasonVolumeInUse     = plugins.ReasonVolumeInUse     // Another pod has its single-pod volume.
+	ReasonVolumeStranded  = "VolumeStranded"              // Its volume's node is lost, and Unmoor does not repair it.
 )
 
 // Reasons of pods that no existing node takes, whatever the pools could add.
 const (
-	ReasonNoRoom           = "NoRoom"
-	ReasonConflictingRules = "ConflictingRules"
-	ReasonSchedulerRefuses = "SchedulerRefuses"
+	ReasonNoRoom           = "NoRoom"           // Every suitable node is full.
+	ReasonConflictingRules = "ConflictingRules" // It and its volumes need labels that no node can have together.
+	ReasonSchedulerRefuses = "SchedulerRefuses" // It fits a node, and the scheduler has not put it there.
 )
 
 // Reasons of pods that the scheduler does not get as far as trying on a node, or that the planner cannot judge.
 const (
-	ReasonClaimMissing  = "ClaimMissing"
-	ReasonClaimUnbound  = "ClaimUnbound"
-	ReasonClaimUnusable = "ClaimUnusable"
-	ReasonClassMissing  = "StorageClassMissing"
-	ReasonVolumeMissing = "VolumeMissing"
-	ReasonGated         = "SchedulingGated"
-	ReasonDeleting      = "PodDeleting"
-	ReasonNotModelled   = "NotModelled"
+	ReasonClaimMissing  = "ClaimMissing"        // Its claim does not exist.
+	ReasonClaimUnbound  = "ClaimUnbound"        // Its claim is not bound.
+	ReasonClaimUnusable = "ClaimUnusable"       // Its claim is Lost, Terminating or another pod's.
+	ReasonClassMissing  = "StorageClassMissing" // Its claim's class does not exist.
+	ReasonVolumeMissing = "VolumeMissing"       // Its claim's volume does not exist.
+	ReasonGated         = "SchedulingGated"     // It has a scheduling gate.
+	ReasonDeleting      = "PodDeleting"         // It is being deleted.
+	ReasonNotModelled   = "NotModelled"         // It uses dynamic resources, a pod group or another scheduler.
 )

@@ -16,12 +16,12 @@ import (
 
 // What an action can wait for, beside pins.HoldPaused.
 const (
-	WaitGrace     = "GraceNotOver"
-	WaitSilence   = "AwaitsSilence"
-	WaitViewStale = "ViewNotFresh"
-	WaitLimit     = "LimitReached"
-	WaitDryRun    = "DryRun"
-	WaitConsent   = "NotAgreed"
+	WaitGrace     = "GraceNotOver"  // --node-gone-grace, --release-grace or unmoor.io/failover-after has not passed.
+	WaitSilence   = "AwaitsSilence" // The kubelet has not had its 40 s to answer, or too few others are heard.
+	WaitViewStale = "ViewNotFresh"  // Unmoor's watches are out of date.
+	WaitLimit     = "LimitReached"  // --max-concurrent-repairs or --max-repairs-per-hour is reached.
+	WaitDryRun    = "DryRun"        // Unmoor runs with --dry-run.
+	WaitConsent   = "NotAgreed"     // unmoor fix found a change that you were not shown.
 )
 
 // Wait says why an action is not due yet.

@@ -21,7 +21,7 @@ const (
 	provisioningGrace = 2 * time.Minute
 	provisioningPoll  = 5 * time.Second
 
-	eventProvisioning   = "ProvisioningInFlight"
+	eventProvisioning   = "ProvisioningInFlight" // The selected node stays while a disk is being made.
 	provisioningMessage = "The selected node is gone, but a disk is being made for this claim. " +
 		"The selected-node annotation stays until the driver answers, or for two minutes, so that the disk is not left behind."
 )

@@ -23,7 +23,7 @@ import (
 )
 
 // EventFailed is the reason of the Warning about a request that will be tried again.
-const EventFailed = "RepairFailed"
+const EventFailed = "RepairFailed" // A request failed, and is tried again.
 
 // Outcomes tells of what was done or failed, for every action alike: in Events, the log, the metrics and the NodeOutages.
 type Outcomes struct {

@@ -19,8 +19,8 @@ import (
 
 // The reasons of Events, beside those of the rules.
 const (
-	eventReleaseScheduled = "ReleaseScheduled"
-	eventNodeReturned     = "KeptNodeReturned"
+	eventReleaseScheduled = "ReleaseScheduled" // The claim will be replaced after --release-grace.
+	eventNodeReturned     = "KeptNodeReturned" // The node of its old volume is back.
 )
 
 // Reporter tells of the decisions that change nothing now. The recorder holds back its repeats.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	eventKept    = "VolumeKept"
-	eventNotKept = "VolumeNotKept"
+	eventKept    = "VolumeKept"    // The old volume stays, as Retain.
+	eventNotKept = "VolumeNotKept" // A volume went with its Node, and could not be made again.
 )
 
 func isNode(owner metav1.OwnerReference) bool {

@@ -183,8 +183,8 @@ func (rc *Reconciler) announce(ctx context.Context, record *api.VolumeRepair, lo
 }
 
 const (
-	eventCancelled = "RepairCancelled"
-	eventAbandoned = "RepairAbandoned"
+	eventCancelled = "RepairCancelled" // The repair is no longer needed or allowed, and was undone.
+	eventAbandoned = "RepairAbandoned" // The repair was left as found.
 )
 
 // expire deletes a finished record, which may be nil, after the retention.

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	eventReplacing = "ReplacingVolume"
+	eventReplacing = "ReplacingVolume" // The claim will be Lost for a moment. The disk is not touched.
 	// rebindPrompts bounds the writes to a Lost claim. By then the volume controller has looked by itself.
 	rebindPrompts = 30 * time.Second
 )

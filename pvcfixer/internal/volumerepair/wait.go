@@ -15,18 +15,18 @@ const (
 	waitViewStale        = recovery.WaitViewStale
 	waitPaused           = pins.HoldPaused
 	waitLimit            = recovery.WaitLimit
-	waitAttached         = "VolumeAttached"
-	waitInUse            = "VolumeInUse"
-	waitUnknownFinalizer = "UnknownFinalizer"
-	waitRefused          = "ReplacementRefused"
-	waitFinalizer        = "FinalizerHeld"
-	waitNameTaken        = "NameTaken"
-	waitNotBound         = "NotBound"
-	waitNoPod            = "NoPodWaiting"
-	waitNoNewClaim       = "NoNewClaim"
-	waitReplica          = "ReplicaNotReady"
-	waitUndone           = "ChangesUndone"
-	waitAPI              = "RequestFailed"
+	waitAttached         = "VolumeAttached"     // The volume is still attached.
+	waitInUse            = "VolumeInUse"        // A pod on a node still uses the claim.
+	waitUnknownFinalizer = "UnknownFinalizer"   // A finalizer that Unmoor does not know. Nothing is changed yet.
+	waitRefused          = "ReplacementRefused" // A policy or PodDisruptionBudget refuses a step.
+	waitFinalizer        = "FinalizerHeld"      // A finalizer keeps the old object.
+	waitNameTaken        = "NameTaken"          // Another volume took the name.
+	waitNotBound         = "NotBound"           // Kubernetes has not bound the new volume.
+	waitNoPod            = "NoPodWaiting"       // The pod is absent, or still on the lost node.
+	waitNoNewClaim       = "NoNewClaim"         // The pod's owner has made no new claim.
+	waitReplica          = "ReplicaNotReady"    // The replica before it is not Ready yet.
+	waitUndone           = "ChangesUndone"      // Something reverts Unmoor's writes.
+	waitAPI              = "RequestFailed"      // The API server refused a request.
 )
 
 var waitReasons = []string{

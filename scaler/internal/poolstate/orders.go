@@ -15,11 +15,11 @@ import (
 
 // Why a pool is backed off.
 const (
-	NoCapacity    = "NoCapacity"
-	Quota         = "Quota"
-	TimedOut      = "TimedOut"
-	MachineFailed = "MachineFailed"
-	CloudError    = "CloudError"
+	NoCapacity    = "NoCapacity"    // The cloud has no such machine.
+	Quota         = "Quota"         // The account's quota is reached.
+	TimedOut      = "TimedOut"      // A machine did not join in time.
+	MachineFailed = "MachineFailed" // A machine did not start.
+	CloudError    = "CloudError"    // The cloud refused the request.
 )
 
 const (
