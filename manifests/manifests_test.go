@@ -146,6 +146,7 @@ func TestCloudIdentityReachesThePod(t *testing.T) {
 
 func TestBadValuesAreNamed(t *testing.T) {
 	for values, want := range map[string]string{
+		"platform=openshift":                             "platform.*eks.*aks.*gke.*bare-metal",
 		"scaler.mode=on":                                 "scaler.mode",
 		"scalar.mode=companion":                          "scalar",
 		"repairs.nodeGoneGrace=10":                       "nodeGoneGrace",

@@ -1,3 +1,6 @@
+# eks, aks, gke or bare-metal. It chooses scaler.mode, webhook.volumes and affinity, unless you set them. None needs cloud credentials.
+platform: ""
+
 image:
   # Where you pushed the result of `make image`.
   repository: localhost/unmoor
@@ -38,11 +41,12 @@ repairs:
 scaler:
   # "off": repairs only. delegate: asks the cluster's own autoscaler, and needs no cloud access.
   # companion: grows pools beside another autoscaler. standalone: the pools' only autoscaler.
-  mode: "off"
-  # What delegate's placeholder pods run. See docs/delegate.md.
+  # Empty is delegate on eks, aks and gke while admissionPolicies confine it, and otherwise "off".
+  mode: ""
+  # What delegate's placeholder pods run.
   placeholderImage: registry.k8s.io/pause:3.10
   # aws or azure. Companion and standalone need it. In the other modes, given no pools, Unmoor only
-  # asks that cloud whether the machines of silent nodes are off. See docs/clouds.md.
+  # asks that cloud whether the machines of silent nodes are off.
   cloudProvider: ""
   # Values of --node-group-auto-discovery, such as asg:tag=k8s.io/cluster-autoscaler/enabled.
   autoDiscovery: []
@@ -82,8 +86,8 @@ azure:
 webhook:
   # The controller repairs everything without the webhook, a little later.
   enabled: true
-  # Off, only claims are admitted. AKS Automatic refuses a webhook for volumes.
-  volumes: true
+  # Off, volumes are repaired only after they are stored. Null is off on aks and gke, where Automatic and Autopilot refuse it, and otherwise on.
+  volumes: null
   port: 9443
   timeoutSeconds: 3
   # Send the API server to this host instead of the pods, to run Unmoor outside the cluster.
@@ -173,7 +177,8 @@ nodeSelector:
   kubernetes.io/os: linux
 # They come before the chart's own, which move a replica off an unreachable node at once, and off a NotReady one after 30 s.
 tolerations: []
-affinity: {}
+# On eks, null prefers nodes that Karpenter does not replace.
+affinity: null
 # Empty keeps the replicas on different nodes, unless there are too few, and prefers different zones.
 topologySpreadConstraints: []
 podLabels: {}

@@ -36,7 +36,7 @@
 - --cluster-autoscaler-namespace={{ . }}
 {{- end }}
 {{- if ne (include "unmoor.scalerMode" .) "off" }}
-- --scaler={{ .Values.scaler.mode }}
+- --scaler={{ include "unmoor.scalerMode" . }}
 {{- if .Values.scaler.dryRun }}
 - --scaler-dry-run
 {{- end }}

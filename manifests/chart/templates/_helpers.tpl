@@ -30,11 +30,6 @@ subjects:
   - {kind: ServiceAccount, name: {{ include "unmoor.serviceAccount" . | quote }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 
-{{/* YAML reads a bare `off` as false. */}}
-{{- define "unmoor.scalerMode" -}}
-{{ .Values.scaler.mode | default "off" }}
-{{- end }}
-
 {{- define "unmoor.image" -}}
 {{- with .Values.image -}}
 {{ include "unmoor.inRegistry" (list $ .repository) }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion | replace "+" "_" }}{{ end }}

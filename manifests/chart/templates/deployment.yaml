@@ -112,7 +112,7 @@ spec:
         {{- end }}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
-      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" }}
+      {{- range $field, $value := set (pick .Values "imagePullSecrets" "nodeSelector") "affinity" (include "unmoor.affinity" . | fromYaml) }}
       {{- with $value }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}

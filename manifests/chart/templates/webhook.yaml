@@ -64,7 +64,7 @@ webhooks:
           oldObject.metadata.?annotations[?'volume.kubernetes.io/selected-node'] ==
           object.metadata.?annotations[?'volume.kubernetes.io/selected-node']
       {{- include "unmoor.notOwnWrite" . | nindent 6 }}
-  {{- if and $features.rewrite (include "unmoor.unlessFalse" .Values.webhook.volumes) }}
+  {{- if and $features.rewrite (include "unmoor.admitsVolumes" .) }}
   - name: volumes.unmoor.io
     {{- include "unmoor.webhookSettings" . | nindent 4 }}
     clientConfig:
