@@ -16,6 +16,9 @@ var keptEvents = map[string][]string{
 	"PersistentVolumeClaim": {"ProvisioningFailed"},
 }
 
+// karpenters are the names under which Karpenter writes Events.
+var karpenters = []string{"karpenter", "eks-auto-mode/compute"}
+
 // trimEvent puts the last occurrence in LastTimestamp, wherever its writer recorded it.
 func trimEvent(event *corev1.Event) *corev1.Event {
 	about, component := event.InvolvedObject, event.Source.Component
@@ -23,7 +26,7 @@ func trimEvent(event *corev1.Event) *corev1.Event {
 		component = event.ReportingController
 	}
 	// The scheduler's message is in the pod's condition. Karpenter uses the same reason.
-	if !slices.Contains(keptEvents[about.Kind], event.Reason) || component == "unmoor" || event.Reason == "FailedScheduling" && component != "karpenter" {
+	if !slices.Contains(keptEvents[about.Kind], event.Reason) || component == "unmoor" || event.Reason == "FailedScheduling" && !slices.Contains(karpenters, component) {
 		return nil
 	}
 	trimmed := &corev1.Event{

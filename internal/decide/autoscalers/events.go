@@ -5,15 +5,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Verdict is another autoscaler's latest word on a pod.
 type Verdict struct {
 	// NodeComing is set if the autoscaler has ordered a node that is not overdue.
 	NodeComing bool
+	// InVain is set if it has been ordering for so long that the pod is stuck, whether or not another node is coming.
+	InVain bool
 	// Message quotes the autoscaler. It is empty if none has spoken.
 	Message string
 }
@@ -36,9 +40,19 @@ var statements = map[string]struct {
 	"FailedScheduling": {"Karpenter", false},
 }
 
-// OrderReasons returns the reasons of the Events that promise a pod a node, sorted.
+// OrderReasons returns the reasons of the Events that can promise a pod a node, sorted.
 func OrderReasons() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(statements)), func(reason string) bool { return !statements[reason].ordered })
+}
+
+// IsOrder reports whether the Event says that a new node was ordered for its pod.
+func IsOrder(event *corev1.Event) bool {
+	return statements[event.Reason].ordered && !namesExistingNode(event)
+}
+
+// namesExistingNode goes by Karpenter's message, which has "nodeclaim/NAME" alone until the node has registered.
+func namesExistingNode(event *corev1.Event) bool {
+	return event.Reason == "Nominated" && strings.Contains(event.Message, " node/")
 }
 
 // Author names the autoscaler that writes Events with the reason.
@@ -47,30 +61,42 @@ func Author(reason string) string { return statements[reason].autoscaler }
 // OnlyRefused reports whether Cluster Autoscaler has turned the pod down, and no autoscaler ever ordered a node for it.
 func OnlyRefused(events []*corev1.Event) bool {
 	return slices.ContainsFunc(events, func(event *corev1.Event) bool { return event.Reason == ReasonNotTriggered }) &&
-		!slices.ContainsFunc(events, func(event *corev1.Event) bool { return statements[event.Reason].ordered })
+		!slices.ContainsFunc(events, IsOrder)
 }
 
 // OnPod reads a pod's Events, which must be sorted with the newest first. Where both autoscalers run,
 // an order from one outweighs a refusal from the other.
-func OnPod(events []*corev1.Event, provisionTime time.Duration, now time.Time) Verdict {
-	var verdict Verdict
+func OnPod(events []*corev1.Event, provisionTime time.Duration, now time.Time) (verdict Verdict) {
 	heard := map[string]bool{}
 	for _, event := range events {
-		statement, known := statements[event.Reason]
-		if !known || heard[statement.autoscaler] {
-			continue
-		}
-		heard[statement.autoscaler] = true
-		switch {
-		case statement.ordered && now.Sub(event.LastTimestamp.Time) <= provisionTime:
-			return Verdict{NodeComing: true, Message: fmt.Sprintf(`%s has ordered a node: "%s".`, statement.autoscaler, event.Message)}
-		case verdict.Message != "":
-		case statement.ordered:
-			verdict.Message = fmt.Sprintf(`%s ordered a node over %.0f minutes ago, and the pod still waits: "%s".`,
-				statement.autoscaler, provisionTime.Minutes(), event.Message)
-		default:
-			verdict.Message = fmt.Sprintf(`%s adds no node: "%s".`, statement.autoscaler, event.Message)
+		if author := Author(event.Reason); author != "" && !heard[author] {
+			heard[author] = true
+			own := slices.DeleteFunc(slices.Clone(events), func(other *corev1.Event) bool { return Author(other.Reason) != author })
+			if said := verdictOf(author, own, provisionTime, now); verdict.Message == "" || said.NodeComing && !verdict.NodeComing {
+				verdict = said
+			}
 		}
 	}
 	return verdict
+}
+
+// verdictOf reads one autoscaler's Events, of which there is at least one.
+func verdictOf(author string, events []*corev1.Event, provisionTime time.Duration, now time.Time) Verdict {
+	overdue := func(at metav1.Time) bool { return !at.IsZero() && now.Sub(at.Time) > provisionTime }
+	orders := slices.DeleteFunc(slices.Clone(events), func(event *corev1.Event) bool { return !IsOrder(event) })
+	// Karpenter goes on to nominate the node that it ordered, once that has registered.
+	last := events[max(0, slices.IndexFunc(events, func(event *corev1.Event) bool { return !namesExistingNode(event) }))]
+	recent := IsOrder(last) && now.Sub(last.LastTimestamp.Time) <= provisionTime
+	switch {
+	// One order that failed says little about the next. The message quotes none, since each names another node.
+	case IsOrder(last) && len(orders) > 2 && overdue(orders[len(orders)-1].LastTimestamp):
+		return Verdict{recent, true, fmt.Sprintf("%s has ordered node after node for over %.0f minutes, and none has taken the pod.", author, provisionTime.Minutes())}
+	case recent && !overdue(last.FirstTimestamp):
+		return Verdict{true, false, fmt.Sprintf(`%s has ordered a node: "%s".`, author, last.Message)}
+	case namesExistingNode(events[0]):
+		return Verdict{recent, recent, fmt.Sprintf(`%s adds no node, since it expects one that exists to take the pod: "%s".`, author, events[0].Message)}
+	case IsOrder(last):
+		return Verdict{recent, true, fmt.Sprintf(`%s ordered a node over %.0f minutes ago, and the pod still waits: "%s".`, author, provisionTime.Minutes(), last.Message)}
+	}
+	return Verdict{Message: fmt.Sprintf(`%s adds no node: "%s".`, author, last.Message)}
 }

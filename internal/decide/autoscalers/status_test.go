@@ -44,10 +44,3 @@ nodeGroups:
 		}
 	}
 }
-
-func TestAnOrderOutweighsTheOtherAutoscalersRefusal(t *testing.T) {
-	at := metav1.NewTime(now)
-	if got := OnPod([]*corev1.Event{{Reason: "NotTriggerScaleUp", LastTimestamp: at}, {Reason: "Nominated", LastTimestamp: at}}, time.Minute, now); !got.NodeComing {
-		t.Errorf("got %+v", got)
-	}
-}

@@ -203,6 +203,10 @@ var withoutNode = []scenario{
 		w.event(w.pod, "karpenter", "FailedScheduling", "incompatible requirements", time.Minute)
 		w.event(w.pod, "default-scheduler", "FailedScheduling", "0/2 nodes", 0)
 	}, ReasonNoNodeInZone, `Karpenter adds no node: "incompatible requirements"`, ""},
+	{"so does EKS Auto Mode", func(w *world) {
+		inEmptyZone(w)
+		w.event(w.pod, "eks-auto-mode/compute", "FailedScheduling", "incompatible requirements", time.Minute)
+	}, ReasonNoNodeInZone, `Karpenter adds no node: "incompatible requirements"`, ""},
 	{"its group is backed off", func(w *world) {
 		inEmptyZone(w)
 		w.options.Plan.AutoscalerNamespace = "autoscaling"

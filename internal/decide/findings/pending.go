@@ -180,7 +180,7 @@ func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 	}
 	heard := autoscalers.OnPod(f.eventsOn("Pod", pod.Key, pod.UID), f.options.Plan.MaxNodeProvisionTime, f.now)
 	switch {
-	case answer.Verdict == plan.Blocked && heard.NodeComing:
+	case answer.Verdict == plan.Blocked && heard.NodeComing && !heard.InVain:
 		*answer = plan.PodPlan{Pod: pod, Verdict: plan.FitsUpcoming, Reason: plan.ReasonCapacityOnItsWay, Message: heard.Message, AwaitsRepair: answer.AwaitsRepair}
 		return
 	case len(f.view.Pools) > 0:

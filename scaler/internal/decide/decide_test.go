@@ -87,9 +87,10 @@ func TestWithhold(t *testing.T) {
 		return ScaleUpPolicy{LaunchHistory: map[types.UID]LaunchHistory{"web": {Launches: launches, Time: now.Add(-ago)}}}
 	}
 	own := podOf("Job").Namespace
-	promised := func(namespace string, until time.Duration) ScaleUpPolicy {
+	promised := func(namespace string, until time.Duration, what string) ScaleUpPolicy {
 		return ScaleUpPolicy{Companion: true, OtherScaleUps: OtherScaleUps([]corev1.Event{{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, InvolvedObject: corev1.ObjectReference{UID: "web"}, Reason: "Nominated", LastTimestamp: metav1.NewTime(now),
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, InvolvedObject: corev1.ObjectReference{UID: "web"}, LastTimestamp: metav1.NewTime(now),
+			Reason: "Nominated", Message: "Pod should schedule on: " + what,
 		}}, until)}
 	}
 	for name, c := range map[string]struct {
@@ -103,9 +104,10 @@ func TestWithhold(t *testing.T) {
 		"broken delay":             {ScaleUpPolicy{}, podOf("Job", annotated(scaleUpDelay, "soon")), ""},
 		"companion, no volumes":    {ScaleUpPolicy{Companion: true}, podOf("Job"), "no volumes"},
 		"companion, too soon":      {ScaleUpPolicy{Companion: true, CompanionDelay: time.Minute}, podOf("Job", mounts, recent), "has 1m0s"},
-		"companion, promised":      {promised(own, time.Minute), podOf("Job", mounts), "Karpenter"},
-		"companion, broken word":   {promised(own, -time.Minute), podOf("Job", mounts), ""},
-		"companion, forged word":   {promised("tenant", time.Minute), podOf("Job", mounts), ""},
+		"companion, promised":      {promised(own, time.Minute, "nodeclaim/a"), podOf("Job", mounts), "Karpenter"},
+		"companion, broken word":   {promised(own, -time.Minute, "nodeclaim/a"), podOf("Job", mounts), ""},
+		"companion, forged word":   {promised("tenant", time.Minute, "nodeclaim/a"), podOf("Job", mounts), ""},
+		"companion, no new node":   {promised(own, time.Minute, "nodeclaim/a, node/n"), podOf("Job", mounts), ""},
 		"two launches":             {bought(2, 0), podOf("Job"), ""},
 		"three launches":           {bought(3, 29*time.Minute), podOf("Job"), "did not place it"},
 		"after the pause":          {bought(3, 31*time.Minute), podOf("Job"), ""},

@@ -51,7 +51,7 @@ func OtherScaleUps(announcements []corev1.Event, provisionTime time.Duration) ma
 			times = append(times, event.Series.LastObservedTime.Time)
 		}
 		until := slices.MaxFunc(times, time.Time.Compare).Add(provisionTime)
-		if pod := (EventSubject{event.Namespace, event.InvolvedObject.UID}); event.Source.Component != events.Component && until.After(taken[pod].Until) {
+		if pod := (EventSubject{event.Namespace, event.InvolvedObject.UID}); event.Source.Component != events.Component && autoscalers.IsOrder(event) && until.After(taken[pod].Until) {
 			taken[pod] = OtherScaleUp{Autoscaler: autoscalers.Author(event.Reason), Until: until}
 		}
 	}
