@@ -121,6 +121,8 @@ type OutagePod struct {
 	// Owner is KIND/NAME.
 	Owner  string   `json:"owner,omitempty"`
 	Claims []string `json:"claims"`
+	// InlineVolumes names the remote storage that it may write to without a claim.
+	InlineVolumes []string `json:"inlineVolumes,omitempty"`
 	// RanAgain is when it, or its successor, was first seen Ready on a live node.
 	RanAgain metav1.MicroTime `json:"ranAgain,omitzero,omitempty"`
 }

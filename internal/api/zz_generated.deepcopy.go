@@ -320,6 +320,11 @@ func (in *OutagePod) DeepCopyInto(out *OutagePod) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.InlineVolumes != nil {
+		in, out := &in.InlineVolumes, &out.InlineVolumes
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.RanAgain.DeepCopyInto(&out.RanAgain)
 }
 

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -83,13 +84,13 @@ func (d *Decisions) hazards(g *group) (hazards []hazard) {
 			hazards = append(hazards, hazard{pins.ReasonNoAttachment, fmt.Sprintf("claim %s has no attachment by which to cut a running machine off", claim.Name), guard.SingleWriter()})
 		}
 	}
+	const inline = "inline volume %s of pod %s has no attachment by which to cut a running machine off"
 	weighPod := func(pod *cluster.Pod, onNode bool) {
 		for _, claim := range pod.Claims {
 			if !claim.ReadOnly {
 				weighClaim(cluster.Key{Namespace: pod.Namespace, Name: claim.Name}, onNode)
 			}
 		}
-		const inline = "inline volume %s of pod %s has no attachment by which to cut a running machine off"
 		for _, disk := range pod.InlineDisks {
 			hazards = append(hazards, hazard{pins.ReasonNoAttachment, fmt.Sprintf(inline, disk.Name, pod.Name), true})
 		}
@@ -107,27 +108,27 @@ func (d *Decisions) hazards(g *group) (hazards []hazard) {
 		for _, pod := range d.Pods(g.claims[0]) {
 			weighPod(pod, false)
 		}
-		for _, claim := range d.formerClaims(g.disks[0]) {
-			weighClaim(claim, false)
+		for _, hit := range d.formerPods(g.disks[0]) {
+			for _, name := range hit.Claims {
+				weighClaim(cluster.Key{Namespace: hit.Namespace, Name: name}, false)
+			}
+			for _, name := range hit.InlineVolumes {
+				hazards = append(hazards, hazard{pins.ReasonNoAttachment, fmt.Sprintf(inline, name, hit.Name), true})
+			}
 		}
 	}
 	return hazards
 }
 
-// formerClaims returns the claims of the disk's deleted pods, for as long as those have no successor.
-func (d *Decisions) formerClaims(disk Disk) (claims []cluster.Key) {
+// formerPods returns the disk's deleted pods, for as long as those have no successor.
+func (d *Decisions) formerPods(disk Disk) []api.OutagePod {
 	outage := d.View.Outages[liveness.ObjectName(disk.Attachment.Spec.NodeName)]
 	if outage == nil || d.Pods(disk.Claim) != nil {
 		return nil
 	}
-	for _, hit := range outage.Status.Pods {
-		if hit.Namespace == disk.Claim.Namespace && slices.Contains(hit.Claims, disk.Claim.Name) {
-			for _, name := range hit.Claims {
-				claims = append(claims, cluster.Key{Namespace: hit.Namespace, Name: name})
-			}
-		}
-	}
-	return claims
+	return slices.DeleteFunc(slices.Clone(outage.Status.Pods), func(hit api.OutagePod) bool {
+		return hit.Namespace != disk.Claim.Namespace || !slices.Contains(hit.Claims, disk.Claim.Name)
+	})
 }
 
 // FailoverObstacle says why pins.FailoverAfter would not move a pod off its node, or returns "". It holds while the node is well too.

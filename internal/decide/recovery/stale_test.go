@@ -76,6 +76,12 @@ func TestAllThatANodeWritesToIsWeighed(t *testing.T) {
 			w.db(ebs).claim("nfs", nfs).pod("old", "db", "data", "nfs").lose("old").after(minute).wants("NoAttachment")
 			w.finish(corev1.ContainerState{}, "db", "data", "nfs").after(second).wants("NoAttachment")
 		},
+		"an inline volume in that gap": func(w *world) {
+			pod := newPod("old", "db", "data")
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "inline", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "nas"}}})
+			w.db(ebs).put(cluster.Trim(pod)).lose("old").after(minute).wants("NoAttachment")
+			w.finish(corev1.ContainerState{}, "db", "data").after(second).wants("NoAttachment")
+		},
 		"a pod without a claim, which the taint would move too": func(w *world) {
 			pod := newPod("old", "lun")
 			pod.Spec.Volumes = []corev1.Volume{{Name: "inline", VolumeSource: corev1.VolumeSource{ISCSI: &corev1.ISCSIVolumeSource{}}}}

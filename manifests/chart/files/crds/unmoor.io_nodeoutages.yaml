@@ -173,6 +173,12 @@ spec:
                       items:
                         type: string
                       type: array
+                    inlineVolumes:
+                      description: InlineVolumes names the remote storage that it
+                        may write to without a claim.
+                      items:
+                        type: string
+                      type: array
                     name:
                       type: string
                     namespace:
