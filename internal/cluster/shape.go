@@ -29,6 +29,9 @@ type Shape struct {
 	InlineShares []string
 	// LocalVolumes names the hostPath volumes and the emptyDir volumes on disk.
 	LocalVolumes []string
+	// Sidecars is set for a pod of a CSI driver. Socket is its folder among the kubelet's plugins, if it has one.
+	Sidecars Sidecars
+	Socket   string
 
 	NodeSelector map[string]string
 	// Affinity holds required terms only.
@@ -69,6 +72,7 @@ func shapeOf(pod *corev1.Pod) *Shape {
 		InGroup:           spec.SchedulingGroup != nil,
 		HasResourceClaims: len(spec.ResourceClaims) > 0,
 	}
+	shape.Sidecars, shape.Socket = csiOf(&pod.Spec)
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if disk := inlineDisk(&volume.VolumeSource); disk != (corev1.VolumeSource{}) {
@@ -85,7 +89,7 @@ func shapeOf(pod *corev1.Pod) *Shape {
 	// A pod is only the envelope here: its protobuf form is canonical and cheap to make.
 	spec.Volumes = shape.InlineDisks
 	spec.Containers = []corev1.Container{{Ports: shape.HostPorts, Args: shape.LocalVolumes, Command: shape.NodeFeatures, Resources: corev1.ResourceRequirements{Requests: shape.Requests}}}
-	spec.InitContainers = []corev1.Container{{Args: shape.InlineShares}}
+	spec.InitContainers = []corev1.Container{{Args: shape.InlineShares, Name: shape.Socket, Image: string(rune(shape.Sidecars))}}
 	envelope := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels}, Spec: spec}
 	encoded, err := envelope.Marshal()
 	if err != nil {

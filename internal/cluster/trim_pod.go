@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 )
@@ -99,7 +100,7 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 		container := &containers[i]
 		trimmed = append(trimmed, corev1.Container{
 			Name: container.Name, Resources: container.Resources, Ports: container.Ports, RestartPolicy: container.RestartPolicy,
-			RestartPolicyRules: container.RestartPolicyRules, VolumeMounts: mountsWithOptions(container.VolumeMounts),
+			RestartPolicyRules: container.RestartPolicyRules, VolumeMounts: mountsWithOptions(container.VolumeMounts), Image: sidecarWord(container),
 		})
 		if runsRedis(container) {
 			trimmed[i].Image = redisImage

@@ -1,0 +1,94 @@
+// Package dependencies finds the pods that a volume depends on: its CSI driver's, its share's server and its operator.
+//
+// No API links them, so it goes by containers, paths and names, which a tenant can imitate. Use its answers to word
+// a report, never to decide an action.
+package dependencies
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"unmoor.io/unmoor/internal/cluster"
+)
+
+// Drivers has the pods of each CSI driver, by the driver's name and sorted.
+type Drivers map[string][]*cluster.Pod
+
+// Controllers returns the pods that attach and detach the driver's volumes. There are none if the cloud runs them.
+func (d Drivers) Controllers(driver string) []*cluster.Pod {
+	return d.Running(driver, cluster.Attacher)
+}
+
+// Running returns the driver's pods that have the sidecar.
+func (d Drivers) Running(driver string, sidecar cluster.Sidecars) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(d[driver]), func(pod *cluster.Pod) bool { return pod.Sidecars&sidecar == 0 })
+}
+
+// FindDrivers gives each pod with a CSI sidecar to the driver whose socket it has, or else whose name it resembles most.
+func FindDrivers(view *cluster.View) Drivers {
+	words, found := map[string][]string{}, Drivers{}
+	for name := range driverNames(view) {
+		words[name] = wordsOf(name)
+	}
+	var others []*cluster.Pod
+	for pod := range view.Pods.All() {
+		if _, known := words[pod.Socket]; known && pod.Sidecars != 0 {
+			found[pod.Socket] = append(found[pod.Socket], pod)
+		} else if pod.Sidecars != 0 {
+			others = append(others, pod)
+		}
+	}
+	// A controller is named like its node plugin, and runs beside it. That keeps out a tenant's look-alike too.
+	homes := map[string][]string{}
+	for name, pods := range found {
+		for _, pod := range pods {
+			if pod.Sidecars&cluster.Registrar != 0 && pod.Owner != nil && !slices.Contains(homes[name], pod.Namespace) {
+				homes[name] = append(homes[name], pod.Namespace)
+			}
+		}
+		if homes[name] != nil {
+			words[name] = wordsOf(name, workloadOf(slices.MinFunc(pods, cluster.ComparePods)))
+		}
+	}
+	for _, pod := range others {
+		best := highest(slices.Collect(maps.Keys(words)), func(name string) int {
+			if homes[name] != nil && !slices.Contains(homes[name], pod.Namespace) {
+				return 0
+			}
+			points := 2 * matches(words[name], pod.Namespace+" "+workloadOf(pod)+" "+pod.Socket)
+			if !strings.Contains(pod.Socket, ".") && (len(words) == 1 || homes[name] != nil && pod.Namespace != "kube-system") {
+				points++
+			}
+			return points
+		})
+		if len(best) == 1 {
+			found[best[0]] = append(found[best[0]], pod)
+		}
+	}
+	for _, pods := range found {
+		slices.SortFunc(pods, cluster.ComparePods)
+	}
+	return found
+}
+
+func driverNames(view *cluster.View) map[string]bool {
+	names := map[string]bool{}
+	for _, node := range view.CSINodes {
+		for _, driver := range node.Spec.Drivers {
+			names[driver.Name] = true
+		}
+	}
+	for _, volume := range view.Volumes {
+		if volume.Spec.CSI != nil {
+			names[volume.Spec.CSI.Driver] = true
+		}
+	}
+	for _, class := range view.Classes {
+		// Only the names of CSI drivers have no slash.
+		if !strings.Contains(class.Provisioner, "/") {
+			names[class.Provisioner] = true
+		}
+	}
+	return names
+}
