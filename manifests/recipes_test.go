@@ -7,10 +7,14 @@ import (
 	"testing"
 )
 
-func TestEveryRecipeRendersSomethingOtherThanTheDefaults(t *testing.T) {
-	recipes := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/recipes.md"), -1)
+func TestTheManualsValuesRenderSomethingOtherThanTheDefaults(t *testing.T) {
+	var pages string
+	for _, page := range []string{"install", "local-data", "operating", "scaler"} {
+		pages += read(t, "../docs/"+page+".md")
+	}
+	recipes := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(pages, -1)
 	if len(recipes) == 0 {
-		t.Fatal("the page has no values")
+		t.Fatal("the pages have no values")
 	}
 	defaults, values := must(template(t))(t), filepath.Join(t.TempDir(), "values.yaml")
 	for _, recipe := range recipes {

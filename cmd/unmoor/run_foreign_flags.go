@@ -35,7 +35,7 @@ var foreignRules = []foreignRule{
 	{"leader-elect-*", "leases", fixedLease},
 	{"address", "", "use --metrics-bind-address and --health-probe-bind-address"},
 	{"kubernetes kube-api-content-type user-agent", "", "use --kubeconfig"},
-	{"cloud-config", "", "set the cloud's environment variables instead, as in docs/clouds.md"},
+	{"cloud-config", "", "set the cloud's environment variables instead, as in docs/scaler.md"},
 	{"cluster-name", "", "name the cluster's tag in --node-group-auto-discovery"},
 	{"balancing-* *-difference-ratio", "", "drop it; equal pools grow evenly, and topology spread constraints are planned across pools"},
 	{"scale-down-delay-*", "0s false", "use --scale-down-unneeded-time"},

@@ -7,7 +7,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// The limits that docs/snapshots.md states. Each is far above what a real cluster gives.
+// Each limit is far above what a real cluster gives.
 const (
 	// maxUnpacked and maxFiles are for all the compressed files, archives and directories of one command.
 	maxUnpacked = 2 << 30

@@ -243,7 +243,7 @@ func TestAnInstanceOfAnOperatorGoesWhole(t *testing.T) {
 	r.wantKept(wal, "pg-0-wal")
 }
 
-// This follows the steps that docs/rules.md gives.
+// This follows the steps that docs/behavior.md gives.
 func TestAVolumeThatHelmOwns(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -16,13 +16,13 @@ import (
 // runDocumented runs the first shell block under a heading of the manual, as written.
 func (r *rig) runDocumented(heading string, variables ...string) {
 	r.Helper()
-	page, err := os.ReadFile("../../../docs/repairs.md")
+	page, err := os.ReadFile("../../../docs/troubleshooting.md")
 	r.must(err)
 	_, section, _ := strings.Cut(string(page), "# "+heading+"\n")
 	_, block, _ := strings.Cut(section, "```sh\n")
 	script, _, found := strings.Cut(block, "```")
 	if !found {
-		r.Fatalf("docs/repairs.md has no commands under %q", heading)
+		r.Fatalf("docs/troubleshooting.md has no commands under %q", heading)
 	}
 	r.shell(script, variables...)
 }

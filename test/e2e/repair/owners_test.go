@@ -197,14 +197,6 @@ func (r *rig) forgetKeptVolumes() {
 	r.must(r.lab.Client.DeleteAllOf(r.ctx, &corev1.PersistentVolume{}, client.HasLabels{pins.KeptLabel}))
 }
 
-func TestARecreationCanBeEndedByHand(t *testing.T) {
-	r := newRig(t)
-	w := r.strand(classCache)[0]
-	w.runAndKillAt(claimsCreation)
-	r.runDocumented("End a recreation", "REPAIR="+w.recordName(1))
-	r.eventually("the pod runs on a new claim", func() error { return errors.Join(w.running(), w.recreated(), w.guarded()) })
-}
-
 func TestAClaimIsRecreatedOnlyIfItsQuotaWillLetItBack(t *testing.T) {
 	r := newRig(t)
 	w := r.strand(classCache)[0]

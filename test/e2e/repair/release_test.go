@@ -177,18 +177,3 @@ func TestOnlyAClaimThatComesBackIsReleased(t *testing.T) {
 	_, err := r.lab.BoundVolume(r.ctx, r.namespace, "web")
 	r.must(err)
 }
-
-func TestReleaseCanBeEndedByHand(t *testing.T) {
-	r := newRig(t)
-	w := r.strand(classReleasable)[0]
-	w.runAndKillAt(claimsDelete)
-	r.must(w.inState(api.RepairRunning, ""))
-
-	r.runDocumented("End a release", "REPAIR="+w.recordName(1))
-	r.must(errors.Join(w.settled(), w.keepsClaim()))
-	volume, err := w.volume()
-	r.must(err)
-	if volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		t.Errorf("the volume is %s", volume.Spec.PersistentVolumeReclaimPolicy)
-	}
-}

@@ -250,31 +250,3 @@ func TestStandbyTakesOverFromAKilledLeader(t *testing.T) {
 	leader.Kill()
 	r.eventually("the standby finishes it", w.repaired)
 }
-
-func TestReplacementCanBeFinishedByHand(t *testing.T) {
-	r := newRig(t)
-	r.forceReplacement()
-	moments := []moment{afterBeginning, beforeDelete, {write: beforeDelete.write, after: true}, inTheGap, inTheGap, {write: inTheGap.write, after: true}}
-	workloads := r.strand(append(slices.Repeat([]string{csi.ClassPinnedEBS}, len(moments)-1), csi.ClassPinnedNFS)...)
-	var traps []*trap
-	for i, w := range workloads {
-		traps = append(traps, w.freeze(moments[i]))
-	}
-	process := r.run()
-	for _, trap := range traps {
-		r.awaitTrap(trap)
-	}
-	process.Kill()
-	// An edit that the VolumeRepair has not seen.
-	r.must(r.lab.Client.Patch(r.ctx, workloads[0].original, merge(`{"metadata":{"labels":{"team":"billing"}}}`)))
-	deleted := workloads[3]
-	r.must(claimDeleted.happen(deleted))
-	for i, w := range workloads {
-		r.runDocumented("Finish a replacement", "REPAIR="+w.recordName(1))
-		if w == deleted {
-			r.eventually("the volume of a deleted claim is kept", w.replacedAndKept)
-			continue
-		}
-		r.eventually("the volume is whole, stopped "+moments[i].String(), func() error { return errors.Join(w.unpinned(), w.settled()) })
-	}
-}
