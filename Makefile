@@ -19,7 +19,8 @@ build: ## Write bin/unmoor, and bin/kubectl-unmoor for use as a kubectl plugin
 	go build -ldflags '$(LDFLAGS)' -o bin/unmoor ./cmd/unmoor
 	@ln -sf unmoor bin/kubectl-unmoor
 
-generate: ## Rewrite the generated code and CRDs
+generate: ## Rewrite the generated code, the CRDs and the tables of docs/reference.md
 	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./internal/api output:crd:dir=$(CRDS)
+	go run ./test/reference
 
 include $(wildcard make/*.mk)

@@ -26,10 +26,10 @@ lint: ## Run go vet and golangci-lint
 	test -z "$$(gofmt -l test/controlplane test/certmanager)"
 	$(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)) run $(PACKAGES)
 
-GENERATED := internal/api/zz_generated.deepcopy.go $(CRDS)/*.yaml
+GENERATED := internal/api/zz_generated.deepcopy.go $(CRDS)/*.yaml docs/reference.md
 
 # A test in manifests/ does the same for the files that come from the chart.
-drift: ## Fail if the generated code, the CRDs or go.mod are out of date
+drift: ## Fail if the generated code, the CRDs, the reference or go.mod are out of date
 	@before=$$(cksum $(GENERATED)) && $(MAKE) --no-print-directory generate && \
 		{ test "$$before" = "$$(cksum $(GENERATED))" || { echo 'Generated files were out of date; commit the new ones.' >&2; exit 1; }; }
 	go mod tidy -diff

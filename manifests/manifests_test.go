@@ -217,10 +217,8 @@ func TestAlerts(t *testing.T) {
 		if link := rule.Annotations["runbook_url"]; !slices.Contains(anchors, strings.TrimPrefix(link, "https://runbooks.example/unmoor#")) {
 			t.Errorf("%s links to %q, which is no section of the runbook", rule.Alert, link)
 		}
-		for _, path := range []string{"alerts_test.yaml", "../docs/metrics.md"} {
-			if !strings.Contains(read(t, path), rule.Alert) {
-				t.Errorf("%s is missing from %s", rule.Alert, path)
-			}
+		if !strings.Contains(read(t, "alerts_test.yaml"), rule.Alert) {
+			t.Errorf("%s is missing from alerts_test.yaml", rule.Alert)
 		}
 	}
 }

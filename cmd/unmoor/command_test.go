@@ -49,12 +49,12 @@ func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
 		"run":                               "--kubeconfig: stat /nonexistent",
 		"explain -o wide":                   "--output=wide: want text or json",
 		"explain -f /nonexistent.yaml":      "/nonexistent.yaml: no such file",
-		"fix":                               "accepts 1 arg",
+		"fix":                               "fix takes one argument, POD or node/NAME",
 		"fix db-0 --timeout=0s":             "--timeout=0s: want",
 		"fix node/a":                        "run: unmoor fix node/a --machine-is-off",
 		"fix node/ --machine-is-off":        "lacks the node's name",
 		"fix db-0 --machine-is-off":         "want node/NAME",
-		"restore a b":                       "accepts at most 1 arg",
+		"restore a b":                       "restore takes at most one argument",
 		"snapshot -o text":                  "--output=text: want yaml or json",
 
 		"run --scaler=companion --cloud-provider=gce":                "--cloud-provider=gce",
@@ -68,18 +68,21 @@ func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
 	}
 }
 
-func TestTheReferenceListsEveryFlagOfRunWithItsDefault(t *testing.T) {
-	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)` \\| (?:`(.*?)` )?\\|").FindAllStringSubmatch(readFile(t, "../../docs/reference.md"), -1) {
-		documented[row[1]] = row[2]
-	}
-	newRunCommand().Flags().VisitAll(func(flag *pflag.Flag) {
-		if got, listed := documented[flag.Name]; !listed || got != strings.Trim(flag.DefValue, "[]") {
-			t.Errorf("--%s has the default %q; the reference says %q (listed: %t)", flag.Name, flag.DefValue, got, listed)
+func TestHelpShowsEveryFlagAndTheFewCommonOnesFirst(t *testing.T) {
+	for _, command := range newRootCommand("unmoor").Commands() {
+		help, _, err := execute("", command.Name(), "--help")
+		if err != nil || command.HasFlags() && !strings.Contains(help, "Examples:") {
+			t.Errorf("%s --help has no example: %v", command.Name(), err)
 		}
-		delete(documented, flag.Name)
-	})
-	for name := range documented {
-		t.Errorf("the reference lists --%s, which does not exist", name)
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden && !regexp.MustCompile(`(?m)^  (-., |    )--`+flag.Name+` `).MatchString(help) {
+				t.Errorf("%s --help lacks --%s", command.Name(), flag.Name)
+			}
+		})
+	}
+	help, _, _ := execute("", "run", "--help")
+	_, flags, _ := strings.Cut(help, "\nFlags:\n")
+	if first, _, _ := strings.Cut(flags, "\n\n"); !strings.Contains(first, "--dry-run") || strings.Count(first, "  --") > 10 {
+		t.Errorf("run --help begins with:\n%s", first)
 	}
 }

@@ -25,7 +25,7 @@ type changeFlags struct {
 
 func (f *changeFlags) addFlags(set *pflag.FlagSet) {
 	set.BoolVarP(&f.yes, "yes", "y", false, "Make the changes without asking")
-	set.DurationVar(&f.timeout, "timeout", 10*time.Minute, "How long to work and wait. The same command goes on from there")
+	set.DurationVar(&f.timeout, "timeout", 10*time.Minute, "How long to wait. After that, run the same command to go on")
 	f.kubectl.addFlags(set)
 }
 

@@ -28,15 +28,21 @@ func newExplainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain [POD]",
 		Short: "Say why pods are stuck, and what frees them",
-		Long:  "Say why pods are stuck, and what frees them. It changes nothing and needs nothing installed.",
-		Example: `  unmoor explain
+		Long: `Say why pods are stuck, which object is at fault, and what to run. It changes nothing, and needs nothing
+installed in the cluster. It exits 0 whenever it has an answer, even if pods are stuck.`,
+		Example: `  # Every waiting pod, and the volumes that are at risk.
+  unmoor explain
+
+  # One pod.
   unmoor explain db-0 -n shop
+
+  # Later or elsewhere, from a file.
   unmoor snapshot > cluster.yaml && unmoor explain -f cluster.yaml -o json`,
 		RunE: flags.run,
 	}
 	set := command.Flags()
 	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or .tar.gz archives, not the cluster; - is standard input")
-	set.StringVarP(&flags.output, "output", "o", "text", "text or json")
+	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
 	set.StringVarP(&flags.namespace, "namespace", "n", "", "Show only this namespace")
 	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Show every namespace, which is also the default")
 	flags.pools.addFlags(set)

@@ -30,27 +30,34 @@ func newFixCommand() *cobra.Command {
 	flags := &fixFlags{}
 	command := &cobra.Command{
 		Use:   "fix POD | node/NAME --machine-is-off",
-		Short: "Free one pod, or those of a dead machine, and wait until they run",
-		Long: "Free one pod, or those of a dead machine, and wait until they run. It shows the changes and asks first, and needs nothing installed. " +
-			"If it is interrupted, run it again.",
-		Example: `  unmoor fix db-0 -n shop
-  unmoor fix cache-0 -n shop --give-up-data --yes
-  unmoor fix node/worker-3 --machine-is-off`,
-		Args: cobra.ExactArgs(1),
+		Short: "Get a stuck pod, or those of a dead machine, running again",
+		Long: `Get a stuck pod, or those of a dead machine, running again. It shows the changes, asks, makes them and waits
+for the pods. It needs nothing installed in the cluster. If it is interrupted, run it again.
+
+Whatever could lose data needs a flag, which it names when that is so.`,
+		Example: `  # Do what is safe.
+  unmoor fix db-0 -n shop
+
+  # The machine is off, and its pods stay Terminating.
+  unmoor fix node/worker-3 --machine-is-off
+
+  # The data was on the lost node: start this replica on a new, empty volume.
+  unmoor fix kafka-2 -n shop --give-up-data`,
+		Args: arguments(1, 1, "one argument, POD or node/NAME"),
 		RunE: flags.run,
 	}
 	set := command.Flags()
 	set.StringVarP(&flags.kubectl.overrides.Context.Namespace, "namespace", "n", "", "The pod's namespace. Without it, that of the kubeconfig's context")
-	set.BoolVar(&flags.consent.GiveUpData, "give-up-data", false, "Allow a new, empty claim in place of data that went with its node or its zone")
-	set.BoolVar(&flags.consent.Unpin, "unpin", false, "Allow dropping a pin that Unmoor cannot prove needless, as an unknown driver's")
-	set.BoolVar(&flags.consent.Detach, "detach", false, "Detach the pod's disks from a deleted Node although that may not cut its machine off. The machine must be off")
-	set.BoolVar(&flags.machineIsOff, "machine-is-off", false, "Give your word that the machine of node/NAME is off, and so free its pods")
+	set.BoolVar(&flags.consent.GiveUpData, "give-up-data", false, "Start the pod on a new, empty volume if its node or zone is lost. The old volume is kept")
+	set.BoolVar(&flags.consent.Unpin, "unpin", false, "Remove the lost node from a volume's node affinity. You must know that other nodes can reach the data, and that the old one no longer writes")
+	set.BoolVar(&flags.consent.Detach, "detach", false, "Detach the pod's disks from a deleted Node. You must know that its machine is off")
+	set.BoolVar(&flags.machineIsOff, "machine-is-off", false, "Confirm that the machine of node/NAME is off, so that its pods can move. If it runs, two pods may write to one volume")
 	flags.addFlags(set)
 	return command
 }
 
-func (f *fixFlags) run(command *cobra.Command, arguments []string) error {
-	node, err := f.nodeName(arguments[0])
+func (f *fixFlags) run(command *cobra.Command, args []string) error {
+	node, err := f.nodeName(args[0])
 	if err = errors.Join(err, f.validate()); err != nil {
 		return err
 	}
@@ -75,7 +82,7 @@ func (f *fixFlags) run(command *cobra.Command, arguments []string) error {
 		return err
 	}
 	return fix.Run(ctx, fix.Options{
-		Config: config, Client: live, View: view, Pod: podKey(namespace, arguments[0]), Node: node, Consent: f.consent, Timeout: f.timeout,
+		Config: config, Client: live, View: view, Pod: podKey(namespace, args[0]), Node: node, Consent: f.consent, Timeout: f.timeout,
 		Out: command.OutOrStdout(), Confirm: func() error { return f.confirm(command, config.Host) },
 	})
 }
@@ -91,7 +98,7 @@ func (f *fixFlags) nodeName(argument string) (string, error) {
 	case name == "":
 		return "", fmt.Errorf("%q lacks the node's name", argument)
 	case !f.machineIsOff:
-		return "", fmt.Errorf("a node's pods are freed only on your word. If you know that its machine is off, run: %s. For a pod in namespace %s, run: %s",
+		return "", fmt.Errorf("Unmoor moves a node's pods only once you confirm that its machine is off. If it is, run: %s. For a pod in namespace %s, run: %s",
 			liveness.MachineIsOffCommand(name), prefix, terminal.Command("unmoor", "fix", name, "-n", prefix))
 	case f.consent.Detach:
 		return "", errors.New("--detach is for one pod. --machine-is-off detaches every disk of the node without it")

@@ -30,11 +30,13 @@ type kubectlFlags struct {
 
 // addFlags leaves out --namespace, which each command gives its own meaning.
 func (k *kubectlFlags) addFlags(set *pflag.FlagSet) {
-	set.StringVar(&k.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file to use")
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	names.ContextOverrideFlags.Namespace.LongName = ""
-	clientcmd.BindOverrideFlags(&k.overrides, set, names)
+	section(set, clusterChoice, func(set *pflag.FlagSet) {
+		set.StringVar(&k.kubeconfig, "kubeconfig", "", "Path to the kubeconfig file to use")
+		names := clientcmd.RecommendedConfigOverrideFlags("")
+		names.ClusterOverrideFlags.APIServer.ShortName = "s"
+		names.ContextOverrideFlags.Namespace.LongName = ""
+		clientcmd.BindOverrideFlags(&k.overrides, set, names)
+	})
 }
 
 func (k *kubectlFlags) clientConfig() clientcmd.ClientConfig {

@@ -27,14 +27,22 @@ func main() {
 
 func newRootCommand(program string) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "unmoor",
-		Short:         "Free pods whose volumes are tied to a node that is gone",
+		Use:   "unmoor",
+		Short: "Get pods running again whose volumes are tied to a lost node",
+		Long: `Unmoor gets pods running again whose volumes are tied to a dead or deleted node: those that stay Pending
+with "volume node affinity conflict", stay Terminating, or wait on a "Multi-Attach error".`,
+		Example: `  # Why is it stuck? This changes nothing.
+  unmoor explain db-0 -n shop
+
+  # Show what would free it, ask, and do it.
+  unmoor fix db-0 -n shop`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl unmoor"}
 	}
+	root.SetUsageFunc(printUsage)
 	root.AddCommand(newRunCommand(), newExplainCommand(), newFixCommand(), newRestoreCommand(), newSnapshotCommand(), newVersionCommand())
 	return root
 }

@@ -12,12 +12,18 @@ func newRestoreCommand() *cobra.Command {
 	flags := &changeFlags{}
 	command := &cobra.Command{
 		Use:   "restore [PV]",
-		Short: "Put a kept volume back under its claim, or list the kept volumes",
-		Long: "Put a volume that was kept when its claim was given up back under that claim, with the other volumes of its replica, and wait for the pod. " +
-			"The newer volumes are kept in turn. " +
-			"It shows the changes and asks first. If it is interrupted, run it again. Without PV, it lists the kept volumes.",
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, arguments []string) error {
+		Short: "Put a replica back on its old volume, or list the old volumes",
+		Long: `When Unmoor starts a replica on a new, empty volume, it keeps the old one. This puts the replica back on its
+old volumes, restarts its pod and waits for it. The newer volumes are kept in turn.
+
+It shows the changes and asks first. If it is interrupted, run it again.`,
+		Example: `  # List the old volumes, their claims, and whether their nodes are back.
+  unmoor restore
+
+  # Put one back.
+  unmoor restore pvc-3f1c9a52`,
+		Args: arguments(0, 1, "at most one argument, the name of a PersistentVolume"),
+		RunE: func(command *cobra.Command, args []string) error {
 			if err := flags.validate(); err != nil {
 				return err
 			}
@@ -25,7 +31,7 @@ func newRestoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(arguments) == 0 {
+			if len(args) == 0 {
 				return restore.List(command.Context(), live, command.OutOrStdout())
 			}
 			view, err := readWholeView(command.Context(), live)
@@ -33,7 +39,7 @@ func newRestoreCommand() *cobra.Command {
 				return err
 			}
 			return restore.Run(command.Context(), restore.Options{
-				Client: live, View: view, Volume: strings.TrimPrefix(arguments[0], "pv/"), Timeout: flags.timeout,
+				Client: live, View: view, Volume: strings.TrimPrefix(args[0], "pv/"), Timeout: flags.timeout,
 				Out: command.OutOrStdout(), Confirm: func() error { return flags.confirm(command, config.Host) },
 			})
 		},

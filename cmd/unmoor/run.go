@@ -26,7 +26,20 @@ func newRunCommand() *cobra.Command {
 	flags := &runFlags{}
 	command := &cobra.Command{
 		Use:   "run",
-		Short: "Run the webhook, the repair controller and, if asked, the scaler",
+		Short: "Run the controller, as the Helm chart does",
+		Long: `Run the controller and its webhook, as the Helm chart does. By default it moves the pods and disks of a lost
+node once no second writer is possible, and warns of other stuck pods. It starts a pod on an empty volume only
+where a class or volume has unmoor.io/on-node-loss, and adds or removes nodes only with --scaler.
+
+Few installations need more than the first group of flags. Many of Cluster Autoscaler's are accepted too.`,
+		Example: `  # Try it from a workstation: log what would be done.
+  unmoor run --dry-run --leader-elect=false --webhook-bind-address=0 --log-format=text
+
+  # Ask AWS whether the machine of a silent node is off.
+  unmoor run --cloud-provider=aws
+
+  # Ask the cluster's autoscaler for a node in the zone of a waiting pod's disk.
+  unmoor run --scaler=delegate`,
 		// Cobra would stop at the first unknown flag.
 		DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, args []string) error {

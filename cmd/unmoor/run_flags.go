@@ -41,20 +41,26 @@ type runFlags struct {
 }
 
 func (f *runFlags) addFlags(set *pflag.FlagSet) {
+	section(set, repairTuning, f.repairs.addFlags)
+	section(set, processTuning, f.addProcessFlags)
+	section(set, processTuning, f.webhook.addFlags)
+	section(set, scaleUpTuning, f.scaler.addFlags)
+	section(set, scaleDownFlags, f.scaler.addScaleDownFlags)
+	showFirst(set, "dry-run", "cloud-provider", "scaler", "repair-namespace-selector", "release-grace", "namespace", "kubeconfig")
+}
+
+func (f *runFlags) addProcessFlags(set *pflag.FlagSet) {
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account")
-	set.StringVar(&f.namespace, "namespace", "unmoor-system", "Namespace of Unmoor's lease, Secret and Service")
+	set.StringVar(&f.namespace, "namespace", "unmoor-system", "Namespace of Unmoor's Lease, Secret and Service")
 	set.BoolVar(&f.dryRun, "dry-run", false, "Report what would be done; change no claim, volume or cloud pool")
-	set.BoolVar(&f.leaderElect, "leader-elect", true, "Act only while holding the lease. Turn off only with a single replica")
+	set.BoolVar(&f.leaderElect, "leader-elect", true, "Act only while holding the Lease. Turn off only with a single replica")
 	set.Float32Var(&f.qps, "kube-client-qps", 100, "Requests a second to the API server, for each kind")
 	set.IntVar(&f.burst, "kube-client-burst", 200, "Requests in a burst to the API server, for each kind")
 	set.StringVar(&f.metricsAddress, "metrics-bind-address", ":8080", "Address of /metrics; 0 turns it off")
 	set.StringVar(&f.healthAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz; 0 turns it off")
 	set.BoolVar(&f.profiling, "profiling", false, "Serve /debug/pprof/ on the metrics address")
-	set.StringVar(&f.logFormat, "log-format", "json", "json or text")
+	set.StringVar(&f.logFormat, "log-format", "json", "Format of the log: json or text")
 	set.IntVarP(&f.verbosity, "v", "v", 0, "Log verbosity")
-	f.repairs.addFlags(set)
-	f.webhook.addFlags(set)
-	f.scaler.addFlags(set)
 }
 
 // validate contacts nothing.

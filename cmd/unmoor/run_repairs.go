@@ -34,12 +34,12 @@ type repairFlags struct {
 func (r *repairFlags) addFlags(set *pflag.FlagSet) {
 	defaults := recovery.Defaults("")
 	set.DurationVar(&r.options.NodeGoneGrace, "node-gone-grace", defaults.NodeGoneGrace, "How long a node must be lost before anything is repaired")
-	set.DurationVar(&r.options.ReleaseGrace, "release-grace", defaults.ReleaseGrace, "How long a node must be lost before a claim is released")
+	set.DurationVar(&r.options.ReleaseGrace, "release-grace", defaults.ReleaseGrace, "How long a node must be lost before its pods start on new, empty volumes")
 	r.switches = map[string]*bool{}
 	for action, usage := range map[pins.Action]string{
 		pins.StripSelectedNode: "Remove a claim's selected-node annotation when that node is gone",
-		pins.RewriteAffinity:   "Drop a volume's pin to a gone node when the data is elsewhere",
-		pins.ReleaseClaim:      "Release or recreate claims whose volume or class has unmoor.io/on-node-loss=release or recreate",
+		pins.RewriteAffinity:   "Remove a lost node from a volume's node affinity if the data is elsewhere",
+		pins.ReleaseClaim:      "Start pods on new, empty volumes where the class or volume has unmoor.io/on-node-loss=release or recreate",
 		pins.DetachVolume:      "Delete a lost node's pods and VolumeAttachments, if its machine is off or the detach cuts it off",
 		pins.TaintOutOfService: "Taint a Node out of service once its machine is known to be off",
 	} {
@@ -47,9 +47,9 @@ func (r *repairFlags) addFlags(set *pflag.FlagSet) {
 	}
 	set.StringVar(&r.namespaceSelector, "repair-namespace-selector", "", "Label selector of the namespaces whose claims are repaired; empty means all")
 	set.IntVar(&r.options.Concurrent, "max-concurrent-repairs", 0,
-		"Most volume replacements and claim releases at a time, and most nodes failed over at a time. Without it, 5 of the former")
+		"Most volumes or claims replaced, and most nodes failed over, at a time. Unset: 5 replacements, and any number of nodes")
 	set.IntVar(&r.options.PerHour, "max-repairs-per-hour", 0,
-		"Most volume replacements and claim releases begun in an hour, and most nodes failed over. Without it, 60 releases")
+		"Most volumes or claims replaced, and most nodes failed over, in an hour. Unset: 60 claims, and no other limit")
 	set.DurationVar(&r.options.Timeout, "repair-timeout", 10*time.Minute, "How long a VolumeRepair may wait before it is reported as stuck")
 	set.DurationVar(&r.options.Retention, "repair-retention", 7*24*time.Hour, "How long a finished VolumeRepair or NodeOutage is kept")
 	r.given = set.Changed

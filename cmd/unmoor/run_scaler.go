@@ -36,17 +36,21 @@ type scalerFlags struct {
 func (s *scalerFlags) addFlags(set *pflag.FlagSet) {
 	s.cloudFlags.addFlags(set)
 	o := &s.options
-	set.StringVar(&s.mode, "scaler", scalerOff, "off, delegate (asks the cluster's own autoscaler), companion (beside another autoscaler; only grows) or standalone (the only one)")
-	set.BoolVar(&o.DryRun, "scaler-dry-run", false, "Report what the scaler would do; change no pool or node. Repairs stay live")
+	set.StringVar(&s.mode, "scaler", scalerOff, "How to get a node for a waiting pod: off, delegate (ask your autoscaler), companion (grow pools beside it) or standalone (replace it)")
+	set.BoolVar(&o.DryRun, "scaler-dry-run", false, "Report what the scaler would do; change and taint no pool or node. Other repairs go on")
 	set.DurationVar(&o.CompanionDelay, "companion-delay", o.CompanionDelay, "How long delegate and companion leave an unschedulable pod to the other autoscaler")
 	set.DurationVar(&o.NewPodDelay, "new-pod-scale-up-delay", o.NewPodDelay, "No node is added for a pod younger than this")
-	set.DurationVar(&o.ScanInterval, "scan-interval", o.ScanInterval, "How often the cloud is read while anything is in motion. Pods never wait for it")
-	set.DurationVar(&o.ReadLag, "cloud-read-lag", o.ReadLag, "Longest that the cloud's reads are taken to trail its writes")
+	set.DurationVar(&o.ScanInterval, "scan-interval", o.ScanInterval, "How often the cloud is read while pools are changing")
+	set.DurationVar(&o.ReadLag, "cloud-read-lag", o.ReadLag, "Longest that the cloud's API may take to show a change")
 	set.DurationVar(&o.InitialBackoff, "initial-node-group-backoff-duration", o.InitialBackoff, "How long a pool is passed over after its first failure")
 	set.DurationVar(&o.MaxBackoff, "max-node-group-backoff-duration", o.MaxBackoff, "Longest that a failing pool is passed over")
 	set.BoolVar(&o.EnforceMinSize, "enforce-node-group-min-size", false, "Let a standalone scaler grow a pool that is below its minimum")
+	set.StringVar(&s.image, "placeholder-image", delegate.DefaultImage, "Image of the pods with which --scaler=delegate asks for a node")
+}
 
-	set.BoolVar(&o.ScaleDown, "scale-down-enabled", o.ScaleDown, "Let a standalone scaler remove unneeded nodes")
+func (s *scalerFlags) addScaleDownFlags(set *pflag.FlagSet) {
+	o := &s.options
+	set.BoolVar(&o.ScaleDown, "scale-down-enabled", o.ScaleDown, "Remove unneeded nodes")
 	set.DurationVar(&o.UnneededTime, "scale-down-unneeded-time", o.UnneededTime, "How long a node must be unneeded before it is removed")
 	set.DurationVar(&o.UnreadyTime, "scale-down-unready-time", 0, "How long a NotReady node must be unneeded before it is removed with the pods stuck terminating on it; 0 keeps it")
 	set.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets-utilization", false, "Leave DaemonSet pods out of a node's utilization")
@@ -58,7 +62,6 @@ func (s *scalerFlags) addFlags(set *pflag.FlagSet) {
 	set.Int32Var(&s.terminationSeconds, "max-graceful-termination-sec", int32(o.MaxTerminationTime.Seconds()), "Seconds that evicted pods get to stop before their node is kept")
 	set.BoolVar(&o.SkipLocalStorage, "skip-nodes-with-local-storage", o.SkipLocalStorage, "Keep nodes whose pods have hostPath or on-disk emptyDir volumes")
 	set.BoolVar(&o.SkipSystemPods, "skip-nodes-with-system-pods", o.SkipSystemPods, "Keep nodes with kube-system pods that have no PodDisruptionBudget")
-	set.StringVar(&s.image, "placeholder-image", delegate.DefaultImage, "Image of the pods with which --scaler=delegate asks for a node")
 }
 
 // ownsPools reports whether the mode speaks to a cloud.

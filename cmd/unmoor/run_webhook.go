@@ -24,7 +24,7 @@ type webhookFlags struct {
 func (w *webhookFlags) addFlags(set *pflag.FlagSet) {
 	set.StringVar(&w.address, "webhook-bind-address", ":9443", "Address of the admission webhook; 0 turns it off")
 	set.StringVar((*string)(&w.certs.Mode), "certs", string(certs.Self), "Source of the webhook's certificate: self, cert-manager or files")
-	set.DurationVar(&w.certs.Validity, "cert-validity", 90*24*time.Hour, "Life of a certificate from self or cert-manager. It is renewed after two thirds")
+	set.DurationVar(&w.certs.Validity, "cert-validity", 90*24*time.Hour, "Life of a certificate from self or cert-manager. It is renewed after two thirds of that")
 	set.StringVar(&w.certs.Issuer, "cert-issuer", "", "With --certs=cert-manager, your own issuer as KIND[.GROUP]/NAME. Without it, a self-signed Issuer")
 	set.StringVar(&w.certs.Dir, "cert-dir", "", "With --certs=files, the directory of tls.crt, tls.key and, optionally, ca.crt")
 }

@@ -13,9 +13,12 @@ func newSnapshotCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Print what decisions read of the cluster, for `explain -f`",
-		Long:  "Print what decisions read of the whole cluster. It holds no environment values, commands, arguments or images.",
-		Args:  cobra.NoArgs,
+		Short: "Print the cluster's state, to explain it later or to report a bug",
+		Long: `Print the cluster's nodes, pods, volumes and related objects, cut down to the fields that Unmoor reads.
+It holds names, labels and Events, but no Secrets, environment values, commands, arguments or images.`,
+		Example: `  unmoor snapshot > cluster.yaml
+  unmoor explain -f cluster.yaml`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if output != "yaml" && output != "json" {
 				return fmt.Errorf("--output=%s: want yaml or json", output)
@@ -31,7 +34,7 @@ func newSnapshotCommand() *cobra.Command {
 			return captured.WriteYAML(command.OutOrStdout())
 		},
 	}
-	command.Flags().StringVarP(&output, "output", "o", "yaml", "yaml or json")
+	command.Flags().StringVarP(&output, "output", "o", "yaml", "Format: yaml or json")
 	kubectl.addFlags(command.Flags())
 	return command
 }

@@ -60,13 +60,13 @@ func (a Action) FailsOver() bool { return a == DetachVolume || a == TaintOutOfSe
 // GivesUpData reports whether the action deletes a claim.
 func (a Action) GivesUpData() bool { return a == ReleaseClaim || a == RecreateClaim }
 
-// The reasons for a change.
+// Reasons of repairs.
 const (
 	ReasonNodeGone   = "NodeGone"           // A claim or volume was tied to a lost node.
 	ReasonRetiredKey = "RetiredTopologyKey" // A volume needed a failure-domain.beta.kubernetes.io label.
 )
 
-// The reasons for a Report, beside the names of the holds.
+// Reasons of volumes that are not repaired. The holds are such reasons too.
 const (
 	ReasonLocalData         = "LocalDataLost"       // The data was on the lost node or disk.
 	ReasonUnknownDriver     = "UnknownDriver"       // Unmoor cannot tell where the driver keeps the data.
@@ -85,7 +85,7 @@ const (
 	ReasonOperatorStep      = "OperatorStepNeeded"  // The operator has its own way to replace a member.
 )
 
-// The reasons for a Report about a node.
+// Reasons of disks that are not detached.
 const (
 	ReasonNoAttachment     = "NoAttachment"     // The machine may run, and the pod writes to storage that cannot be detached.
 	ReasonDetachIsNoFence  = "DetachIsNoFence"  // The machine may run, and a detach would not cut it off.

@@ -52,7 +52,7 @@ const (
 const (
 	ReasonClaimMissing  = "ClaimMissing"        // Its claim does not exist.
 	ReasonClaimUnbound  = "ClaimUnbound"        // Its claim is not bound.
-	ReasonClaimUnusable = "ClaimUnusable"       // Its claim is Lost, Terminating or another pod's.
+	ReasonClaimUnusable = "ClaimUnusable"       // Its claim is Terminating, or cannot bind.
 	ReasonClassMissing  = "StorageClassMissing" // Its claim's class does not exist.
 	ReasonVolumeMissing = "VolumeMissing"       // Its claim's volume does not exist.
 	ReasonGated         = "SchedulingGated"     // It has a scheduling gate.

@@ -15,7 +15,7 @@ import (
 
 var podsInDryRun = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "unmoor_dry_run_pods_freed_total",
-	Help: "Pods that were stuck on a volume that Unmoor would have acted on, but for --dry-run. Tidying frees nobody.",
+	Help: "Pods that were stuck on a volume that Unmoor would have acted on, but for --dry-run.",
 }, []string{"action"})
 
 // DryRun counts each pod that an action would have freed, once. It is for one goroutine.

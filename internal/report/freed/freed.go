@@ -21,7 +21,7 @@ const creditFor = 30 * time.Minute
 
 var podsFreed = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "unmoor_pods_freed_total",
-	Help: "Pods that were stuck on a volume and started after an action. Tidying frees nobody.",
+	Help: "Pods that were stuck on a volume and became Ready within 30 minutes of an action.",
 }, []string{"action"})
 
 // Counter remembers recent actions until their pods run. It is safe for concurrent use.

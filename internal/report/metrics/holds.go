@@ -8,7 +8,7 @@ import (
 
 var heldActions = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 	Name: "unmoor_held_actions",
-	Help: "Actions that are due and wait because Unmoor is paused or the cluster looks wrong.",
+	Help: "Actions that are due and wait because Unmoor is paused or too many nodes or replicas are lost.",
 }, []string{"action", "hold"})
 
 // SetHeld says how many of an action wait on a hold. The action's owner sets it back to zero too.

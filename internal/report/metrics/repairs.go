@@ -30,7 +30,7 @@ const (
 
 var repairs = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "unmoor_repairs_total",
-	Help: "Repairs made, failed, or withheld by --dry-run.",
+	Help: "Repairs, detaches and taints by the webhook or the controller. The result is success, error or dry_run.",
 }, []string{"action", "source", "result"})
 
 // Declare starts the source's series at zero, so that a rate shows the first repair too.

@@ -13,9 +13,9 @@ var (
 	viewAge = prometheus.NewDesc("unmoor_view_age_seconds",
 		"Time since the quietest watch that repairs need last heard from the API server.", nil, nil)
 	viewFresh = prometheus.NewDesc("unmoor_view_fresh",
-		"1 while what repairs need of the view is complete and current. At 0 nothing is decided.", nil, nil)
+		"1 while the watches that repairs need are current. At 0 nothing is decided.", nil, nil)
 	resourceFresh = prometheus.NewDesc("unmoor_view_resource_fresh",
-		"1 while this resource is complete and current in the view.", []string{"resource"}, nil)
+		"1 while the watch of this resource is current.", []string{"resource"}, nil)
 	undecodableObjects = prometheus.NewDesc("unmoor_undecodable_objects",
 		"Objects that cannot be decoded, and are skipped.", []string{"resource"}, nil)
 	paused = prometheus.NewDesc("unmoor_paused",

@@ -21,16 +21,16 @@ var (
 		Name: "unmoor_pending_pods", Help: "Pods without a node, by the planner's verdict.",
 	}, []string{"verdict"})
 	poolSize = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "unmoor_pool_size", Help: "A pool's minimum, desired and maximum size.",
+		Name: "unmoor_pool_size", Help: "A pool's min, desired and max size.",
 	}, []string{"pool", "bound"})
 	poolInstances = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "unmoor_pool_instances", Help: "A pool's machines, by state.",
+		Name: "unmoor_pool_instances", Help: "A pool's machines: Starting, Running, Terminating or Failed.",
 	}, []string{"pool", "state"})
 	poolBackoff = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "unmoor_pool_backoff", Help: "1 while a pool is backed off for this reason.",
 	}, []string{"pool", "reason"})
 	cloudCalls = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "unmoor_cloud_calls_total", Help: "Operations on the cloud, by result.",
+		Name: "unmoor_cloud_calls_total", Help: "The scaler's calls to the cloud. The result is success, throttled, refused or error.",
 	}, []string{"operation", "result"})
 	cloudCallDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "unmoor_cloud_call_duration_seconds", Help: "Time that an operation on the cloud took.",
@@ -43,7 +43,7 @@ var (
 		Name: "unmoor_machines_added_total", Help: "Machines that the cloud agreed to add.",
 	}, []string{"pool"})
 	machinesRemoved = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "unmoor_machines_removed_total", Help: "Machines that the cloud agreed to terminate.",
+		Name: "unmoor_machines_removed_total", Help: "Machines that the cloud agreed to terminate, as Unneeded, Unready, Unregistered or Failed.",
 	}, []string{"pool", "reason"})
 )
 

@@ -60,7 +60,7 @@ func TestMonitoring(t *testing.T) {
 	})
 	t.Run("the documented metrics are those served", func(t *testing.T) {
 		documented := map[string]string{}
-		for _, row := range regexp.MustCompile("(?m)^\\| `(unmoor_\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(string(read(t, root, "docs/metrics.md")), -1) {
+		for _, row := range regexp.MustCompile("(?m)^\\| `(unmoor_\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(string(read(t, root, "docs/reference.md")), -1) {
 			documented[row[1]] = describe(row[2], regexp.MustCompile(`\w+`).FindAllString(row[3], -1))
 		}
 		served := server.metrics(t)
@@ -72,7 +72,7 @@ func TestMonitoring(t *testing.T) {
 		all := delegate.metrics(t)
 		maps.Copy(all, served)
 		if diff := cmp.Diff(documented, all); diff != "" {
-			t.Errorf("docs/metrics.md (-) and the code (+) differ:\n%s", diff)
+			t.Errorf("docs/reference.md (-) and the code (+) differ:\n%s", diff)
 		}
 	})
 }
