@@ -1,4 +1,5 @@
 // Package certs provides the webhook's serving certificate and keeps the API server trusting it.
+// It does not use cert-controller, which replaces the caBundle in one step and lists every Secret in the namespace.
 package certs
 
 import (

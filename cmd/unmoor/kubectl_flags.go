@@ -22,7 +22,7 @@ import (
 
 var errNoCluster = errors.New("no cluster to talk to: pass --kubeconfig or set KUBECONFIG")
 
-// kubectlFlags choose a cluster as kubectl's do.
+// kubectlFlags choose a cluster as kubectl's do. They are client-go's, since cli-runtime would link kustomize in.
 type kubectlFlags struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides

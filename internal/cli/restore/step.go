@@ -19,7 +19,8 @@ import (
 
 // The journal is annotations on the kept volumes, so a restore needs no CRD.
 const (
-	// storedClaim holds the claim to create, from before the delete until that claim is Bound.
+	// storedClaim holds the claim to create, from before the delete until that claim is Bound. As an annotation on the
+	// kept volume it needs no CRD, and one write both stores the claim and reserves the volume.
 	storedClaim = "unmoor.io/restoring-claim"
 	// storedVolumes lists, for as long, the volumes that go back together. The pod that showed it is evicted on the way.
 	storedVolumes = "unmoor.io/restoring-volumes"

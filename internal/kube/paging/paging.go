@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	// A smaller page lowers the peak of memory, but at 100 a large cluster takes half as long again to list.
 	pageSize    = 200
 	pageTimeout = time.Minute
 )
