@@ -137,7 +137,7 @@ func TestADetachSaysWhatItWaitsFor(t *testing.T) {
 		until  time.Time
 		says   string
 	}{
-		"no controller":      {nil, pins.DetachVolume, recovery.WaitGrace, time.Time{}, "only if the kubelet of old does not renew"},
+		"no controller":      {nil, pins.DetachVolume, recovery.WaitGrace, time.Time{}, "the kubelet of old sends no heartbeat"},
 		"the probe":          {[]client.Object{outage("old", time.Minute)}, pins.DetachVolume, recovery.WaitSilence, time.Time{}, "DetachVolume on node/old"},
 		"the leader's grace": {[]client.Object{outage("old", time.Minute), slow}, pins.DetachVolume, recovery.WaitGrace, now.Add(59 * time.Minute), "Until 2026-12-01T12:59:00Z"},
 		"switched off": {[]client.Object{published(func(s *recovery.Settings) { s.Disabled = []pins.Action{pins.DetachVolume} })}, pins.Report, "", time.Time{},

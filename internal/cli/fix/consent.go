@@ -2,7 +2,6 @@ package fix
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -105,21 +104,21 @@ func (j *job) overridden(view, supposed *cluster.View, p plan) (lines []string) 
 		setDecision(volume, value)
 		volume.Annotations[pins.SeenWhileWell] = value
 	})
-	// The rules name one hold at a time. With enough nodes left, they name the one behind MostNodesGone.
-	wordless, withNodes := *j, *asPolicy
-	wordless.settings.MachineIsOff, withNodes.Nodes = false, maps.Clone(view.Nodes)
-	held := wordless.decide(asPolicy)
-	for i := range held.Losses.Lost {
-		withNodes.Nodes[fmt.Sprint(" ", i)] = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
-	}
-	// With plain local disks too, they name the one behind a doubt about the driver or the manifest.
-	plain := annotated(&withNodes, givenUp, func(volume *corev1.PersistentVolume, _ string) {
+	// With plain local disks, the rules name the holds behind a doubt about the driver or the manifest.
+	plain := annotated(asPolicy, givenUp, func(volume *corev1.PersistentVolume, _ string) {
 		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{}}
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	})
-	behind := slices.DeleteFunc(wordless.decide(plain).All, func(decision recovery.Decision) bool { return decision.Held == "" })
+	wordless := *j
+	wordless.settings.MachineIsOff = false
+	doubts := slices.Concat(wordless.decide(asPolicy).All, slices.DeleteFunc(wordless.decide(plain).All, func(decision recovery.Decision) bool { return decision.Held == "" }))
+	for _, doubt := range doubts {
+		if doubt.Behind != nil {
+			doubts = append(doubts, recovery.Decision{Repair: *doubt.Behind})
+		}
+	}
 	said := map[[3]string]bool{}
-	for _, doubt := range slices.Concat(held.All, wordless.decide(&withNodes).All, behind, wordless.decide(view).All) {
+	for _, doubt := range append(doubts, wordless.decide(view).All...) {
 		key := [3]string{doubt.Node, doubt.Claim.String(), doubt.Reason}
 		acted := slices.ContainsFunc(p.actions, func(decision recovery.Decision) bool {
 			return decision.Node == doubt.Node && leavesRecord(decision) && slices.Contains(decision.Claims, doubt.Claim)

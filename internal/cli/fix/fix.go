@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	j.preview(out, supposed, agreed, missing)
-	terminal.List(out, "Your decision overrides:", j.overridden(view, supposed, agreed))
+	terminal.List(out, "You are overriding:", j.overridden(view, supposed, agreed))
 	if err := options.Confirm(); err != nil {
 		return err
 	}

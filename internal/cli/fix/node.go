@@ -108,7 +108,7 @@ func (j *job) findPods(d *recovery.Decisions) {
 // giveWord reports whether the view has the word. It fails if the kubelet has been heard since the person was asked.
 func (f *follower) giveWord(ctx context.Context, view *cluster.View) (given bool, _ error) {
 	stored := view.Outages[f.outage.Name]
-	lapsed := fmt.Errorf("node %s has shown a sign of life, so your word has lapsed. Run the command again to see where it stands", f.node)
+	lapsed := fmt.Errorf("node %s has shown a sign of life, so it no longer counts as off. Run the command again to see where it stands", f.node)
 	switch {
 	case f.replaced == nil:
 	case stored == nil || stored.ResourceVersion == f.replaced.ResourceVersion:
@@ -138,10 +138,10 @@ func (f *follower) giveWord(ctx context.Context, view *cluster.View) (given bool
 		err = guarded.Patch(ctx, f.options.Client, stored, func(o *api.NodeOutage) { o.Spec, o.Status = worded.Spec, worded.Status })
 	}
 	if err != nil {
-		return false, fmt.Errorf("store your word in NodeOutage %s: %w", outage.Name, err)
+		return false, fmt.Errorf("record in NodeOutage %s that the machine is off: %w", outage.Name, err)
 	}
 	f.replaced = outage
-	f.steps.Printf("Stored your word in NodeOutage %s.", outage.Name)
+	f.steps.Printf("Recorded in NodeOutage %s that the machine is off.", outage.Name)
 	return false, nil
 }
 

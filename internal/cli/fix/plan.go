@@ -110,9 +110,9 @@ func (j *job) obstaclesOf(p plan, pod *cluster.Pod) (found []recovery.Decision) 
 		case outage == nil || !outage.Open() || outage.NodeDeleted() || freed(name):
 		case slices.ContainsFunc(found, func(decision recovery.Decision) bool { return decision.Node == name }):
 		case outage.Status.State == api.NodeOff:
-			found = append(found, report(fmt.Sprintf("Node %s is off, but Unmoor must leave the claims of pod %s alone: see %s on them, their volumes and their classes.", name, pod.Name, pins.OnNodeLoss), ""))
+			found = append(found, report(fmt.Sprintf("Node %s is off, but Unmoor is told to leave the claims of pod %s alone: see %s on them, their volumes and their classes.", name, pod.Name, pins.OnNodeLoss), ""))
 		default:
-			found = append(found, report(fmt.Sprintf("Node %s holds pod %s or its disk. %s While its Node stays, the pod is freed only if the machine is known to be off. If you know that, say so.",
+			found = append(found, report(fmt.Sprintf("Node %s holds pod %s or its disk. %s While its Node stays, the pod is freed only if the machine is known to be off. Turn it off or check that it is, and then confirm that.",
 				name, pod.Name, outage.Status.Evidence), liveness.MachineIsOffCommand(name)))
 		}
 	}

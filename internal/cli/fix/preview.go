@@ -35,7 +35,7 @@ func (j *job) preview(out io.Writer, view *cluster.View, p plan, missing []*crd)
 	terminal.List(out, fmt.Sprintf("Node %s is %s. %s", j.node, j.outage.Status.State, j.outage.Status.Evidence), []string{
 		"Go on only if its machine is off, and not hibernated. One that is merely cut off goes on writing beside the new pods, which corrupts data. " + check,
 	})
-	lines = append(lines, fmt.Sprintf("Store your word in NodeOutage %s. It lapses when the kubelet is heard again.", j.outage.Name))
+	lines = append(lines, fmt.Sprintf("Record in NodeOutage %s that you confirm that the machine is off. That ends if its kubelet sends a heartbeat.", j.outage.Name))
 	terminal.List(out, fmt.Sprintf("For node %s:", j.node), slices.Concat(lines, j.changes(p)))
 	var fates []string
 	for _, pod := range j.pods {
@@ -79,7 +79,7 @@ func (j *job) changes(p plan) (lines []string) {
 	case !p.hasWork() && j.node == "":
 		lines = append(lines, fmt.Sprintf("Nothing is left to repair, so only wait for the pod. `%s` says why it waits.", explainCommand(j.pods[0])))
 	case p.hasWork() && j.controlled && !j.dryRun:
-		lines = append(lines, fmt.Sprintf("The controller in namespace %s makes its repairs under its own graces and limits. This command watches.", j.controller.Namespace))
+		lines = append(lines, fmt.Sprintf("The controller in namespace %s makes the repairs, with its own waiting times and limits. This command follows them.", j.controller.Namespace))
 	}
 	return lines
 }
@@ -88,7 +88,7 @@ func (j *job) describe(decision recovery.Decision) string {
 	text := strings.TrimSpace(fmt.Sprintf("%s: %s %s", decision.Action, decision.Message, decision.Wait.Message))
 	switch {
 	case decision.Action == pins.DetachVolume && j.settings.MachineIsOff:
-		return text + " This command does it, on your word that the machine is off. If it still runs, it may go on writing beside the new pod."
+		return text + " With --detach you confirm that the machine is off. If it still runs, it may go on writing beside the new pod."
 	case decision.Action.GivesUpData() && len(decision.Lost) > 0 && decision.Lost[0].IsZone():
 		return text + " Unmoor cannot tell a zone that is gone from one whose pool is merely at zero: there the disk is whole, and a new node is all that the pod needs. " +
 			"Once the zone has a node again, this brings the old data back: " + terminal.Command("unmoor", "restore", decision.Volume)
@@ -122,7 +122,7 @@ func (j *job) hint(view *cluster.View, o obstacle) (text string) {
 		}
 	}
 	if o.Action.GivesUpData() && j.controlled && !j.dryRun {
-		text = " That is a policy, which the controller carries out without this command."
+		text = " An annotation allows that, so the controller does it without this command."
 	}
 	offer("For a new, empty claim", "--give-up-data", Consent{GiveUpData: true, Unpin: j.consent.Unpin})
 	offer("Only if you know that it is safe to use from another node", "--unpin", Consent{Unpin: true})

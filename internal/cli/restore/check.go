@@ -100,7 +100,7 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 	}
 	for _, finalizer := range s.claim.Finalizers {
 		if finalizer != "kubernetes.io/pvc-protection" {
-			return fmt.Errorf("claim %s has the finalizer %s, which could hold its deletion for ever", s.key, finalizer)
+			return fmt.Errorf("claim %s has the finalizer %s, which could block its deletion for ever", s.key, finalizer)
 		}
 	}
 	return nil

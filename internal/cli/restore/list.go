@@ -24,7 +24,7 @@ func List(ctx context.Context, reader client.Reader, out io.Writer) error {
 	}
 	all := append(pins.Kept(view), pins.SetAside(view)...)
 	if len(all) == 0 {
-		fmt.Fprintln(out, "No volume is kept.")
+		fmt.Fprintln(out, "Unmoor keeps no old volume, so there is nothing to restore.")
 		return nil
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)

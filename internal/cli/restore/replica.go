@@ -116,7 +116,7 @@ func partnerOf(view *cluster.View, kept *corev1.PersistentVolume, key cluster.Ke
 	crossed := len(candidates) == 1 && mayStay && successor != nil && compareAge(kept, successor)*compareAge(view.Volumes[candidates[0]], present) < 0
 	switch {
 	case len(candidates) > 1 || crossed:
-		return "", fmt.Errorf("claim %s of the same replica has the kept volume %s, and Unmoor cannot tell which data belongs with this one. Unmark each that does not, as with `%s`",
+		return "", fmt.Errorf("claim %s of the same replica has the old volume %s, and Unmoor cannot tell which data belongs with this one. Unmark each that does not, as with `%s`",
 			key, strings.Join(candidates, " and "), terminal.Command("kubectl", "label", "pv", candidates[0], pins.KeptLabel+"-"))
 	case len(candidates) == 1:
 		return candidates[0], nil

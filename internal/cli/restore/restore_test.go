@@ -83,7 +83,7 @@ func TestTheClaimIsDeletedOnlyWhenNothingCanBeLost(t *testing.T) {
 		"store the claim":        func(s *state) { s.claim.Labels = map[string]string{"changed": "since"} },
 		"reserve volume kept":    func(s *state) { s.kept.Spec.ClaimRef.UID = "first" },
 		"to see the reservation": func(s *state) { s.kept.Status.Phase = corev1.VolumeReleased },
-		"prompt the volume":      func(s *state) { s.claim.Spec.VolumeName, s.newer = "", nil },
+		"ask kube-controller-manager":      func(s *state) { s.claim.Spec.VolumeName, s.newer = "", nil },
 	} {
 		s := prepared("kept")
 		change(&s)

@@ -155,7 +155,7 @@ func (s state) promptBinding(now time.Time) step {
 	if s.claim.Annotations[pins.NudgedAt] == stamp {
 		return step{what: "kube-controller-manager to bind the claim"}
 	}
-	return patching("prompt the volume controller", s.claim, func(claim *corev1.PersistentVolumeClaim) {
+	return patching("ask kube-controller-manager to bind the claim", s.claim, func(claim *corev1.PersistentVolumeClaim) {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, pins.NudgedAt, stamp)
 	})
 }
@@ -189,7 +189,7 @@ func (s state) finish() step {
 	if s.claim.Status.Phase != corev1.ClaimBound || s.kept.Status.Phase != corev1.VolumeBound {
 		return step{stage: binding, what: "kube-controller-manager to bind the claim"}
 	}
-	return patching("remove the marks of a kept volume from "+s.kept.Name, s.kept, func(volume *corev1.PersistentVolume) {
+	return patching("remove Unmoor's marks from volume "+s.kept.Name, s.kept, func(volume *corev1.PersistentVolume) {
 		pins.UnmarkKept(volume)
 		delete(volume.Annotations, storedClaim)
 		delete(volume.Annotations, storedVolumes)

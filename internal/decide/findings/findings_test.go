@@ -65,7 +65,7 @@ var withNode = []scenario{
 	{"not yet evicted from an unreachable node", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, "n1, which is unreachable", n1IsOff},
 	{"running on a node that reports itself not ready", func(w *world) { setReady(w.n1, corev1.ConditionFalse) }, "", "", ""},
 	{"on a deleted node", func(w *world) { w.remove(w.n1) }, ReasonNodeDeleted, "DetachVolume has not been done yet. This happens once the node has been gone for 10s (--node-gone-grace). " +
-		"This happens only if the kubelet of n1 does not renew its Lease", "unmoor fix db -n apps"},
+		"Unmoor first checks that the kubelet of n1 sends no heartbeat", "unmoor fix db -n apps"},
 	{"on a deleted node whose kubelet answers", func(w *world) { w.remove(w.n1); w.answering() }, ReasonNodeDeleted, "Restart the kubelet on n1", ""},
 	{"on a node that is only reported as silent", func(w *world) { setReady(w.n1, corev1.ConditionUnknown); w.answering() }, "", "", ""},
 	{"on a silent node, from which it could fail over", func(w *world) { setReady(w.n1, corev1.ConditionUnknown) }, ReasonNodeDown, pins.FailoverAfter, n1IsOff},
@@ -336,8 +336,8 @@ var risks = []scenario{
 	{"a failover too soon", func(w *world) { w.failoverAfter("39s") }, ReasonCannotFailOver, "only after 40s", ""},
 	{"a failover that is switched off", func(w *world) { w.failoverAfter("1m"); w.settings.Disabled = []pins.Action{pins.DetachVolume} },
 		ReasonCannotFailOver, "--detach-from-gone-nodes=false", ""},
-	{"a failover without a fence", func(w *world) { w.failoverAfter("1m"); w.volume.Spec.CSI.Driver = "csi.example.com" }, ReasonCannotFailOver, "not known to cut", ""},
-	{"a failover of local data", func(w *world) { w.failoverAfter("1m"); w.localOn("n1") }, ReasonCannotFailOver, "claim data has no attachment", ""},
+	{"a failover without a fence", func(w *world) { w.failoverAfter("1m"); w.volume.Spec.CSI.Driver = "csi.example.com" }, ReasonCannotFailOver, "may not stop a running machine", ""},
+	{"a failover of local data", func(w *world) { w.failoverAfter("1m"); w.localOn("n1") }, ReasonCannotFailOver, "claim data has no VolumeAttachment", ""},
 	{"a failover beside a share", func(w *world) {
 		w.failoverAfter("1m")
 		w.pod.Spec.Volumes = append(w.pod.Spec.Volumes, corev1.Volume{Name: "uploads", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{}}})

@@ -54,7 +54,7 @@ func (n *Nodes) state(outage *api.NodeOutage) (api.NodeState, string) {
 	case runs && outage.NodeDeleted():
 		return api.NodeAlive, fmt.Sprintf("Its Node was deleted, but the cloud says that machine %s still runs.", cmp.Or(n.running[spec.Node], spec.ProviderID))
 	case spec.MachineIsOff != nil:
-		return api.NodeOff, cmp.Or(spec.MachineIsOff.By, "A person") + " has said that its machine is off."
+		return api.NodeOff, cmp.Or(spec.MachineIsOff.By, "Someone") + " has confirmed that its machine is off."
 	case status.Machine == api.PowerTerminated:
 		return api.NodeOff, "The cloud says that its machine is off."
 	case proves(outage, corev1.TaintNodeOutOfService):

@@ -98,7 +98,7 @@ func (d *Decisions) checkAlive(decision *Decision) {
 	if at >= 0 && !harmless && (decision.Action != pins.Report || invites) {
 		outage := decision.Outages[at]
 		decision.refuse(pins.ReasonMachineRunning, fmt.Sprintf(
-			"%s Nothing is taken from a machine that runs. Restart the kubelet on %s, which brings its Node back, or turn the machine off.", outage.Status.Evidence, outage.Spec.Node), "")
+			"%s Unmoor takes no volume from a running machine. Restart the kubelet on %s, which brings its Node back, or turn the machine off.", outage.Status.Evidence, outage.Spec.Node), "")
 	}
 }
 
@@ -108,19 +108,22 @@ func (d *Decisions) checkMostNodesGone(decision *Decision) {
 	switch {
 	case !d.Losses.Most() || vouched:
 	case decision.Node != "" && action != pins.Report && !d.MachineIsOff:
-		d.hold(decision, action, "or until you know that this machine is off.")
+		d.hold(decision, action, "Its pods are moved once enough nodes are back or replaced, or once you confirm that this machine is off.")
 		decision.Fix = liveness.MachineIsOffCommand(decision.Node)
 	case action.GivesUpData() && !decision.Decided && (decision.Held == "" || decision.Decision != ""):
-		successor := decision.Successor
-		d.hold(decision, action, "or until you decide by annotating the volume itself.")
-		decision.Successor = successor
+		before := decision.Repair
+		if before.Held != "" {
+			decision.Behind = &before
+		}
+		d.hold(decision, action, "Its pod gets a new, empty volume only once enough nodes are back or replaced, or once you give up the data yourself.")
+		decision.Successor = before.Successor
 		decision.Decision, decision.Fix = pins.Deciding(d.View, decision.Repair)
 	}
 }
 
-func (d *Decisions) hold(decision *Decision, action pins.Action, otherwise string) {
-	decision.refuse(pins.HoldMostNodesGone, fmt.Sprintf(
-		"Most nodes have disappeared at once, and their machines may still run. %s waits until they return or are replaced, %s", action, otherwise), "")
+// hold gives no count, so that the nodes which return one by one do not each rewrite every Event.
+func (d *Decisions) hold(decision *Decision, action pins.Action, until string) {
+	decision.refuse(pins.HoldMostNodesGone, "Most nodes disappeared at once, which is more often a fault of the network or the control plane than of the machines. "+until, "")
 	decision.Held = action
 }
 
@@ -209,10 +212,10 @@ func (d *Decisions) AwaitsSilence(decision *Decision) Wait {
 	for _, outage := range decision.Outages {
 		switch history := d.View.History; {
 		case history != nil && !history.Listening:
-			return Wait{Reason: WaitViewStale, Message: "It waits until Unmoor can read the NodeOutages, and the Leases in kube-node-lease."}
+			return Wait{Reason: WaitViewStale, Message: "It waits until Unmoor can read NodeOutages, and the Leases in namespace kube-node-lease. Its log says why it cannot."}
 		case !liveness.Unheard(outage):
 			return Wait{Reason: WaitSilence, Message: fmt.Sprintf(
-				"This happens only if the kubelet of %s does not renew its Lease for 40 seconds, while most others do.", outage.Spec.Node)}
+				"Unmoor first checks that the kubelet of %s sends no heartbeat for 40 seconds, while most others do.", outage.Spec.Node)}
 		}
 	}
 	return Wait{}
@@ -222,7 +225,7 @@ func (d *Decisions) dryRun() Wait {
 	if !d.DryRun {
 		return Wait{}
 	}
-	return Wait{Reason: WaitDryRun, Message: "Unmoor runs with --dry-run."}
+	return Wait{Reason: WaitDryRun, Message: "Unmoor runs with --dry-run, so it changes nothing."}
 }
 
 // keepReplicasWhole lets no lost claim of a replica go while the checks keep another back.

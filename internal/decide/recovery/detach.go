@@ -33,7 +33,7 @@ func (d *Decisions) detach(outage *api.NodeOutage, g *group) (_ Decision, needed
 	if own == nil || len(g.pods)+len(disks) == 0 && !unanswered || state != api.NodeOff && g.disks == nil || state == api.NodeUnreachable && silence == 0 {
 		return Decision{}, false
 	}
-	decision := aboutNode(pins.DetachVolume, outage, own, "Its pods that use them, and then their VolumeAttachments, are deleted so that they can move.")
+	decision := aboutNode(pins.DetachVolume, outage, own, "Unmoor force-deletes the pods there that use this storage and detaches their disks, so that they start on another node.")
 	decision.Pods, decision.Disks = g.pods, disks
 	if state == api.NodeUnreachable {
 		decision.silence = silence
@@ -41,14 +41,14 @@ func (d *Decisions) detach(outage *api.NodeOutage, g *group) (_ Decision, needed
 	command := liveness.MachineIsOffCommand(decision.Node)
 	switch hazards := d.hazards(g); {
 	case excluded.Name != "":
-		decision.refuse(pins.ReasonClaimExcluded, fmt.Sprintf("They are not detached, since their pod also uses claim %s, which Unmoor must leave alone.", excluded), "")
+		decision.refuse(pins.ReasonClaimExcluded, fmt.Sprintf("Nothing is detached, since the same pod uses claim %s, which "+pins.OnNodeLoss+" or --repair-namespace-selector tells Unmoor to leave alone.", excluded), "")
 	case liveness.OffForGood(outage) || d.MachineIsOff && outage.NodeDeleted():
 	case state == api.NodeOff:
 		if h, found := d.ifResumed(g); found {
 			decision.refuse(pins.ReasonShutdownUnproven, mayResume(h), command)
 		}
 	case hazards != nil:
-		decision.refuse(hazards[0].reason, fmt.Sprintf("Its machine may still run, and %s. If you know that the machine is off, say so.", hazards[0].what), command)
+		decision.refuse(hazards[0].reason, fmt.Sprintf("Its machine may still run, and %s. Two writers could corrupt the data, so turn the machine off or check that it is, and then confirm that.", hazards[0].what), command)
 	}
 	return decision, true
 }
@@ -66,7 +66,7 @@ func (d *Decisions) failoverAfter(g *group) (longest time.Duration) {
 }
 
 func mayResume(h hazard) string {
-	return fmt.Sprintf("A stopped machine may be hibernated and write again when it wakes, and %s. If you know that it is not hibernated, say so.", h.what)
+	return fmt.Sprintf("A stopped machine may be hibernated and write again when it wakes, and %s. Check that it is not hibernated, and then confirm that it is off.", h.what)
 }
 
 func aboutNode(action pins.Action, outage *api.NodeOutage, claims []cluster.Key, consequence string) Decision {
@@ -75,7 +75,7 @@ func aboutNode(action pins.Action, outage *api.NodeOutage, claims []cluster.Key,
 		names = append(names, claim.String())
 	}
 	node := outage.Spec.Node
-	cause := fmt.Sprintf("Node %s still holds %s.", node, terminal.Abridge(names))
+	cause := fmt.Sprintf("Node %s still holds claim %s.", node, terminal.Abridge(names))
 	if outage.Status.State != api.NodeAlive {
 		cause += " " + outage.Status.Evidence
 	}

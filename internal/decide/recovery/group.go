@@ -79,12 +79,12 @@ func (d *Decisions) hazards(g *group) (hazards []hazard) {
 		case guard == pins.ReadOnly, guard == pins.Fenced && (at < 0 || len(g.disks[at].Attachment.Finalizers) > 0), guard == pins.Local && !onNode:
 		case at >= 0:
 			hazards = append(hazards, hazard{pins.ReasonDetachIsNoFence, fmt.Sprintf(
-				"a detach by driver %s is not known to cut a running machine off from claim %s", g.disks[at].Attachment.Spec.Attacher, claim.Name), guard.SingleWriter()})
+				"a detach by driver %s may not stop a running machine from writing to claim %s", g.disks[at].Attachment.Spec.Attacher, claim.Name), guard.SingleWriter()})
 		default:
-			hazards = append(hazards, hazard{pins.ReasonNoAttachment, fmt.Sprintf("claim %s has no attachment by which to cut a running machine off", claim.Name), guard.SingleWriter()})
+			hazards = append(hazards, hazard{pins.ReasonNoAttachment, fmt.Sprintf("claim %s has no VolumeAttachment, so nothing can stop a running machine from writing to it", claim.Name), guard.SingleWriter()})
 		}
 	}
-	const inline = "inline volume %s of pod %s has no attachment by which to cut a running machine off"
+	const inline = "nothing can stop a running machine from writing to inline volume %s of pod %s"
 	weighPod := func(pod *cluster.Pod, onNode bool) {
 		for _, claim := range pod.Claims {
 			if !claim.ReadOnly {
@@ -150,7 +150,7 @@ func (d *Decisions) FailoverObstacle(pod *cluster.Pod) string {
 	case slices.Contains(d.Disabled, pins.DetachVolume):
 		return fmt.Sprintf("%s is switched off by --%s=false", pins.DetachVolume, Switches[pins.DetachVolume])
 	case excluded.Name != "":
-		return fmt.Sprintf("Unmoor must leave claim %s alone", excluded.Name)
+		return fmt.Sprintf("Unmoor is told to leave claim %s alone", excluded.Name)
 	case hazards != nil:
 		return hazards[0].what
 	case g.disks == nil:

@@ -38,6 +38,8 @@ type Decision struct {
 	Early bool
 	// Wait is zero for a Report, and for an action that is due.
 	Wait Wait
+	// Behind is a second hold, which applies once MostNodesGone is lifted.
+	Behind *pins.Repair
 
 	// silence is how long the owner has asked to wait for an Unreachable node.
 	silence time.Duration

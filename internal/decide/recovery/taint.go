@@ -37,9 +37,9 @@ func (d *Decisions) taint(outage *api.NodeOutage, groups []*group) []Decision {
 	}
 	switch h, unsafe := d.ifResumed(groups...); {
 	case !off:
-		decision.refuse(pins.ReasonShutdownUnproven, "It is marked as shut down, but that mark may be out of date here. If the cloud shows its machine off, say so.", command)
+		decision.refuse(pins.ReasonShutdownUnproven, "It has the taint node.cloudprovider.kubernetes.io/shutdown, which here does not prove that its machine is off. Check that in the cloud, and then confirm it.", command)
 	case excluded.Name != "":
-		decision.refuse(pins.ReasonClaimExcluded, fmt.Sprintf("It is not tainted out of service, since that would also affect claim %s, which Unmoor must leave alone.", excluded), "")
+		decision.refuse(pins.ReasonClaimExcluded, fmt.Sprintf("It is not tainted out of service, since that would also affect claim %s, which "+pins.OnNodeLoss+" or --repair-namespace-selector tells Unmoor to leave alone.", excluded), "")
 	case unsafe && liveness.MayResume(outage):
 		decision.refuse(pins.ReasonShutdownUnproven, mayResume(h), command)
 	}

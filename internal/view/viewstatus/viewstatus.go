@@ -43,7 +43,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 			case <-cache.Synced():
 				return nil
 			default:
-				return errors.New("the view has not synced")
+				return errors.New("the cluster has not been read yet")
 			}
 		}),
 	)

@@ -16,7 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
-var errQueued = waitFor(waitLimit, "It waits for its turn under the limits.")
+var errQueued = waitFor(waitLimit, "It waits for its turn under --max-concurrent-repairs and --max-repairs-per-hour.")
 
 // budget says which repairs may begin. It counts the view's VolumeRepairs, so the limits hold across
 // restarts, and its own reservations, which the view shows a moment later.

@@ -45,14 +45,14 @@ func (r *repair) markKept(volume *corev1.PersistentVolume) {
 func (r *repair) keepVolume() *step {
 	switch ours := marked(r.volume, r.record); {
 	case r.volumeLives() && ours && r.volume.Labels[pins.KeptLabel] == "":
-		return new(writing(r.patchVolume("label the kept volume", r.markKept)))
+		return new(writing(r.patchVolume("label the old volume as kept", r.markKept)))
 	case !r.nodeOwned() || r.volumeLives():
 		return nil
 	case r.volume == nil && !r.copyRefused:
 		return new(writing(r.createCopy()))
 	case ours && !r.hasOriginal():
 		// From now on a delete is a person's, and is not undone.
-		return new(writing(r.save("record the kept volume", func(record *api.VolumeRepair) {
+		return new(writing(r.save("record the copy of the old volume", func(record *api.VolumeRepair) {
 			original := &record.Spec.Volume
 			original.UID, original.OwnerReferences = r.volume.UID, slices.DeleteFunc(original.OwnerReferences, isNode)
 		})))
@@ -67,7 +67,7 @@ func (r *repair) keepVolume() *step {
 
 // createCopy names the deleted claim's UID or none that a claim can have, so the copy is Released and does not bind.
 func (r *repair) createCopy() write {
-	return write{"make the kept volume again", func(ctx context.Context, e effects) error {
+	return write{"create the old volume again", func(ctx context.Context, e effects) error {
 		volume := r.record.Spec.Volume.DeepCopy()
 		volume.UID, volume.Finalizers = "", nil
 		retain(volume, r.record)
@@ -106,8 +106,10 @@ func (r *repair) onceKept(last step) step {
 // keptNote says where the old data can be found.
 func (r *repair) keptNote() string {
 	switch {
+	case r.volumeLives() && len(r.record.Spec.InstanceClaims) > 0:
+		return "The old volume is kept as Retain."
 	case r.volumeLives():
-		return "The volume is kept as Retain."
+		return "The old volume is kept as Retain. If its data comes back, this returns it to the claim: " + terminal.Command("unmoor", "restore", r.volume.Name)
 	case r.nodeOwned() && r.volume == nil:
 		return "The volume's object went with its Node, and its disk is untouched. To keep it, run: " + r.copyCommand()
 	}

@@ -114,13 +114,13 @@ func (u *usage) refusal(r request) *waitError {
 	keptForPods := (u.PerHour + 3) / 4
 	switch hourly := !r.lossless || u.countsLossless; {
 	case hourly && u.inLastHour+needed > u.PerHour:
-		return waitFor(waitLimit, "The limit of %d replacements and releases an hour is reached (--max-repairs-per-hour).", u.PerHour)
+		return waitFor(waitLimit, "The limit of %d volume repairs an hour is reached (--max-repairs-per-hour).", u.PerHour)
 	case hourly && r.idle && u.inLastHour >= u.PerHour-keptForPods:
 		return waitFor(waitLimit, "No pod mounts the claim, and the last %d of the %d repairs an hour are kept for those that a pod waits for (--max-repairs-per-hour).", keptForPods, u.PerHour)
 	case other != "" && other != r.pod && !r.awaited:
 		return waitFor(waitReplica, "Pod %s of the same %s goes first, and is not Ready yet.", other, r.owner.Kind)
 	case u.active >= u.Concurrent:
-		return waitFor(waitLimit, "The limit of %d replacements and releases at a time is reached (--max-concurrent-repairs).", u.Concurrent)
+		return waitFor(waitLimit, "The limit of %d volume repairs at a time is reached (--max-concurrent-repairs).", u.Concurrent)
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func (r *repair) putBack() *step {
 	if objection != "" {
 		return r.leaveKept(node, objection)
 	}
-	return new(writing(patching("point the new claim at the kept volume", r.nextClaim, func(claim *corev1.PersistentVolumeClaim) {
+	return new(writing(patching("point the new claim at the old volume", r.nextClaim, func(claim *corev1.PersistentVolumeClaim) {
 		pointBack(claim, r.record)
 	})))
 }
@@ -72,13 +72,13 @@ func (r *repair) finishPutBack() step {
 	case r.volume == nil || r.volume.Spec.ClaimRef == nil || r.volume.Spec.ClaimRef.UID != claim.UID:
 		return r.offerVolume()
 	case claim.Status.Phase != corev1.ClaimBound && r.waited() < rebindPrompts:
-		return writing(r.touch("prompt the volume controller", claim)).thenWaiting(claimNotBound(claim))
+		return writing(r.touch("ask kube-controller-manager to bind the claim", claim)).thenWaiting(claimNotBound(claim))
 	case claim.Status.Phase != corev1.ClaimBound:
 		return waiting(claimNotBound(claim))
 	case r.volume.Status.Phase != corev1.VolumeBound:
-		return waiting(waitFor(waitNotBound, "The kept volume is %s, not Bound.", r.volume.Status.Phase))
+		return waiting(waitFor(waitNotBound, "The old volume is %s, not Bound.", r.volume.Status.Phase))
 	case marked(r.volume, r.record) || r.volume.Labels[pins.KeptLabel] != "":
-		return writing(r.patchVolume("remove the marks of a kept volume", func(volume *corev1.PersistentVolume) {
+		return writing(r.patchVolume("remove Unmoor's marks from the old volume", func(volume *corev1.PersistentVolume) {
 			unretain(volume, r.record)
 			pins.UnmarkKept(volume)
 		}))
@@ -103,9 +103,9 @@ func (r *repair) offerVolume() step {
 			remembering(func(p *progress) { p.evicted = false }),
 		).needing(liveUsers)
 	case others.pending != "":
-		return waiting(waitFor(waitReplica, "The kept volume is put back together with that of claim %s, which is not that far yet.", others.pending))
+		return waiting(waitFor(waitReplica, "The old volume is bound again together with that of claim %s, which is not ready for that yet.", others.pending))
 	}
-	return writing(r.patchVolume("offer the kept volume to the new claim", func(volume *corev1.PersistentVolume) {
+	return writing(r.patchVolume("offer the old volume to the new claim", func(volume *corev1.PersistentVolume) {
 		volume.Spec.ClaimRef.UID, volume.Spec.ClaimRef.ResourceVersion = claim.UID, ""
 	})).needing(liveUsers)
 }
@@ -117,7 +117,7 @@ func (r *repair) leaveKept(node, objection string) *step {
 	}
 	return &step{writes: []write{
 		notifying(func(outcomes *report.Outcomes) {
-			outcomes.Warning(r.nextClaim, eventKept, fmt.Sprintf("Node %s is back, but volume %s stays kept and is not put back: %s.", node, r.volume.Name, objection))
+			outcomes.Warning(r.nextClaim, eventKept, fmt.Sprintf("Node %s is back, but the claim does not get its old volume %s again: %s.", node, r.volume.Name, objection))
 		}),
 		remembering(func(p *progress) { p.keptBecause = objection }),
 	}}
@@ -163,7 +163,7 @@ func cannotTakeBack(d *recovery.Decisions, record *api.VolumeRepair, claim *core
 	case volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain:
 		return "the volume is no longer Retain"
 	case pins.AwaitsPerson(volume):
-		return "only a person may give a pod a host path that Unmoor has made a volume for, with `unmoor restore`"
+		return "it is a host path whose PersistentVolume Unmoor created again, and only `unmoor restore` binds those"
 	case volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != record.Spec.Claim.UID:
 		return "someone has changed the volume's claimRef"
 	case slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {

@@ -47,7 +47,7 @@ func (a recreate) advance(r *repair) step {
 // stays open while a pod waits for that claim's volume, since the kept one can be put back until then.
 func (recreate) createClaim(r *repair) step {
 	spec := &r.record.Spec
-	recreated := fmt.Sprintf("Gave up volume %s %s. %s", spec.Volume.Name, r.where(), r.keptNote())
+	recreated := fmt.Sprintf("Gave up the data of volume %s %s. %s", spec.Volume.Name, r.where(), r.keptNote())
 	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case r.claim != nil:
 		return r.awaitDeletion()
@@ -56,7 +56,7 @@ func (recreate) createClaim(r *repair) step {
 	case r.nextClaim != nil && r.record.DeletionTimestamp == nil && r.newClaimWait() != nil:
 		return waiting(r.newClaimWait())
 	case r.nextClaim != nil:
-		return r.onceKept(writing(r.finish(api.RepairSucceeded, "The claim has been made again. "+recreated), r.announceNewClaim()))
+		return r.onceKept(writing(r.finish(api.RepairSucceeded, "The claim has been made again, empty. "+recreated), r.announceNewClaim()))
 	case r.hasOriginal() && r.volume.Labels[pins.KeptLabel] != "" && !r.record.Status.ClaimWithdrawn:
 		// The label is written once the new claim exists.
 		return r.onceKept(writing(r.finish(api.RepairSucceeded, "The claim was made again, and someone has deleted it. "+recreated)))

@@ -66,7 +66,7 @@ func (a release) advance(r *repair) step {
 
 func (a release) awaitReplica(r *repair) step {
 	spec := &r.record.Spec
-	released := fmt.Sprintf("Released the claim from volume %s %s. %s", spec.Volume.Name, r.where(), r.keptNote())
+	released := fmt.Sprintf("Deleted the claim so that its pod gets a new, empty volume, since volume %s was %s. %s", spec.Volume.Name, r.where(), r.keptNote())
 	switch next := cmp.Or(r.keepVolume(), r.putBack()); {
 	case next != nil:
 		return *next
@@ -86,7 +86,7 @@ func (a release) awaitReplica(r *repair) step {
 	case r.nextClaim == nil || r.nextClaim.DeletionTimestamp != nil:
 		return a.awaitClaim(r, pod)
 	case spec.PodOwner().Name != "" && (pod == nil || !pod.Ready):
-		return waiting(waitFor(waitReplica, "Pod %s has a new claim and is not Ready yet. No other replica's claim is released until it is.", spec.Pod))
+		return waiting(waitFor(waitReplica, "Pod %s has a new claim and is not Ready yet. No other replica gets an empty volume until it is.", spec.Pod))
 	}
 	return r.onceKept(writing(r.finish(api.RepairSucceeded, released), r.announceNewClaim()).needing(liveUsers))
 }
@@ -112,7 +112,7 @@ func (release) awaitInstance(r *repair, pod *cluster.Pod, released string) step 
 	for _, name := range spec.InstanceClaims {
 		claim := r.decisions.View.Claims[cluster.Key{Namespace: spec.Claim.Namespace, Name: name}]
 		if claim != nil && claim.CreationTimestamp.Before(&r.record.CreationTimestamp) {
-			return waiting(waitFor(waitReplica, "Claim %s of the same instance is still there, and pod %s goes only after it. If its release was cancelled, delete both yourself.", name, spec.Pod))
+			return waiting(waitFor(waitReplica, "Claim %s of the same instance is still there, and pod %s goes only after it. If its VolumeRepair was cancelled, delete both yourself.", name, spec.Pod))
 		}
 		nameReused = nameReused || claim != nil
 	}
@@ -121,7 +121,7 @@ func (release) awaitInstance(r *repair, pod *cluster.Pod, released string) step 
 	}
 	instance := r.newInstance()
 	if instance == nil || pod != nil && !nameReused {
-		return waiting(waitFor(waitReplica, "%s %s has no new Ready instance in place of %s yet. No other instance's claims are released until it has.", spec.Owner.Kind, spec.Owner.Name, spec.Pod))
+		return waiting(waitFor(waitReplica, "%s %s has no new Ready instance in place of %s yet. No other instance is replaced until it has.", spec.Owner.Kind, spec.Owner.Name, spec.Pod))
 	}
 	writes := []write{r.finish(api.RepairSucceeded, fmt.Sprintf("Pod %s has taken the place of %s. %s", instance.Name, spec.Pod, released))}
 	if spec.Claim.Name == spec.InstanceClaims[0] {

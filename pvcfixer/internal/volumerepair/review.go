@@ -28,7 +28,7 @@ func (r *repair) review() (_ recovery.Decision, instead *step) {
 	case !found:
 		instead = new(r.cancel(nodeIsBack + ", or the claim is no longer Unmoor's to repair.").needing(liveRules))
 	case !r.carriesOut(decision):
-		instead = new(r.cancel("The rules now give another answer. " + decision.Message).needing(liveRules))
+		instead = new(r.cancel("This repair is no longer called for. " + decision.Message).needing(liveRules))
 	case r.finishesRegardless():
 	case !decision.Due():
 		instead = new(waiting(&waitError{reason: decision.Wait.Reason, message: decision.Wait.Message}))

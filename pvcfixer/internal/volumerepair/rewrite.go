@@ -36,7 +36,7 @@ type rewrite struct{}
 func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
 	for _, finalizer := range d.View.Volumes[decision.Volume].Finalizers {
 		if finalizer != protectionFinalizer && !isReclaimFinalizer(finalizer) && !isAttacherFinalizer(finalizer) {
-			return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could hold its replacement forever. Have its owner remove it.", finalizer)
+			return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could block its replacement for ever. Have its owner remove it.", finalizer)
 		}
 	}
 	var attached *waitError
@@ -130,7 +130,7 @@ func (rewrite) holdClaim(r *repair) step {
 	return writing(
 		notifying(func(outcomes *report.Outcomes) {
 			outcomes.Normal(r.claim, eventReplacing, fmt.Sprintf(
-				"Replacing the object of volume %s to drop its pin to node %s. The claim will be Lost for a moment, with a warning that its data is lost. It is not: the disk is not touched.",
+				"Creating PersistentVolume %s again without its node affinity for node %s. The claim will be Lost for a moment, with a warning that its data is lost. It is not: the disk is not touched.",
 				r.volume.Name, r.record.Spec.LostNode))
 		}),
 		r.patchClaim("put a finalizer on the claim", func(claim *corev1.PersistentVolumeClaim) { controllerutil.AddFinalizer(claim, pins.Finalizer) }),
@@ -172,14 +172,14 @@ func (a rewrite) rebind(r *repair) step {
 	case r.volume.Status.Phase != corev1.VolumeBound:
 		return waiting(waitFor(waitNotBound, "The new volume is %s, not Bound.", r.volume.Status.Phase))
 	case r.claim.Status.Phase != corev1.ClaimBound && r.waited() < rebindPrompts:
-		return writing(r.touch("prompt the volume controller", r.claim)).thenWaiting(claimNotBound(r.claim))
+		return writing(r.touch("ask kube-controller-manager to bind the claim", r.claim)).thenWaiting(claimNotBound(r.claim))
 	case r.claim.Status.Phase != corev1.ClaimBound:
 		return waiting(claimNotBound(r.claim))
 	}
 	if !hasNewAffinity(r.volume, r.record) {
 		return writing(r.conclude(api.RepairCancelled, "Someone else created the volume again, with an affinity of their own.")...)
 	}
-	return a.succeed(r, fmt.Sprintf("Replaced the object of volume %s to drop its pin to node %s. The data was not touched.", r.volume.Name, r.record.Spec.LostNode))
+	return a.succeed(r, fmt.Sprintf("Created PersistentVolume %s again without its node affinity for node %s. The data was not touched.", r.volume.Name, r.record.Spec.LostNode))
 }
 
 func (rewrite) succeed(r *repair, message string) step {

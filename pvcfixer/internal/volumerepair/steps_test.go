@@ -48,7 +48,7 @@ func TestStepsOfARewrite(t *testing.T) {
 		{"committed", ready, "try the new volume out, delete the old volume, on live users"},
 		{"deleted", all(ready, volumeDeleted), "remove the old volume's protection"},
 		{"gone", all(ready, volumeGone), "create the new volume"},
-		{"replaced, the claim Lost", all(ready, replaced, claimLost), "prompt the volume controller, wait NotBound"},
+		{"replaced, the claim Lost", all(ready, replaced, claimLost), "ask kube-controller-manager to bind the claim, wait NotBound"},
 		{"long Lost", all(ready, replaced, claimLost, waited(time.Minute)), "wait NotBound"},
 		{"both Bound", all(ready, replaced), restores},
 
@@ -99,7 +99,7 @@ func TestStepsOfARelease(t *testing.T) {
 		{"begun", begun, "set the volume to Retain"},
 		{"Retain", all(begun, secured), "record that the delete is next"},
 		{"committed", ready, "delete the claim, on live users"},
-		{"deleted", all(ready, claimDeleted), "label the kept volume"},
+		{"deleted", all(ready, claimDeleted), "label the old volume as kept"},
 		{"still there", all(ready, claimDeleted, kept), "wait FinalizerHeld"},
 		{"gone", released, "wait NoNewClaim"},
 		{"gone for a while", all(released, waited(5*time.Second)), "evict the waiting pod, wait NoNewClaim"},
@@ -126,11 +126,11 @@ func TestStepsOfARelease(t *testing.T) {
 		{"dry run", all(ready, dryRun), cancels},
 		{"cancelled", all(ready, cancelled), "keep the claim, restore the reclaim policy, record that the volume is back, " + finishes},
 
-		{"its Node owned it", all(nodeOwned, ready, claimGone), "label the kept volume"},
+		{"its Node owned it", all(nodeOwned, ready, claimGone), "label the old volume as kept"},
 		{"it goes with its Node", all(nodeOwned, released, volumeDeleted, newClaim, podReady), "wait FinalizerHeld"},
 		{"its provisioner went too", all(nodeOwned, volumeFinalizer(storagehelpers.PVDeletionProtectionFinalizer), released, volumeDeleted), "remove the provisioner's finalizer"},
-		{"it has gone with its Node", all(nodeOwned, released, volumeGone), "make the kept volume again"},
-		{"it is made again", all(nodeOwned, released, replaced), "record the kept volume"},
+		{"it has gone with its Node", all(nodeOwned, released, volumeGone), "create the old volume again"},
+		{"it is made again", all(nodeOwned, released, replaced), "record the copy of the old volume"},
 		{"it may not be made again", all(nodeOwned, released, volumeGone, newClaim, podReady, func(f *fixture) { f.copyRefused = true }), finishes + ", on live users"},
 		{"a person has deleted the kept volume", all(released, volumeGone), "wait NoNewClaim"},
 
@@ -159,13 +159,13 @@ func TestStepsOfARecreation(t *testing.T) {
 		{"edited meanwhile", all(ready, func(f *fixture) { f.claim.Labels = map[string]string{"team": "billing"} }), "store the new claim"},
 		{"gone", deleted, "create the new claim"},
 		{"gone, whatever else happens", all(deleted, paused, dryRun, viewStale, recordDeleted, nodeReturns), "create the new claim"},
-		{"made by anyone", all(deleted, newClaim), "label the kept volume"},
+		{"made by anyone", all(deleted, newClaim), "label the old volume as kept"},
 		{"labelled", all(deleted, newClaim, kept), "wait ReplicaNotReady"},
 		{"a person deletes the new claim", all(deleted, kept), finishes},
 		{"Unmoor has withdrawn it", all(deleted, kept, func(f *fixture) { f.record.Status.ClaimWithdrawn = true }), "create the new claim"},
 		{"no pod waits for it", all(deleted, newClaim, kept, podGone), finishes},
 		{"it has a volume", all(deleted, newClaim, kept, boundTo("empty")), finishes},
-		{"it went with its Node", all(nodeOwned, deleted, newClaim, volumeGone), "make the kept volume again"},
+		{"it went with its Node", all(nodeOwned, deleted, newClaim, volumeGone), "create the old volume again"},
 		{"the namespace is gone", all(deleted, func(f *fixture) { f.others = nil }), finishes + ", on live rules"},
 		{"the manifest was removed", all(deleted, func(f *fixture) { f.record.Spec.NewClaim = nil }), finishes},
 		{"mounted", podOn("gone"), "wait VolumeInUse"},
@@ -176,8 +176,8 @@ func TestStepsOfARecreation(t *testing.T) {
 
 func TestStepsOfAPutBack(t *testing.T) {
 	const (
-		points    = "point the new claim at the kept volume"
-		offers    = "offer the kept volume to the new claim, on live users"
+		points    = "point the new claim at the old volume"
+		offers    = "offer the old volume to the new claim, on live users"
 		withdraws = "record the withdrawal, withdraw the unbound claim, on live users"
 		waits     = "wait ReplicaNotReady"
 		// An Event is the whole step.
@@ -219,8 +219,8 @@ func TestStepsOfAPutBack(t *testing.T) {
 		{"a provisioner is at work", all(unbound, nodeReturns, func(f *fixture) { f.claim.Annotations = map[string]string{pins.SelectedNode: "other"} }), points},
 		{"pointed", pointed, offers},
 		{"pointed, whatever else happens", all(pointed, paused, dryRun, recordDeleted), offers},
-		{"offered", offered, "prompt the volume controller, wait NotBound"},
-		{"both Bound", bound, "remove the marks of a kept volume"},
+		{"offered", offered, "ask kube-controller-manager to bind the claim, wait NotBound"},
+		{"both Bound", bound, "remove Unmoor's marks from the old volume"},
 		{"unmarked", all(bound, func(f *fixture) { pins.UnmarkKept(f.volume) }), finishes},
 
 		{"paused", all(unbound, nodeReturns, paused), waits},

@@ -50,7 +50,7 @@ func waitFor(reason, format string, arguments ...any) *waitError {
 }
 
 var (
-	errViewStale = waitFor(waitViewStale, "Unmoor's view of the cluster is not fresh.")
+	errViewStale = waitFor(waitViewStale, "Unmoor cannot read the cluster's current state. Its log says why.")
 	errUndone    = waitFor(waitUndone, "Another controller or an admission webhook keeps undoing Unmoor's changes to the claim or the volume.")
 )
 

@@ -60,5 +60,5 @@ func ExplainHold(hold string) string {
 	if hold == pins.HoldPaused {
 		return "Unmoor is paused by the annotation " + pins.PausedAnnotation + " on its namespace"
 	}
-	return "most of the cluster's nodes look gone, and Unmoor waits for them to return or to be replaced"
+	return "most of the cluster's nodes disappeared at once, and Unmoor waits for them to return or to be replaced"
 }

@@ -24,7 +24,7 @@ const CloudWriteTimeout = 8 * time.Second
 
 // Why a write was not sent.
 var (
-	ErrHalted = errors.New("the view is not fresh, or the scaler is stopping")
+	ErrHalted = errors.New("Unmoor cannot read the cluster's current state, or is stopping")
 	ErrPaused = errors.New(decide.ExplainHold(pins.HoldPaused))
 )
 
