@@ -21,7 +21,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest Go that builds the project, which lacks later fixes.
+          go-version: 1.26.x
+          check-latest: true
           cache-dependency-path: "**/go.sum"
       # Without micromamba, the lab builds Kubernetes from source.
       - uses: mamba-org/setup-micromamba@v2

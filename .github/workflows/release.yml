@@ -32,7 +32,9 @@ jobs:
             { echo "The tag $VERSION is not the chart's appVersion" >&2; exit 1; }
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest Go that builds the project, which lacks later fixes.
+          go-version: 1.26.x
+          check-latest: true
           cache: false
       - uses: azure/setup-helm@v4
       - run: test/install-tools.sh
