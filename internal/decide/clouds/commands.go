@@ -2,6 +2,7 @@ package clouds
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,9 +18,9 @@ func RaiseMaximum(name string, pool *api.ScalingPoolStatus, size int32) string {
 	return ""
 }
 
-func raiseGroupMaximum(name string, _ *api.ScalingPoolStatus, size int32) string {
+func raiseGroupMaximum(name string, pool *api.ScalingPoolStatus, size int32) string {
 	return terminal.Command(slices.Concat([]string{"aws", "autoscaling", "update-auto-scaling-group"},
-		terminal.Option("--auto-scaling-group-name", name), terminal.Option("--max-size", fmt.Sprint(size)))...)
+		terminal.Option("--auto-scaling-group-name", name), terminal.Option("--max-size", fmt.Sprint(size)))...) + AWSRegion(pool.Zones...)
 }
 
 // raiseScaleSetMaximum needs a member, whose provider ID is the only record of the scale set's resource group.
@@ -28,6 +29,29 @@ func raiseScaleSetMaximum(_ string, pool *api.ScalingPoolStatus, size int32) str
 		if id, _, ok := strings.Cut(strings.TrimPrefix(instance.ProviderID, Azure+"://"), "/virtualMachines/"); ok && strings.HasPrefix(id, "/") && strings.Contains(id, "/virtualMachineScaleSets/") {
 			return terminal.Command("az", "vmss", "update", "--ids", id, "--set", fmt.Sprint("tags.max=", size))
 		}
+	}
+	return ""
+}
+
+var regionOfZone = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+`)
+
+// AWSRegion gives " --region NAME" for the first zone or region that tells one, or nothing. The CLI's default may be another.
+func AWSRegion(places ...string) string {
+	for _, place := range places {
+		if region := regionOfZone.FindString(place); region != "" {
+			return " " + terminal.Command("--region", region)
+		}
+	}
+	return ""
+}
+
+// TemplateTag returns the tag by which an empty pool tells of a "label", "resources" or "storage" of its nodes, or "".
+func TemplateTag(provider, kind, name string) string {
+	switch provider {
+	case AWS:
+		return "k8s.io/cluster-autoscaler/node-template/" + kind + "/" + name
+	case Azure:
+		return "k8s.io_cluster-autoscaler_node-template_" + kind + "_" + strings.NewReplacer("/", "_", "_", "~2").Replace(name)
 	}
 	return ""
 }

@@ -53,8 +53,8 @@ func NodeDeletionIsProof(providerID string) bool {
 
 // PowerCommand returns the command that shows whether a machine is on, or "" if none is known.
 func PowerCommand(providerID string) string {
-	if _, id, ok := EC2Instance(providerID); ok {
-		return terminal.Command("aws", "ec2", "describe-instances", "--instance-ids", id, "--query", "Reservations[].Instances[].State.Name")
+	if zone, id, ok := EC2Instance(providerID); ok {
+		return terminal.Command("aws", "ec2", "describe-instances", "--instance-ids", id, "--query", "Reservations[].Instances[].State.Name") + AWSRegion(zone)
 	}
 	if m := azureVM.FindStringSubmatch(providerID); m != nil {
 		if m[2] != "" {

@@ -17,7 +17,7 @@ func TestWhatEachCloudProves(t *testing.T) {
 		taint, deletion bool
 		command         string
 	}{
-		"aws:///us-east-1a/i-0a1":       {true, true, ec2},
+		"aws:///us-east-1a/i-0a1":       {true, true, ec2 + " --region us-east-1"},
 		"aws://us-east-1a/i-0a1":        {true, true, ec2},
 		"aws:////i-0a1":                 {true, true, ec2},
 		"azure://" + uniform + "3":      {false, false, "az vmss get-instance-view --ids " + uniform + "3 --query 'statuses[].code'"},

@@ -138,7 +138,7 @@ var withNode = []scenario{
 		w.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
 	}, "", "", ""},
 	{"the network fails", func(w *world) { w.starting("n1"); w.event(w.pod, "kubelet", "FailedCreatePodSandBox", "no IP", 0) }, ReasonNotStarted, "no IP", ""},
-	{"the driver is not on the node", func(w *world) { w.starting("n1"); w.onEKS(); w.csiNode.Spec.Drivers = nil }, ReasonDriverMissing, ebs, "aws eks create-addon"},
+	{"the driver is not on the node", func(w *world) { w.starting("n1"); w.onEKS(); w.csiNode.Spec.Drivers = nil }, ReasonDriverMissing, ebs, "eksctl create addon"},
 	{"assigned outside the disk's zone", func(w *world) { w.starting("n1"); w.remove(w.attachment); w.inZone("b") }, ReasonWrongNode, "spec.nodeName", ""},
 	{"a new machine has the name", func(w *world) { w.starting("n1"); w.localOn("n1"); w.n1.CreationTimestamp = hourAgo }, ReasonOlderThanNode, "2026-12-01T11:00:00Z", ""},
 	{"nodeName bypassed the scheduler", func(w *world) { w.starting("n1"); w.unbound("") }, ReasonCannotBind, "bypassed",
@@ -158,7 +158,7 @@ var withoutNode = []scenario{
 	}, "", "", ""},
 	{"without a claim", func(w *world) { w.pending(); w.pod.Spec.Volumes = nil; objects.Requesting("64", "1Gi")(w.pod) }, "", "", ""},
 	{"no node in the zone", inEmptyZone, ReasonNoNodeInZone, "Volume pv is in zone b, which has no node. Add a node in b.", ""},
-	{"the same on EKS", func(w *world) { inEmptyZone(w); w.onEKS() }, ReasonNoNodeInZone, "EKS node group workers", "aws eks update-nodegroup-config"},
+	{"the same on EKS", func(w *world) { inEmptyZone(w); w.onEKS() }, ReasonNoNodeInZone, "EKS node group workers", "aws autoscaling describe-auto-scaling-groups"},
 	{"the zone's node is cordoned", func(w *world) {
 		inEmptyZone(w)
 		w.n2.Labels[corev1.LabelTopologyZone], w.n2.Spec.Unschedulable = "b", true
@@ -222,7 +222,7 @@ var withoutNode = []scenario{
 
 	{"being provisioned", func(w *world) { w.pending(); w.justNow(); w.unbound("n1") }, "", "", ""},
 	{"the provisioner is silent", func(w *world) { w.pending(); w.unbound("n1") }, ReasonProvisionerSilent, ebs, ""},
-	{"the provisioner is absent", func(w *world) { w.pending(); w.unbound("n1"); w.onEKS(); w.csiNode.Spec.Drivers = nil }, ReasonProvisionerMissing, ebs, "aws eks create-addon"},
+	{"the provisioner is absent", func(w *world) { w.pending(); w.unbound("n1"); w.onEKS(); w.csiNode.Spec.Drivers = nil }, ReasonProvisionerMissing, ebs, "eksctl create addon"},
 	{"the same for a class that binds at once", func(w *world) {
 		w.pending()
 		w.unbound("")

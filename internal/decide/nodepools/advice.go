@@ -1,6 +1,7 @@
 package nodepools
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +14,6 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/terminal"
 )
 
 // Advice says how to get a pod a new node. Either part can be empty.
@@ -21,46 +21,62 @@ type Advice struct{ Message, Command string }
 
 // Grow advises on a pod that needs a new node in one of the zones, or anywhere if there are none.
 func (pools Pools) Grow(pod *cluster.Pod, zones []string) Advice {
+	where := strings.Join(zones, " or ")
 	if len(zones) == 0 {
 		zones = []string{""}
 	}
 	var best *pool
 	var zone string
-	for _, p := range pools {
+	for _, p := range pools.seen {
 		for _, z := range zones {
 			if (best == nil || p.reach(z) > best.reach(zone)) && p.suits(pod, z) {
 				best, zone = p, z
 			}
 		}
 	}
-	switch {
-	case best == nil:
-		return pools.noneSuits(zones)
-	case best.platform.edit != nil:
-		return best.platform.edit(best, zone)
-	case best.reach(zone) == inZone:
-		size := best.sizeFor(zone)
-		return Advice{fmt.Sprintf("The pool to grow is %s, from %d to %d nodes%s.", best, best.size(), size, best.whyMore(zone)), best.platform.grow(best, size)}
-	case best.reach(zone) == inOneOtherZone && best.platform.create != nil && matches(pod, best.plainNode(zone)):
-		return Advice{fmt.Sprintf("No pool has a node in %s. The nearest is %s, in %s: add one like it in %[1]s, unless an empty one is there to grow.", zone, best, best.zones()),
-			best.platform.create(best, zone)}
-	}
-	return Advice{fmt.Sprintf("No pool has a node in %s. The nearest is %s, in %s. If it spans %[1]s too, grow it from %[4]d to %[5]d nodes, since the cloud fills the emptiest zone; if not, add a pool there.",
-		zone, best, best.zones(), best.size(), best.size()+1), best.platform.grow(best, best.size()+1)}
-}
-
-func (pools Pools) noneSuits(zones []string) Advice {
-	var names []string
-	for _, p := range pools {
-		names = append(names, p.String())
-	}
-	switch {
-	case len(pools) > 0:
-		return Advice{Message: fmt.Sprintf("A new node of %s would lack the labels, the size or the toleration too, so the pod needs another pool.", terminal.Abridge(names))}
-	case zones[0] != "":
-		return Advice{Message: fmt.Sprintf("Add a node in %s.", strings.Join(zones, " or "))}
+	selected := pools.selectedBy(pod)
+	switch empty := slices.IndexFunc(selected, func(p *pool) bool { return p.nodes == nil }); {
+	case best != nil && best.reach(zone) == inZone:
+		return best.advise("The pool to grow is "+best.String()+",", zone)
+	case empty >= 0 && where != "":
+		return selected[empty].advise(fmt.Sprintf("The pod selects %s, which has no node. If that pool exists and spans %s, grow it until it has a node there: first", selected[empty], where), zones[0])
+	case empty >= 0:
+		return selected[empty].advise(fmt.Sprintf("The pod selects %s, which has no node. If that pool exists, grow it", selected[empty]), "")
+	case best != nil && (best.reach(zone) == inSeveralOtherZones || slices.Contains(selected, best)):
+		advice := best.advise(fmt.Sprintf("No pool has a node in %s. If %s, now in %s, spans %[1]s too, grow it", zone, best, best.zones()), zone)
+		advice.Message += " If not, grow an empty pool there, or add one."
+		return advice
+	case best == nil && selected != nil:
+		return Advice{Message: fmt.Sprintf("The pod selects %s, and a new node there would lack the labels, the size or the toleration too.", selected[0])}
+	case len(pools.seen) > 0:
+		return pools.search(best, where)
+	case where != "":
+		return Advice{Message: fmt.Sprintf("Add a node in %s. Its pool may only be empty.", where)}
 	}
 	return Advice{}
+}
+
+// advise ends a sentence with how to grow the pool.
+func (p *pool) advise(begun, zone string) Advice {
+	if p.witness == nil && p.platform != karpenter {
+		return Advice{Message: begun + " to one node."}
+	}
+	how, command := p.platform.grow(p, zone)
+	return Advice{begun + " " + how + ".", command}
+}
+
+// search is for a pod whose pool no node shows. The nearest pool, which may be nil, suits it but for the zone.
+func (pools Pools) search(nearest *pool, where string) Advice {
+	p, wanted := cmp.Or(nearest, pools.seen[0]), "has the labels, the size and the taints for the pod"
+	if where != "" {
+		wanted = "spans " + where + " and " + wanted
+	}
+	may := "It may be empty, and so have no node to show it"
+	if nearest != nil {
+		may += fmt.Sprintf(", or it may be %s, now only in %s", nearest, nearest.zones())
+	}
+	return Advice{fmt.Sprintf("List the pools, find one that %s, and grow it with %s. %s. Add a pool only if there is none.", wanted, p.platform.tool, may),
+		p.platform.list(p.witness)}
 }
 
 // How likely a pool is to get a node in a zone, from what its nodes show.
@@ -86,13 +102,6 @@ func (p *pool) zones() string {
 		return "no zone"
 	}
 	return strings.Join(zones, ", ")
-}
-
-func (p *pool) whyMore(zone string) string {
-	if p.sizeFor(zone) > p.size()+1 {
-		return ", since it balances its zones and the last may be the first in " + zone
-	}
-	return ""
 }
 
 // sampled bounds the nodes that stand for a pool, which may mix machine types.
@@ -147,13 +156,4 @@ func movedTo(labels map[string]string, zone string) map[string]string {
 		}
 	}
 	return moved
-}
-
-// plainNode gives the labels that a new pool of the same machines gets without being told.
-func (p *pool) plainNode(zone string) map[string]string {
-	labels := movedTo(p.nodes[0].Labels, zone)
-	maps.DeleteFunc(labels, func(key, _ string) bool {
-		return !strings.Contains(key, "kubernetes.io/") && !strings.HasPrefix(key, "topology.")
-	})
-	return labels
 }

@@ -3,9 +3,6 @@ package nodepools
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,13 +20,21 @@ func onGKE(node *corev1.Node, command string) string {
 }
 
 // growGKE counts as GKE does, for each zone. No zone ends up smaller than it is.
-func growGKE(p *pool, size int) string {
-	perZone := max((size+len(p.byZone)-1)/len(p.byZone), slices.Max(slices.Collect(maps.Values(p.byZone))))
-	return onGKE(p.nodes[0], fmt.Sprintf(`%s "$cluster"%s --num-nodes %d`, terminal.Command("gcloud", "container", "clusters", "resize"), option("--node-pool", p.name), perZone))
+func growGKE(p *pool, zone string) (how, command string) {
+	perZone := p.byZone[zone] + 1
+	for _, count := range p.byZone {
+		if perZone = max(perZone, count); zone == "" {
+			perZone = max(perZone, p.size()/len(p.byZone)+1)
+		}
+	}
+	for _, group := range p.groups {
+		perZone = max(perZone, group.Health.CloudProviderTarget)
+	}
+	return fmt.Sprintf("to a size of %d in each of its zones, empty ones too", perZone),
+		onGKE(p.witness, fmt.Sprintf(`%s "$cluster"%s --num-nodes %d`, terminal.Command("gcloud", "container", "clusters", "resize"), option("--node-pool", p.name), perZone))
 }
 
-func createGKE(p *pool, zone string) string {
-	name := p.name + zone[max(0, strings.LastIndexByte(zone, '-')):]
-	return onGKE(p.nodes[0], fmt.Sprintf(`%s --cluster "$cluster"%s%s --num-nodes 1`,
-		terminal.Command("gcloud", "container", "node-pools", "create", name), option("--node-locations", zone), option("--machine-type", p.label(corev1.LabelInstanceTypeStable))))
+func listGKE(node *corev1.Node) string {
+	return onGKE(node, terminal.Command("gcloud", "container", "node-pools", "list")+` --cluster "$cluster"`+
+		option("--format", "yaml(name,locations,config.machineType,config.labels,config.taints)"))
 }

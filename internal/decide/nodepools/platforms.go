@@ -14,30 +14,40 @@ import (
 // platform is a way to run pools, with its own command line.
 type platform struct {
 	noun, poolLabel string
+	// alias is an older label for the same.
+	alias string
 	// groupName is a pattern for Cluster Autoscaler's name of the pool POOL.
 	groupName string
 
-	// grow sets the pool's size. A platform has either this or edit.
-	grow func(p *pool, size int) string
-	// edit is for pools whose size no one command sets. The zone may be empty.
-	edit func(p *pool, zone string) Advice
-	// create adds a pool of the same machines in a zone. It is nil where labels do not tell enough.
-	create func(p *pool, zone string) string
+	// grow gets the pool one more node in the zone, which may be empty. It returns the end of a sentence, and the command.
+	grow func(p *pool, zone string) (how, command string)
+	// tool names that command, for a pool that is yet to be found.
+	tool string
+	// list returns the command that shows every pool of the node's cluster with its zones, empty ones too.
+	list func(node *corev1.Node) string
 }
 
 // KarpenterLabel marks the nodes of an autoscaler that chooses each one's zone itself.
 const KarpenterLabel = "karpenter.sh/nodepool"
 
-var karpenter = &platform{noun: "Karpenter NodePool", poolLabel: KarpenterLabel, edit: editKarpenter}
+var karpenter = &platform{noun: "Karpenter NodePool", poolLabel: KarpenterLabel, grow: editKarpenter, tool: "`kubectl edit`",
+	list: func(*corev1.Node) string {
+		return terminal.Command("kubectl", "get", "nodepools.karpenter.sh", "-o", "yaml")
+	}}
 
 // platforms are tried in order: Karpenter's nodes and eksctl's can carry their cloud's pool label too.
 var platforms = []*platform{
 	karpenter,
-	{noun: "eksctl node group", poolLabel: "alpha.eksctl.io/nodegroup-name", groupName: `^eks-POOL-[0-9a-f]{8}-|-nodegroup-POOL-NodeGroup-`, grow: growEksctl, create: createEksctl},
-	{noun: "EKS node group", poolLabel: eksPoolLabel, groupName: `^eks-POOL-[0-9a-f]{8}-`, grow: growEKS},
-	{noun: "AKS node pool", poolLabel: aksPoolLabel, groupName: `^aks-?POOL(-\d+-vmss)?$`, grow: growAKS, create: createAKS},
-	{noun: "GKE node pool", poolLabel: gkePoolLabel, groupName: `-POOL-[0-9a-f]{8}-grp$`, grow: growGKE, create: createGKE},
-	{noun: "kOps instance group", poolLabel: "kops.k8s.io/instancegroup", groupName: `^POOL\.`, edit: editKops},
+	{noun: "eksctl node group", poolLabel: eksctlPoolLabel, groupName: `^eks-POOL-[0-9a-f]{8}-|-nodegroup-POOL-NodeGroup-`,
+		grow: growEksctl, tool: "`eksctl scale nodegroup`", list: listEKS},
+	{noun: "EKS node group", poolLabel: eksPoolLabel, groupName: `^eks-POOL-[0-9a-f]{8}-`,
+		grow: growEKS, tool: "`aws eks update-nodegroup-config`", list: listEKS},
+	{noun: "AKS node pool", poolLabel: aksPoolLabel, alias: "agentpool", groupName: `^aks-?POOL(-\d+-vmss)?$`,
+		grow: growAKS, tool: "`az aks nodepool scale`, or by its minimum if AKS autoscales it", list: listAKS},
+	{noun: "GKE node pool", poolLabel: gkePoolLabel, groupName: `-POOL-[0-9a-f]{8}-grp$`,
+		grow: growGKE, tool: "`gcloud container clusters resize`", list: listGKE},
+	{noun: "kOps instance group", poolLabel: "kops.k8s.io/instancegroup", groupName: `^POOL\.`,
+		grow: editKops, tool: "`kops edit instancegroup`", list: func(*corev1.Node) string { return terminal.Command("kops", "get", "instancegroups") }},
 }
 
 func platformOf(node *corev1.Node) *platform {
@@ -61,30 +71,35 @@ func PoolLabel(node *corev1.Node) string {
 func InstallDriver(node *corev1.Node, driver string) string {
 	switch {
 	case driver == "ebs.csi.aws.com" && cmp.Or(node.Labels[eksPoolLabel], node.Labels[eksctlClusterLabel]) != "":
-		return onEKS(node, "create-addon") + option("--addon-name", "aws-ebs-csi-driver")
+		// The driver needs an IAM role, which eksctl makes and the agent hands to it. An add-on that is there is skipped.
+		add := eksctl(node, "create", "addon")
+		return add + " --name eks-pod-identity-agent --wait && " + add + " --name aws-ebs-csi-driver --auto-apply-pod-identity-associations"
 	case driver == "disk.csi.azure.com" && node.Labels[aksPoolLabel] != "":
-		return onAKS(node, terminal.Command("az", "aks", "update"), "--name", "--enable-disk-driver")
+		lookUp, cluster := aksCluster(node, "--name")
+		return lookUp + terminal.Command("az", "aks", "update", "--enable-disk-driver") + cluster
 	case driver == "pd.csi.storage.gke.io" && node.Labels[gkePoolLabel] != "":
 		return onGKE(node, terminal.Command("gcloud", "container", "clusters", "update")+` "$cluster" --update-addons=GcePersistentDiskCsiDriver=ENABLED`)
 	}
 	return ""
 }
 
-func editKarpenter(p *pool, zone string) Advice {
+func editKarpenter(p *pool, zone string) (how, command string) {
 	allow := "the pod"
 	if zone != "" {
 		allow = "zone " + zone
 	}
-	return Advice{fmt.Sprintf("%s grows by itself once its requirements, subnets and limits allow %s.", p, allow),
-		terminal.Command("kubectl", "edit", "nodepools.karpenter.sh", p.name)}
+	return "by having its requirements, subnets and limits allow " + allow, terminal.Command("kubectl", "edit", "nodepools.karpenter.sh", p.name)
 }
 
-func editKops(p *pool, zone string) Advice {
-	message := fmt.Sprintf("The pool to grow is %s: set its minSize, and if need be its maxSize, to %d.", p, p.sizeFor(zone))
-	if p.reach(zone) != inZone {
-		message = fmt.Sprintf("No pool has a node in %s. The nearest is %s: give it a subnet there, and set its minSize, and if need be its maxSize, to %d.", zone, p, p.size()+1)
-	}
-	return Advice{message, terminal.Command("kops", "edit", "instancegroup", p.name) + " && " + terminal.Command("kops", "update", "cluster", "--yes")}
+func editKops(p *pool, zone string) (how, command string) {
+	_, how = p.sizeFor(zone)
+	return how + ": set its minSize, and if need be its maxSize, to that",
+		terminal.Command("kops", "edit", "instancegroup", p.name) + " && " + terminal.Command("kops", "update", "cluster", "--yes")
+}
+
+// atLeast is a shell word for the field that a command of the AWS or Azure CLI reads, or for the size if that is more.
+func atLeast(size int, command, field, output string) string {
+	return fmt.Sprintf(`"$(%s %s)"`, command, terminal.Command("--query", fmt.Sprintf("max([%s,`%d`])", field, size), "--output", output))
 }
 
 // option gives " NAME VALUE", or nothing for an empty value.

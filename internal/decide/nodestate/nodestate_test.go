@@ -65,17 +65,27 @@ func TestReady(t *testing.T) {
 
 func TestTemporaryTaints(t *testing.T) {
 	for key, want := range map[string]struct{ startup, status bool }{
-		corev1.TaintNodeNotReady:          {true, true},
-		corev1.TaintNodeUnreachable:       {false, true},
-		"ebs.csi.aws.com/agent-not-ready": {true, false},
-		"readiness.k8s.io/network":        {true, false},
-		"example.com/configured":          {true, false},
-		"karpenter.sh/disrupted":          {false, true},
-		"dedicated":                       {false, false},
+		corev1.TaintNodeNotReady:                      {true, true},
+		corev1.TaintNodeUnreachable:                   {false, true},
+		"ebs.csi.aws.com/agent-not-ready":             {true, false},
+		"readiness.k8s.io/network":                    {true, false},
+		"example.com/configured":                      {true, false},
+		"karpenter.sh/disrupted":                      {false, true},
+		"cloud.google.com/impending-node-termination": {false, true},
+		"drbd.linbit.com/lost-quorum":                 {false, true},
+		"dedicated":                                   {false, false},
 	} {
 		startup, status := nodestate.IsStartupTaint(key, []string{"example.com/configured"}), nodestate.IsStatusTaint(key)
 		if startup != want.startup || status != want.status {
 			t.Errorf("%s: got startup %t and status %t, want %+v", key, startup, status, want)
+		}
+	}
+}
+
+func TestSpot(t *testing.T) {
+	for value, want := range map[string]bool{"spot": true, "on-demand": false} {
+		if nodestate.Spot(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"node-lifecycle": value}}}) != want {
+			t.Errorf("node-lifecycle=%s: want %t", value, want)
 		}
 	}
 }

@@ -11,6 +11,7 @@ var spotLabels = map[string]string{
 	"karpenter.sh/capacity-type":            "spot",
 	"eks.amazonaws.com/capacityType":        "spot",
 	"node.kubernetes.io/lifecycle":          "spot",
+	"node-lifecycle":                        "spot",
 	"node-role.kubernetes.io/spot-worker":   "true",
 	"kubernetes.azure.com/scalesetpriority": "spot",
 	"kubernetes.azure.com/priority":         "spot",

@@ -28,6 +28,9 @@ var (
 		"status-taint.cluster-autoscaler.kubernetes.io/",
 		"aws-node-termination-handler/",
 		"karpenter.sh/",
+		"cloud.google.com/impending-node-termination",
+		"drbd.linbit.com/lost-quorum",
+		"drbd.linbit.com/force-io-error",
 	}
 )
 
