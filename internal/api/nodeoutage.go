@@ -34,6 +34,8 @@ type NodeOutageSpec struct {
 	NodeUID    types.UID         `json:"nodeUID,omitempty"`
 	ProviderID string            `json:"providerID,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
+	// Addresses show which shares the node itself served.
+	Addresses []string `json:"addresses,omitempty"`
 	// MachineIsOff is a person's word. Any sign of life removes it.
 	MachineIsOff *Word `json:"machineIsOff,omitempty"`
 }

@@ -142,6 +142,11 @@ func (in *NodeOutageSpec) DeepCopyInto(out *NodeOutageSpec) {
 			(*out)[key] = val
 		}
 	}
+	if in.Addresses != nil {
+		in, out := &in.Addresses, &out.Addresses
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.MachineIsOff != nil {
 		in, out := &in.MachineIsOff, &out.MachineIsOff
 		*out = new(Word)

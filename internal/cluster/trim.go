@@ -92,7 +92,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: trimMeta(&node.ObjectMeta),
 		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
-		Status:     corev1.NodeStatus{Allocatable: shareResources(node.Status.Allocatable), DeclaredFeatures: node.Status.DeclaredFeatures},
+		Status:     corev1.NodeStatus{Allocatable: shareResources(node.Status.Allocatable), DeclaredFeatures: node.Status.DeclaredFeatures, Addresses: node.Status.Addresses},
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

@@ -175,6 +175,7 @@ func (n *Nodes) begin(outage *api.NodeOutage, name string, seen *corev1.Node) {
 	outage.Status = api.NodeOutageStatus{Began: metav1.NewMicroTime(began), Taints: taints, Witnessed: seen != nil || n.running[name] != ""}
 	if seen != nil {
 		outage.Spec.NodeUID, outage.Spec.ProviderID, outage.Spec.Labels = seen.UID, seen.Spec.ProviderID, seen.Labels
+		outage.Spec.Addresses = nodestate.Addresses(seen)
 	}
 }
 

@@ -37,3 +37,11 @@ func Ready(node *corev1.Node) bool { return Readiness(node) == corev1.ConditionT
 func Zone(node *corev1.Node) string {
 	return cmp.Or(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelFailureDomainBetaZone])
 }
+
+// Addresses returns the node's IP addresses and DNS names.
+func Addresses(node *corev1.Node) (addresses []string) {
+	for _, address := range node.Status.Addresses {
+		addresses = append(addresses, address.Address)
+	}
+	return addresses
+}

@@ -113,7 +113,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 	info := claimInfo{claim: claim, volume: volume, onLoss: nodeLossPolicyOf(r.view, claim, volume)}
 	if volume != nil {
 		info.driver = driverOf(volume, r.view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])
-		if servedBySelectedNode(claim, volume) {
+		if servedByLookup(r.view, claim, volume) {
 			info.driver.place = nodeLocal
 		}
 		info.wipe = r.wipeOf(info)
@@ -235,7 +235,7 @@ func (r *rules) rewrite(s stranded) Repair {
 		return !slices.ContainsFunc(s.lost, func(ref NodeRef) bool { return !holds(r.outages.Find(ref.Label, ref.Value)) })
 	}
 	noWriter := allLost(func(outage *api.NodeOutage) bool { return liveness.HasNoWriter(outage, s.key()) })
-	unfenced := guardOf(s.volume, s.driver) == Unfenced && !noWriter
+	unfenced := guardOf(s.claim, s.volume, s.driver) == Unfenced && !noWriter
 	switch tool := deployTool(s.volume); {
 	case s.driver.onDelete != "":
 		return s.unsafeToReplace()

@@ -123,6 +123,10 @@ func TestWhereDataLives(t *testing.T) {
 		{"nfs from the gone node", newWorld("", source(from{NFS: &corev1.NFSVolumeSource{Server: "Gone.example.com"}})), pins.ReasonLocalData},
 		{"nfs from the address that the node is named after", newWorld(nfs, attributes("server", "10.0.0.7"), needs(in(host, "ip-10-0-0-7.ec2.internal"))), pins.ReasonLocalData},
 		{"nfs from the node, by its name and not its hostname", newWorld(nfs, attributes("server", "worker-7"), selected("worker-7")), pins.ReasonLocalData},
+		{"nfs from the address that the node had", newWorld(nfs, attributes("server", "10.0.0.7"), func(w *world) {
+			w.others = append(w.others, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: "gone"}, Spec: api.NodeOutageSpec{Node: "gone", Addresses: []string{"10.0.0.7"}}})
+		}), pins.ReasonLocalData},
+		{"a share for one or many writers, claimed for one", newWorld(nfs, modes(corev1.ReadWriteOnce, corev1.ReadWriteMany)), pins.ReasonPinIsOnlyFence},
 		{"nfs from the next address", newWorld(nfs, attributes("server", "10.0.0.8"), needs(in(host, "10.0.0.7"))), rewrite},
 		{"the NFS driver's attribute in capitals", newWorld(nfs, attributes("Server", "[::1]")), pins.ReasonLocalData},
 		{"smb", newWorld(smb, attributes("source", "//files/gone")), rewrite},

@@ -252,7 +252,7 @@ func KeepsNode(view *cluster.View, volume *corev1.PersistentVolume) bool {
 	if reference := volume.Spec.ClaimRef; reference != nil {
 		claim = cmp.Or(view.Claims[cluster.Key{Namespace: reference.Namespace, Name: reference.Name}], claim)
 	}
-	if servedBySelectedNode(claim, volume) {
+	if servedByLookup(view, claim, volume) {
 		return true
 	}
 	if !NodeLocal(volume) {

@@ -40,18 +40,20 @@ func GuardOf(view *cluster.View, key cluster.Key) Guard {
 		return Unfenced
 	}
 	volume := view.Volumes[claim.Spec.VolumeName]
-	return guardOf(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]))
+	return guardOf(claim, volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]))
 }
 
-func guardOf(volume *corev1.PersistentVolume, driver driver) Guard {
+func guardOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, driver driver) Guard {
 	source, modes := &volume.Spec, volume.Spec.AccessModes
+	// A hand-written share often lists every mode. Its claim then says how it is used.
+	forOne := slices.Contains(modes, corev1.ReadWriteOnce) && !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)
 	switch {
 	case driver.place == nodeLocal:
 		return Local
 	case slices.Equal(modes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}),
 		source.CSI != nil && source.CSI.ReadOnly, source.NFS != nil && source.NFS.ReadOnly:
 		return ReadOnly
-	case slices.Contains(modes, corev1.ReadWriteMany) && !driver.rawBlock:
+	case slices.Contains(modes, corev1.ReadWriteMany) && !forOne && !driver.rawBlock:
 		return Shared
 	// Kubernetes attaches a volume with either of these modes elsewhere without waiting for the detach.
 	case driver.fences && !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany):

@@ -12,13 +12,15 @@ import (
 
 func TestWhichDetachesAreFences(t *testing.T) {
 	const azure, vSphere = "disk.csi.azure.com", "csi.vsphere.vmware.com"
-	once := modes(corev1.ReadWriteOnce)
+	once, either := modes(corev1.ReadWriteOnce), modes(corev1.ReadWriteOnce, corev1.ReadWriteMany)
 	handle := func(handle string) change { return func(w *world) { w.volume.Spec.CSI.VolumeHandle = handle } }
 	block := attributes("type", "vSphere CNS Block Volume")
 	guards := map[*world]pins.Guard{
 		newWorld(ebs, modes(corev1.ReadWriteOncePod)):                                                     pins.Fenced,
 		newWorld(ebs, modes(corev1.ReadWriteMany)):                                                        pins.Shared,
 		newWorld(ebs, modes(corev1.ReadWriteOnce, corev1.ReadOnlyMany)):                                   pins.Unfenced,
+		newWorld(nfs, either):                                                                             pins.Unfenced,
+		newWorld(nfs, either, func(w *world) { w.claim.Spec.AccessModes[0] = corev1.ReadWriteMany }):      pins.Shared,
 		newWorld(ebs, modes(corev1.ReadOnlyMany)):                                                         pins.ReadOnly,
 		newWorld(ebs, handle("local-ebs://dev/xvdbz")):                                                    pins.Local,
 		newWorld(azure, attributes("maxShares", "1")):                                                     pins.Fenced,

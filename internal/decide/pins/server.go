@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 // servedByItsNode finds a network protocol whose server is the node itself: loopback, or a node
@@ -20,17 +23,28 @@ func servedByItsNode(volume *corev1.PersistentVolume) bool {
 	if address.IsLoopback() || address.IsUnspecified() || sameHost(server, "localhost") {
 		return true
 	}
-	return slices.ContainsFunc(termsOf(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(pin corev1.NodeSelectorRequirement) bool {
-			return IsNodePin(pin) && slices.ContainsFunc(pin.Values, func(node string) bool { return sameHost(server, node) })
-		})
-	})
+	return pinnedToAny(volume, func(node string) bool { return sameHost(server, node) })
 }
 
-// servedBySelectedNode covers a server that is given by the node's name, where the pin has another hostname.
-func servedBySelectedNode(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) bool {
-	node := claim.Annotations[SelectedNode]
-	return node != "" && anyRequirement(volume, IsNodePin) && sameHost(serverOf(volume), node)
+// servedByLookup is servedByItsNode for what the volume alone does not show: a server that is given by
+// the node's address, or by its name where the pin has another hostname.
+func servedByLookup(view *cluster.View, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) bool {
+	server, selected := serverOf(volume), claim.Annotations[SelectedNode]
+	hasAddress := func(name string) bool {
+		if outage := view.Outages[name]; outage != nil && slices.Contains(outage.Spec.Addresses, server) {
+			return true
+		}
+		return view.Nodes[name] != nil && slices.Contains(nodestate.Addresses(view.Nodes[name]), server)
+	}
+	return server != "" && pinnedToAny(volume, func(node string) bool { return hasAddress(node) || hasAddress(selected) || sameHost(server, selected) })
+}
+
+func pinnedToAny(volume *corev1.PersistentVolume, matches func(node string) bool) bool {
+	return slices.ContainsFunc(termsOf(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(pin corev1.NodeSelectorRequirement) bool {
+			return IsNodePin(pin) && slices.ContainsFunc(pin.Values, matches)
+		})
+	})
 }
 
 // serverOf returns the host that serves a volume, without a port, or "" if the volume names none.

@@ -9,6 +9,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // unseen lets things happen while Unmoor does not run.
@@ -68,6 +69,18 @@ func TestADeadKubeletWhoseClockWasAhead(t *testing.T) {
 	w := newWorld(t).db(ebs)
 	w.unseen(func() { w.silence("old").lease("old", new(metav1.NewMicroTime(w.now.Add(time.Hour)))) })
 	w.after(minute).taint("old", shutdown).after(second).wants(tainted)
+}
+
+func TestAShareThatTheLostNodeServedKeepsItsAffinity(t *testing.T) {
+	for server, want := range map[string]string{"10.0.0.7": pins.ReasonLocalData, "10.0.0.8": string(pins.RewriteAffinity)} {
+		w := newWorld(t).claim("nfs", nfs, shared, pinnedTo("old"), func(volume *corev1.PersistentVolume) {
+			volume.Spec.CSI.VolumeAttributes = map[string]string{"server": server}
+		})
+		w.edit("old", func(node *corev1.Node) {
+			node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.0.0.7"}}
+		})
+		w.lose("old").after(minute).restart().after(minute).wants(want)
+	}
 }
 
 func TestAllThatANodeWritesToIsWeighed(t *testing.T) {

@@ -63,6 +63,11 @@ spec:
             description: NodeOutageSpec is the node as it was last seen, and what
               a person has said of it.
             properties:
+              addresses:
+                description: Addresses show which shares the node itself served.
+                items:
+                  type: string
+                type: array
               labels:
                 additionalProperties:
                   type: string
