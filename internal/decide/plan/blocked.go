@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/pools"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 func blocked(reason, message string) PodPlan {
@@ -19,7 +21,11 @@ func blocked(reason, message string) PodPlan {
 
 func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
 	if !pod.IsPlaceable() {
-		return explainUnplaceable(pod.Pod)
+		plan := explainUnplaceable(pod.Pod)
+		if plan.Reason == ReasonNoFreeVolume {
+			plan.Message += r.missingTag(func(*state.Template) (kind, name string) { return "storage", pod.Unusable.Claim.ClassName })
+		}
+		return plan
 	}
 	if c := pod.Constraint(pod.RefusedEverywhere()); c != nil {
 		return blocked(c.Traits().Reason, sentence(c.Explain(framework.Candidate{})+", so no node would help"))
@@ -32,6 +38,7 @@ func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
 	plan := r.explainDiagnosis(pod, d)
 	plan.Zones, plan.Pools = d.Zones, r.poolAnswers(pod)
 	slices.Sort(plan.NodesAtFault)
+	plan.NodesAtFault = slices.Compact(plan.NodesAtFault)
 	return plan
 }
 
@@ -59,18 +66,52 @@ func (r *reporter) explainDiagnosis(pod *simulate.Pod, d *simulate.Diagnosis) (p
 			return explainPin(pod, d)
 		}
 	}
+	existing, nodes := explainExisting(pod, d)
 	switch {
 	case pod.NoNewNode && (poolHelps || d.Template == nil):
-		return r.explainNoNewNode(pod)
+		return r.explainNoNewNode(pod, existing)
 	case poolHelps:
 		plan = r.explainLimit(d, answer.Cause)
 	case d.Template == nil:
-		plan = r.explainExistingNodes(pod, d)
+		// Without ScalingPools, only the existing nodes can say what is wrong.
+		plan = blocked(ReasonNoRoom, sentence("the pod needs a node with "+describeNeeds(pod, r.cluster.Resources)+", but "+existing))
+		if c := pod.Constraint(d.Nearest); c != nil && c.Traits().Reason != ReasonTooLarge {
+			plan.Reason = c.Traits().Reason
+		}
 	default:
-		plan = r.explainTemplate(pod, d, answer)
+		tag := r.missingTag(func(t *state.Template) (kind, name string) {
+			if c, ok := pod.Constraint(pod.Answers[t.ID]).(framework.Taggable); ok {
+				return c.Tag(r.cluster.NextNode(t).Candidate())
+			}
+			return "", ""
+		})
+		plan = blocked(pod.Constraint(answer).Traits().Reason, fmt.Sprintf("No pool can run the pod: at best, a new node in pool %s %s%s.%s",
+			d.Template.Pool.Name, explainRefusal(pod, answer, r.cluster.NextNode(d.Template)), namely(d.TemplatePod), tag))
 	}
-	plan.WantsNode = true
+	if d.Template != nil && (nodes != nil || d.Partner != nil) {
+		plan.Message += " " + sentence(existing)
+	}
+	plan.WantsNode, plan.NodesAtFault, plan.Fix = true, nodes, cmp.Or(plan.Fix, uncordon(pod, d))
 	return plan
+}
+
+// missingTag is for a pool whose nodes Unmoor has never seen, and knows only by its tags.
+func (r *reporter) missingTag(lacks func(*state.Template) (kind, name string)) string {
+	var tag, lacked string
+	var empty []string
+	for _, t := range r.cluster.Templates {
+		if t.Zones != nil || len(t.Pool.Members) > 0 || t.Pool.Status.TemplateSource == api.TemplateFromMembers {
+			continue
+		}
+		kind, name := lacks(t)
+		if wanted := clouds.TemplateTag(t.Pool.Status.Provider, kind, name); name != "" && wanted != "" && cmp.Or(tag, wanted) == wanted {
+			tag, lacked, empty = wanted, name, append(empty, t.Pool.Name)
+		}
+	}
+	if tag == "" {
+		return ""
+	}
+	return fmt.Sprintf(" An empty pool is known by its tags: if the nodes of %s do get %s, give that pool the tag %s.", terminal.Abridge(slices.Compact(empty)), lacked, tag)
 }
 
 func explainConflict(pod *simulate.Pod, conflict []simulate.Refusal) PodPlan {
@@ -88,48 +129,19 @@ func explainPin(pod *simulate.Pod, d *simulate.Diagnosis) PodPlan {
 	}
 	name := d.Pinned.Nodes[0].Object.Name
 	plan := blocked(ReasonTiedToNode,
-		sentence(fmt.Sprintf("%s ties the pod to node %s, which %s, so no new node would help", pin.Source(), name, explainCulprit(pod, d.Pinned))))
-	plan.Fix, plan.NodesAtFault = uncordon(pod, d.Pinned), []string{name}
+		sentence(fmt.Sprintf("%s ties the pod to node %s, which %s, so no new node would help", pin.Source(), name,
+			explainRefusal(pod, d.Pinned.Refusal, d.Pinned.Nodes[0])+namely(d.Pinned.Pod))))
+	plan.Fix, plan.NodesAtFault = uncordon(pod, d), []string{name}
 	return plan
 }
 
-func (r *reporter) explainNoNewNode(pod *simulate.Pod) PodPlan {
+func (r *reporter) explainNoNewNode(pod *simulate.Pod, existing string) PodPlan {
 	if !r.options.isExpendable(pod.Pod.Pod) {
 		return blocked(ReasonWithheld, r.options.Withheld[pod.Key])
 	}
 	return blocked(ReasonExpendable, fmt.Sprintf(
-		"No node is added for the pod, because its priority of %d is below the cutoff of %d for expendable pods.",
-		pod.Priority, r.options.ExpendablePriorityCutoff))
-}
-
-// explainExistingNodes is for a cluster without ScalingPools, where only the existing nodes can say what is wrong.
-func (r *reporter) explainExistingNodes(pod *simulate.Pod, d *simulate.Diagnosis) PodPlan {
-	plan := blocked(ReasonNoRoom, "")
-	if c := pod.Constraint(d.Nearest); c != nil && c.Traits().Reason != ReasonTooLarge {
-		plan.Reason = c.Traits().Reason
-	}
-	var culprits string
-	culprits, plan.NodesAtFault = explainCulprits(pod, d.Culprits, d.Emptiest)
-	plan.Message = sentence("the pod needs a node with " + describeNeeds(pod, r.cluster.Resources) + ", but " +
-		explainShortage(pod, d.Nearest) + culprits)
-	for i := range d.Culprits[:min(len(d.Culprits), maxClauses)] {
-		plan.Fix = cmp.Or(plan.Fix, uncordon(pod, &d.Culprits[i]))
-	}
-	return plan
-}
-
-// explainTemplate names existing nodes only where the pod's selectors single them out.
-func (r *reporter) explainTemplate(pod *simulate.Pod, d *simulate.Diagnosis, answer simulate.Refusal) PodPlan {
-	c := pod.Constraint(answer)
-	var existing []simulate.Culprit
-	if _, ok := c.(framework.LabelConstraint); ok {
-		existing = d.Culprits
-	}
-	culprits, nodes := explainCulprits(pod, existing, d.Emptiest)
-	plan := blocked(c.Traits().Reason, sentence(fmt.Sprintf("no pool can run the pod: at best, a new node in pool %s %s%s",
-		d.Template.Pool.Name, explainRefusal(pod, answer, r.cluster.NextNode(d.Template)), culprits)))
-	plan.NodesAtFault = nodes
-	return plan
+		"No node is added for the pod, because its priority of %d is below the cutoff of %d for expendable pods. %s",
+		pod.Priority, r.options.ExpendablePriorityCutoff, sentence(existing)))
 }
 
 var limitReasons = map[simulate.Cause]string{

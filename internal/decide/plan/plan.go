@@ -86,7 +86,7 @@ type PodPlan struct {
 	Verdict Verdict
 	// Reason is one of this package's Reason constants.
 	Reason string
-	// Message is one sentence. It stays the same for as long as the cause does.
+	// Message stays the same for as long as the cause does.
 	Message string
 	// Fix is a command that cures the cause, as printed. It is empty where there is none.
 	Fix string

@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
@@ -26,57 +29,75 @@ func explainRefusal(pod *simulate.Pod, r simulate.Refusal, node *state.Node) str
 	}
 }
 
-// explainShortage says what the existing nodes lack.
-func explainShortage(pod *simulate.Pod, r simulate.Refusal) string {
-	if c := pod.Constraint(r); c != nil {
-		return c.ExplainShortage()
+// namely ends a refusal with the pod that is in the way, which may be nil.
+func namely(other *cluster.Pod) string {
+	if other == nil {
+		return ""
 	}
-	return "no existing node can take it"
-}
-
-// explainCulprit is explainRefusal for the culprit's first node, with the pod that is in the way.
-func explainCulprit(pod *simulate.Pod, culprit *simulate.Culprit) string {
-	text := explainRefusal(pod, culprit.Refusal, culprit.Nodes[0])
-	if culprit.Pod != nil {
-		text += ", namely " + culprit.Pod.String()
-	}
-	return text
+	return ", namely " + other.String() + " on node " + other.NodeName
 }
 
 // maxClauses is how many different refusals a message gives.
-const maxClauses = 3
+const maxClauses = 4
 
-// explainCulprits returns clauses to append to a message, and the nodes that they name.
-func explainCulprits(pod *simulate.Pod, culprits []simulate.Culprit, emptiest *simulate.Culprit) (text string, named []string) {
-	add := func(culprit *simulate.Culprit, role string) {
-		why := explainRefusal(pod, culprit.Refusal, culprit.Nodes[0])
+// explainExisting says why no existing node takes the pod, and returns the nodes that it names.
+func explainExisting(pod *simulate.Pod, d *simulate.Diagnosis) (text string, named []string) {
+	var clauses []string
+	others := []*cluster.Pod{d.Partner, d.TemplatePod}
+	add := func(culprit *simulate.Culprit, role, remedy string) {
+		first, why := culprit.Nodes[0].Object.Name, explainRefusal(pod, culprit.Refusal, culprit.Nodes[0])
+		if slices.Contains(named, first) {
+			return
+		}
 		var alike []string
 		for _, node := range culprit.Nodes[1:] {
 			if explainRefusal(pod, culprit.Refusal, node) == why {
 				alike = append(alike, node.Object.Name)
 			}
 		}
-		first := culprit.Nodes[0].Object.Name
-		text += "; node " + first + role + " " + explainCulprit(pod, culprit)
 		if named = append(append(named, first), alike[:min(len(alike), 2)]...); len(alike) > 2 {
 			alike[2] = "…"
 		}
-		if alike != nil {
-			text += " (likewise " + strings.Join(alike, ", ") + ")"
+		if why += namely(culprit.Pod); alike != nil {
+			why += " (likewise " + strings.Join(alike, ", ") + ")"
+		}
+		clauses, others = append(clauses, "node "+first+role+" "+why+remedy), append(others, culprit.Pod)
+	}
+	switch needed := d.Needed; {
+	case needed != nil && d.Partner != nil:
+		clauses = append(clauses, "it must join pod "+d.Partner.String()+" on node "+d.Partner.NodeName)
+		add(needed, inZone(needed.Nodes[0]), "")
+	case needed != nil && isTaint(pod, needed.Refusal):
+		add(needed, inZone(needed.Nodes[0])+" holds the spread's minimum down, yet", "; nodeTaintsPolicy: Honor in the constraint would leave such nodes out")
+	case needed != nil:
+		add(needed, inZone(needed.Nodes[0])+" holds the spread's minimum down, yet", "")
+	case d.Partner != nil:
+		clauses = append(clauses, "it must join pod "+d.Partner.String()+", which has no node either")
+	}
+	for i := range d.Culprits[:min(len(d.Culprits), maxClauses)] {
+		add(&d.Culprits[i], "", "")
+	}
+	for _, other := range others {
+		if other != nil && other.NodeName != "" {
+			named = append(named, other.NodeName)
 		}
 	}
-	for i := range culprits[:min(len(culprits), maxClauses)] {
-		if emptiest == nil || culprits[i].Refusal != emptiest.Refusal {
-			add(&culprits[i], "")
-		}
+	if labels, ok := pod.Constraint(d.Nearest).(framework.LabelConstraint); ok && d.Culprits == nil {
+		clauses = append(clauses, "no existing node open to it has "+labels.Selector().String()+", which "+labels.Source()+" requires")
 	}
-	if emptiest != nil {
-		add(emptiest, " holds the spread's minimum down, yet")
-		if c := pod.Constraint(emptiest.Refusal); c != nil && c.Traits().Reason == ReasonTaint {
-			text += "; nodeTaintsPolicy: Honor in the constraint would leave such nodes out"
-		}
+	return cmp.Or(strings.Join(clauses, "; "), "no existing node can take it"), named
+}
+
+func inZone(node *state.Node) string {
+	if zone := nodestate.Zone(node.Object); zone != "" {
+		return " in zone " + zone
 	}
-	return text, named
+	return ""
+}
+
+func isTaint(pod *simulate.Pod, r simulate.Refusal) bool {
+	c := pod.Constraint(r)
+	return c != nil && c.Traits().Reason == ReasonTaint
 }
 
 // describeNeeds says what kind of node would run the pod.
@@ -99,17 +120,25 @@ func describeNeeds(pod *simulate.Pod, table *resources.Table) string {
 	return strings.Join(needs, ", ")
 }
 
-// uncordon returns the command for a culprit whose only taint that matters is that of a cordon, or "".
-func uncordon(pod *simulate.Pod, culprit *simulate.Culprit) string {
-	node := culprit.Nodes[0].Object
-	if c := pod.Constraint(culprit.Refusal); c == nil || c.Traits().Reason != ReasonTaint || !node.Spec.Unschedulable {
-		return ""
+// uncordon returns the command for a node that would take the pod but for its cordon, or "".
+func uncordon(pod *simulate.Pod, d *simulate.Diagnosis) string {
+	culprits := d.Culprits[:min(len(d.Culprits), maxClauses)]
+	if first := cmp.Or(d.Pinned, d.Needed); first != nil {
+		culprits = append([]simulate.Culprit{*first}, culprits...)
 	}
-	cordon := corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}
-	if nodematch.Untolerated(node, append(slices.Clip(pod.Tolerations), cordon)) != nil {
-		return ""
+	tolerations := append(slices.Clip(pod.Tolerations), corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})
+	for _, culprit := range culprits {
+		for _, node := range culprit.Nodes[:min(len(culprit.Nodes), 3)] {
+			refuses := func(c framework.Constraint) bool {
+				return c.Traits().Reason != ReasonTaint && !c.Filter(node.Candidate())
+			}
+			if isTaint(pod, culprit.Refusal) && node.Object.Spec.Unschedulable && nodematch.Untolerated(node.Object, tolerations) == nil &&
+				!slices.ContainsFunc(pod.Info.Constraints, refuses) {
+				return terminal.Command("kubectl", "uncordon", node.Object.Name)
+			}
+		}
 	}
-	return terminal.Command("kubectl", "uncordon", node.Name)
+	return ""
 }
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }

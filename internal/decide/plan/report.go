@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
@@ -18,15 +20,15 @@ type reporter struct {
 	options Options
 	now     time.Time
 
-	// diagnoses is by group.
-	diagnoses map[int]*simulate.Diagnosis
-	zoneKeys  map[string]bool
+	// diagnoses and surveys are by group.
+	diagnoses, surveys map[int]*simulate.Diagnosis
+	zoneKeys           map[string]bool
 }
 
 func newReporter(c *state.Cluster, view *cluster.View, repairs []pins.Repair, options Options, now time.Time) *reporter {
 	return &reporter{
 		cluster: c, view: view, repairs: indexRepairs(repairs), options: options, now: now,
-		diagnoses: map[int]*simulate.Diagnosis{}, zoneKeys: map[string]bool{},
+		diagnoses: map[int]*simulate.Diagnosis{}, surveys: map[int]*simulate.Diagnosis{}, zoneKeys: map[string]bool{},
 	}
 }
 
@@ -36,12 +38,17 @@ type outcome struct {
 	list                *state.NodeList
 	answers             *simulate.Refusal
 	nominated, preempts bool
+	// node is set where the words name it.
+	node *corev1.Node
 }
 
 func outcomeOf(pod *simulate.Pod) outcome {
 	key := outcome{group: pod.Group(), list: pod.Node.List, nominated: pod.Nominated, preempts: pod.Preempts}
 	if len(pod.Answers) > 0 {
 		key.answers = &pod.Answers[0]
+	}
+	if pod.Nominated || key.list.Stage == state.Upcoming {
+		key.node = pod.Node.Object
 	}
 	return key
 }
@@ -82,7 +89,7 @@ func (r *reporter) explainPlaced(pod *simulate.Pod) PodPlan {
 	plan := PodPlan{Verdict: FitsNode}
 	switch {
 	case pod.Nominated:
-		plan.Reason, plan.Message = ReasonNominated, "the scheduler is making room for the pod on an existing node"
+		plan.Reason, plan.Message = ReasonNominated, "the scheduler is making room for the pod on node "+pod.Node.Object.Name
 	case pod.Preempts:
 		plan.Reason, plan.Message = ReasonPreempts, "the pod fits an existing node if the scheduler preempts expendable pods there"
 	case pod.Node.List.Stage == state.Existing:
@@ -108,10 +115,17 @@ func (r *reporter) explainComing(pod *simulate.Pod) (plan PodPlan) {
 	}
 	if node.List.Stage == state.Upcoming {
 		plan.Verdict, plan.Reason, plan.Message = FitsUpcoming, ReasonCapacityOnItsWay, "the pod fits a node that is on its way"+where
+		if node.Object != nil {
+			plan.Message += ": " + node.Object.Name + " is still starting"
+		}
 		return plan
 	}
+	if r.surveys[pod.Group()] == nil {
+		r.surveys[pod.Group()] = simulate.Survey(r.cluster, pod)
+	}
+	existing, _ := explainExisting(pod, r.surveys[pod.Group()])
 	plan.Verdict, plan.Reason, plan.Pools = NeedsScaleUp, ReasonNeedsNode, r.poolAnswers(pod)
-	plan.Message = "the pod gets a new node" + where + ", because " + explainShortage(pod, pod.Shortage())
+	plan.Message = "the pod gets a new node" + where + ", because " + existing
 	return plan
 }
 

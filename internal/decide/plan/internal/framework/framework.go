@@ -30,8 +30,6 @@ type Constraint interface {
 	Filter(Candidate) bool
 	// Explain says why the node does not, as the rest of a sentence that begins with the node.
 	Explain(Candidate) string
-	// ExplainShortage says that no existing node does.
-	ExplainShortage() string
 }
 
 // Traits tell the search how a constraint behaves.

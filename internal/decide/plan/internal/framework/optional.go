@@ -19,11 +19,17 @@ type LabelConstraint interface {
 	Source() string
 }
 
-// PodConflict is a constraint that another pod can break, which messages then name.
-type PodConflict interface {
+// PodRelation is a constraint that another pod breaks or meets, which messages then name.
+type PodRelation interface {
 	// SameDomain reports whether pods on the other node matter to the candidate.
 	SameDomain(at, other Candidate) bool
-	ConflictsWith(pod *cluster.Pod) bool
+	Concerns(pod *cluster.Pod) bool
+}
+
+// Taggable is a constraint that an empty pool's nodes may meet, though its template does not show that.
+type Taggable interface {
+	// Tag returns the kind and the name of the node-template tag that would show it. The name is empty if none would.
+	Tag(Candidate) (kind, name string)
 }
 
 // The remaining interfaces guide the choice of a new node. A plan is valid without them, but may cost more.

@@ -36,6 +36,18 @@ func (s *Selector) Unmet(class *Class) string {
 	})
 }
 
+// AbsentKey returns the first label that the selector requires and the class has no value of, or "".
+func (s *Selector) AbsentKey(class *Class) string {
+	for _, term := range s.terms.NodeSelectorTerms {
+		for _, r := range term.MatchExpressions {
+			if _, has := class.Sample.Labels[r.Key]; !has && !s.pinsNode && r.Operator != corev1.NodeSelectorOpNotIn && r.Operator != corev1.NodeSelectorOpDoesNotExist {
+				return r.Key
+			}
+		}
+	}
+	return ""
+}
+
 func (s *Selector) describe(include func(corev1.NodeSelectorRequirement) bool) string {
 	var terms []string
 	for _, term := range s.terms.NodeSelectorTerms {

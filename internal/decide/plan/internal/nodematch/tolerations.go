@@ -28,13 +28,13 @@ func (r *Registry) Tolerations(list []corev1.Toleration) *Tolerations {
 	return shared
 }
 
-// Untolerated returns the first of the node's taints that keeps off a pod with the tolerations, or nil.
-func Untolerated(node *corev1.Node, tolerations []corev1.Toleration) *corev1.Taint {
+// Untolerated returns the node's taints that keep off a pod with the tolerations.
+func Untolerated(node *corev1.Node, tolerations []corev1.Toleration) (taints []*corev1.Taint) {
 	for i := range node.Spec.Taints {
 		taint := &node.Spec.Taints[i]
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !scheduling.TolerationsTolerateTaint(logr.Discard(), tolerations, taint, true) {
-			return taint
+			taints = append(taints, taint)
 		}
 	}
-	return nil
+	return taints
 }

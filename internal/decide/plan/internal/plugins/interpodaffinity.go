@@ -184,15 +184,17 @@ func (c *affinity) isFirstReplica() bool {
 	return c.self && !slices.ContainsFunc(c.terms.counts, func(counts *topology.Counts) bool { return counts.Occupied() > 0 })
 }
 
+func (c *affinity) SameDomain(at, other framework.Candidate) bool {
+	return c.counts.Key.Domain(at) == c.counts.Key.Domain(other)
+}
+
+func (c *affinity) Concerns(pod *cluster.Pod) bool { return c.terms.selector.Matches(pod) }
+
 func (c *affinity) Explain(at framework.Candidate) string {
 	if !c.counts.Key.IsOn(at.Class) {
 		return explainMissingKey(c.counts.Key, "pod affinity")
 	}
 	return "shares its " + c.counts.Key.Name + " with no pod that the pod's affinity requires (" + c.terms.selector.String() + ")"
-}
-
-func (c *affinity) ExplainShortage() string {
-	return "no existing node with room meets its pod affinity (" + c.terms.selector.String() + ")"
 }
 
 // antiAffinity requires that the node's domain has none of a term's targets, or none of its owners.
@@ -207,7 +209,7 @@ type antiAffinity struct {
 var (
 	_ framework.NodeLimiter = (*antiAffinity)(nil)
 	_ framework.ZoneLimiter = (*antiAffinity)(nil)
-	_ framework.PodConflict = (*antiAffinity)(nil)
+	_ framework.PodRelation = (*antiAffinity)(nil)
 )
 
 // isOwn reports whether the term is the pod's, and not another pod's that matches it.
@@ -227,7 +229,7 @@ func (c *antiAffinity) SameDomain(at, other framework.Candidate) bool {
 	return c.counts.Key.Domain(at) == c.counts.Key.Domain(other)
 }
 
-func (c *antiAffinity) ConflictsWith(pod *cluster.Pod) bool {
+func (c *antiAffinity) Concerns(pod *cluster.Pod) bool {
 	if c.isOwn() {
 		return c.term.selector.Matches(pod)
 	}
@@ -248,12 +250,12 @@ func (c *antiAffinity) MaxPerZone(_ *nodematch.Class, waiting int64) int64 {
 	return waiting
 }
 
-func (c *antiAffinity) Explain(framework.Candidate) string {
-	return "would have the pod share its " + c.counts.Key.Name + " with " + c.describePod()
-}
-
-func (c *antiAffinity) ExplainShortage() string {
-	return "on the existing nodes with room it would share its " + c.counts.Key.Name + " with " + c.describePod()
+func (c *antiAffinity) Explain(at framework.Candidate) string {
+	domain := c.counts.Key.Name
+	if !c.counts.Key.PerNode {
+		domain += "=" + at.Class.Sample.Labels[domain]
+	}
+	return "would have the pod share its " + domain + " with " + c.describePod()
 }
 
 func (c *antiAffinity) describePod() string {

@@ -45,8 +45,8 @@ func (c *podNodeSelector) Selector() *nodematch.Selector         { return c.sele
 func (c *podNodeSelector) Source() string                        { return c.source }
 func (c *podNodeSelector) Explain(at framework.Candidate) string { return explainLabels(c, at) }
 
-func (c *podNodeSelector) ExplainShortage() string {
-	return "no existing node has " + c.selector.String() + ", which " + c.source + " requires"
+func (c *podNodeSelector) Tag(at framework.Candidate) (kind, name string) {
+	return "label", c.selector.AbsentKey(at.Class)
 }
 
 func explainLabels(c framework.LabelConstraint, at framework.Candidate) string {

@@ -35,7 +35,3 @@ func (c declaredFeature) Filter(at framework.Candidate) bool  { return at.Class.
 func (c declaredFeature) Explain(framework.Candidate) string {
 	return "does not declare feature " + c.Feature + ", which the pod uses"
 }
-
-func (c declaredFeature) ExplainShortage() string {
-	return "no existing node open to it declares feature " + c.Feature + ", which the pod uses"
-}

@@ -47,7 +47,7 @@ type freePort struct {
 
 var (
 	_ framework.NodeLimiter = (*freePort)(nil)
-	_ framework.PodConflict = (*freePort)(nil)
+	_ framework.PodRelation = (*freePort)(nil)
 )
 
 func (c *freePort) Traits() framework.Traits {
@@ -57,12 +57,12 @@ func (c *freePort) Traits() framework.Traits {
 func (c *freePort) AppendKey(key intern.Key) intern.Key { return key.Text(intern.Proto(&c.port)) }
 
 func (c *freePort) Filter(at framework.Candidate) bool {
-	return !slices.ContainsFunc(c.plugin.holders[at.Node.ID], func(other *framework.PodInfo) bool { return c.ConflictsWith(other.Pod) })
+	return !slices.ContainsFunc(c.plugin.holders[at.Node.ID], func(other *framework.PodInfo) bool { return c.Concerns(other.Pod) })
 }
 
 func (c *freePort) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
 
-func (c *freePort) ConflictsWith(pod *cluster.Pod) bool {
+func (c *freePort) Concerns(pod *cluster.Pod) bool {
 	return slices.ContainsFunc(pod.HostPorts, c.overlaps)
 }
 
@@ -77,8 +77,4 @@ func (c *freePort) MaxPerNode(*framework.NodeInfo) int64 { return 1 }
 
 func (c *freePort) Explain(framework.Candidate) string {
 	return fmt.Sprintf("has another pod on host port %d", c.port.HostPort)
-}
-
-func (c *freePort) ExplainShortage() string {
-	return fmt.Sprintf("no existing node with room has host port %d free", c.port.HostPort)
 }

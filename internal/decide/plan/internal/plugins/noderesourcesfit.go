@@ -64,6 +64,10 @@ func (c *requestsFit) Explain(at framework.Candidate) string {
 	return "has " + resources.Format(column, node.Free[column]) + " " + name + ", and the pod requests " + wanted
 }
 
-func (c *requestsFit) ExplainShortage() string {
-	return "no existing node open to it has room for its requests"
+func (c *requestsFit) Tag(at framework.Candidate) (kind, name string) {
+	if column := at.Node.Free.Lacks(c.pod.Requests); column > resources.Pods && at.Node.Allocatable[column] == 0 {
+		resource, _ := c.table.Requested(c.pod.Shape.Requests, column)
+		name = string(resource)
+	}
+	return "resources", name
 }

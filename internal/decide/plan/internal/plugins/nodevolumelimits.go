@@ -180,10 +180,6 @@ func (c *installedDriver) Explain(framework.Candidate) string {
 	return "does not run CSI driver " + c.Driver + ", which the pod's volume needs"
 }
 
-func (c *installedDriver) ExplainShortage() string {
-	return "no existing node open to it runs CSI driver " + c.Driver
-}
-
 // attachable is a pod's disks of one driver.
 type attachable struct {
 	plugin *nodeVolumeLimits
@@ -242,8 +238,4 @@ func (c *attachable) MaxPerNode(node *framework.NodeInfo) int64 {
 
 func (c *attachable) Explain(at framework.Candidate) string {
 	return fmt.Sprintf("would exceed its limit of %d attached %s volumes", c.plugin.countedOn(at.Node).limits[c.driver], c.driver)
-}
-
-func (c *attachable) ExplainShortage() string {
-	return "no existing node with room can attach more " + c.driver + " volumes"
 }

@@ -161,10 +161,6 @@ func (c *spread) Explain(at framework.Candidate) string {
 	return fmt.Sprintf("would skew the spread of pods (%s) over %s by more than %d", c.selector, c.counts.Key.Name, c.maxSkew)
 }
 
-func (c *spread) ExplainShortage() string {
-	return "no existing node with room meets its topology spread over " + c.counts.Key.Name
-}
-
 func explainMissingKey(key *topology.Key, constraint string) string {
 	return "lacks label " + key.Name + ", which the pod's " + constraint + " requires"
 }

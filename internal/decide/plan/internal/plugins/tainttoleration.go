@@ -1,6 +1,12 @@
 package plugins
 
 import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
@@ -34,9 +40,17 @@ func (c toleratedTaints) Filter(at framework.Candidate) bool {
 }
 
 func (c toleratedTaints) Explain(at framework.Candidate) string {
-	return "has taint " + nodematch.Untolerated(at.Class.Sample, c.tolerations.List).ToString() + ", which the pod does not tolerate"
-}
-
-func (c toleratedTaints) ExplainShortage() string {
-	return "the existing nodes that match it have taints that it does not tolerate"
+	var names []string
+	var note string
+	for _, taint := range nodematch.Untolerated(at.Class.Sample, c.tolerations.List) {
+		names = append(names, taint.ToString())
+		switch {
+		case nodestate.IsStatusTaint(taint.Key):
+		case slices.ContainsFunc(c.tolerations.List, func(t corev1.Toleration) bool { return t.Key == taint.Key }):
+			note = " (its toleration of " + taint.Key + " has another value or effect)"
+		case nodestate.IsStartupTaint(taint.Key, nil):
+			note = " (the agent that lifts " + taint.Key + " has not started there)"
+		}
+	}
+	return "has taint " + strings.Join(names, " and ") + ", which the pod does not tolerate" + note
 }

@@ -76,6 +76,10 @@ func (c *volumeNodeSelector) Filter(at framework.Candidate) bool    { return c.s
 func (c *volumeNodeSelector) Selector() *nodematch.Selector         { return c.selector }
 func (c *volumeNodeSelector) Explain(at framework.Candidate) string { return explainLabels(c, at) }
 
+func (c *volumeNodeSelector) Tag(at framework.Candidate) (kind, name string) {
+	return "label", c.selector.AbsentKey(at.Class)
+}
+
 func (c *volumeNodeSelector) Source() string {
 	switch claim := c.claim; {
 	case claim.Volume != nil:
@@ -87,10 +91,6 @@ func (c *volumeNodeSelector) Source() string {
 	}
 }
 
-func (c *volumeNodeSelector) ExplainShortage() string {
-	return "no existing node open to it has " + c.selector.String() + ", which " + c.Source() + " requires"
-}
-
 // sharedBinding is an unbound claim of several pods. The first to be placed decides where the others can go.
 type sharedBinding struct{ claim *volumes.Claim }
 
@@ -99,7 +99,6 @@ func (c sharedBinding) AppendKey(key intern.Key) intern.Key { return c.claim.App
 func (c sharedBinding) Filter(at framework.Candidate) bool {
 	return c.claim.Reaches(storageNode(at))
 }
-func (c sharedBinding) ExplainShortage() string { return sharedVolumeShortage }
 
 func (c sharedBinding) Explain(framework.Candidate) string {
 	return "cannot mount claim " + c.claim.Object.Name + ", which binds where another pod that mounts it goes"
@@ -118,12 +117,10 @@ func (c *bindable) Filter(at framework.Candidate) bool {
 	return volumes.Check(c.all, storageNode(at)) != volumes.Failure{Claim: c.claim}
 }
 
+func (c *bindable) Tag(framework.Candidate) (kind, name string) { return "storage", c.claim.Class.Name }
+
 func (c *bindable) Explain(framework.Candidate) string {
 	return "has no free volume for claim " + c.claim.Object.Name + ", and storage class " + c.claim.Class.Name + " cannot make one there"
-}
-
-func (c *bindable) ExplainShortage() string {
-	return "no existing node with room has a volume for claim " + c.claim.Object.Name
 }
 
 // provisionable is a claim that needs its driver to have enough capacity left, unless it takes a volume.
@@ -141,14 +138,12 @@ func (c *provisionable) Filter(at framework.Candidate) bool {
 	return volumes.Check(c.all, storageNode(at)) != volumes.Failure{Claim: c.claim, NoCapacity: true}
 }
 
-func (c *provisionable) Explain(framework.Candidate) string { return "lacks " + c.describe() }
-
-func (c *provisionable) ExplainShortage() string {
-	return "no existing node with room has " + c.describe()
+func (c *provisionable) Tag(framework.Candidate) (kind, name string) {
+	return "storage", c.claim.Class.Name
 }
 
-func (c *provisionable) describe() string {
-	return "the " + c.claim.Object.Spec.Resources.Requests.Storage().String() + " in storage class " + c.claim.Class.Name +
+func (c *provisionable) Explain(framework.Candidate) string {
+	return "lacks the " + c.claim.Object.Spec.Resources.Requests.Storage().String() + " in storage class " + c.claim.Class.Name +
 		" that claim " + c.claim.Object.Name + " requests"
 }
 

@@ -85,10 +85,6 @@ func (c *unusedClaim) describeHolder() string {
 	return "another pod"
 }
 
-func (c *unusedClaim) ExplainShortage() string {
-	return "another pod has its claim " + c.claim.Object.Name
-}
-
 type unusedDisk struct {
 	plugin *volumeRestrictions
 	volume *corev1.Volume
@@ -96,7 +92,7 @@ type unusedDisk struct {
 
 var (
 	_ framework.NodeLimiter = (*unusedDisk)(nil)
-	_ framework.PodConflict = (*unusedDisk)(nil)
+	_ framework.PodRelation = (*unusedDisk)(nil)
 )
 
 func (c *unusedDisk) Traits() framework.Traits {
@@ -106,12 +102,12 @@ func (c *unusedDisk) Traits() framework.Traits {
 func (c *unusedDisk) AppendKey(key intern.Key) intern.Key { return key.Text(intern.Proto(c.volume)) }
 
 func (c *unusedDisk) Filter(at framework.Candidate) bool {
-	return !slices.ContainsFunc(c.plugin.diskHolders[at.Node.ID], func(other *framework.PodInfo) bool { return c.ConflictsWith(other.Pod) })
+	return !slices.ContainsFunc(c.plugin.diskHolders[at.Node.ID], func(other *framework.PodInfo) bool { return c.Concerns(other.Pod) })
 }
 
 func (c *unusedDisk) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
 
-func (c *unusedDisk) ConflictsWith(pod *cluster.Pod) bool {
+func (c *unusedDisk) Concerns(pod *cluster.Pod) bool {
 	for i := range pod.InlineDisks {
 		if disksConflict(&c.volume.VolumeSource, &pod.InlineDisks[i].VolumeSource) {
 			return true
@@ -141,7 +137,3 @@ func (c *unusedDisk) MaxPerNode(*framework.NodeInfo) int64 { return 1 }
 func (c *unusedDisk) Explain(framework.Candidate) string {
 	return "has another pod on the disk of volume " + c.volume.Name
 }
-
-func (c *unusedDisk) ExplainShortage() string { return sharedVolumeShortage }
-
-const sharedVolumeShortage = "no existing node with room can mount a volume that it shares with another pod"

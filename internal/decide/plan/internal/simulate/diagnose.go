@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
@@ -13,6 +15,8 @@ import (
 type Diagnosis struct {
 	// Template is the one that came nearest to taking the pods. It is nil if there is no pool.
 	Template *state.Template
+	// TemplatePod is set if a running pod is why it refuses.
+	TemplatePod *cluster.Pod
 	// NodesNeeded estimates how many of its nodes the pods would take, if only a limit is in the way.
 	NodesNeeded int32
 	// Conflict has the refusals by two selectors that no node could match together.
@@ -26,8 +30,10 @@ type Diagnosis struct {
 	// Nearest is how near the existing nodes came. If some have the right labels, Culprits has them, nearest first.
 	Nearest  Refusal
 	Culprits []Culprit
-	// Emptiest are nodes that cannot take the pods, and so keep a spread constraint from allowing any other.
-	Emptiest *Culprit
+	// Needed are nodes that cannot take the pods, though the pods' spread or affinity allows no other. For an
+	// affinity, Partner is the pod to join; if that has no node either, Needed is nil.
+	Needed  *Culprit
+	Partner *cluster.Pod
 }
 
 // Culprit is some existing nodes that refuse a pod for the same reason.
@@ -37,29 +43,66 @@ type Culprit struct {
 	Nodes []*state.Node
 	// Pod is set if a running pod is why the first node refuses.
 	Pod *cluster.Pod
+
+	// taints has the keys of those that refuse, and passing is set if one is not meant to stay.
+	taints  string
+	passing bool
 }
 
 // maxCulprits is one more than a message names, so that it can tell when there are others.
 const maxCulprits = 4
 
-// Diagnose takes a placeable pod without a node. The result holds for its whole group.
-func Diagnose(c *state.Cluster, pod *Pod, isZoneKey func(string) bool) *Diagnosis {
-	d := &Diagnosis{Template: pod.nearestTemplate(c)}
-	d.readSelectors(c, pod, isZoneKey)
+// Survey looks only at the existing nodes, and only at a few of each class. The result holds for the pod's whole group.
+func Survey(c *state.Cluster, pod *Pod) *Diagnosis {
+	d := &Diagnosis{}
 	d.findCulprits(c, pod)
+	for i := range d.Culprits {
+		if culprit := &d.Culprits[i]; culprit.Cause == Unmet && pod.Constraint(culprit.Refusal).Traits().Scope == framework.PerNode {
+			culprit.Pod = pod.conflictingPod(c, culprit.Refusal, culprit.Nodes[0])
+		}
+	}
+	return d
+}
+
+// Diagnose is Survey and all else, for a placeable pod without a node.
+func Diagnose(c *state.Cluster, pod *Pod, isZoneKey func(string) bool) *Diagnosis {
+	d := Survey(c, pod)
+	if len(d.Culprits) > 0 {
+		d.Culprits[0].Pod = pod.conflictingPod(c, d.Nearest, d.Culprits[0].Nodes[0])
+	}
+	d.readSelectors(c, pod, isZoneKey)
 	refusals := []Refusal{d.Nearest}
-	if d.Template != nil {
+	if d.Template = pod.nearestTemplate(c); d.Template != nil {
 		refusals = []Refusal{pod.Answers[d.Template.ID], d.Nearest}
-		if refusals[0].IsLimit() {
+		if d.TemplatePod = pod.conflictingPod(c, refusals[0], c.NextNode(d.Template)); refusals[0].IsLimit() {
 			d.NodesNeeded = int32(newEstimate(pod, placement{node: c.NextNode(d.Template)}, groups{pod.group}, 0).nodes)
 		}
 	}
 	for _, r := range refusals {
-		if spreader, ok := pod.Constraint(r).(framework.Spreader); ok && d.Emptiest == nil {
-			d.Emptiest = pod.findEmptiest(c, spreader, r)
+		if spreader, ok := pod.Constraint(r).(framework.Spreader); ok && d.Needed == nil {
+			d.Needed = pod.findNeeded(c, spreader.IsEmptiest, r)
 		}
 	}
+	if i := slices.IndexFunc(pod.Info.Constraints, func(c framework.Constraint) bool { return c.Traits().Follows }); i >= 0 && d.Needed == nil {
+		d.findPartner(c, pod, unmet(i))
+	}
 	return d
+}
+
+func (d *Diagnosis) findPartner(c *state.Cluster, pod *Pod, affinity Refusal) {
+	if needed := pod.findNeeded(c, pod.Constraint(affinity).Filter, affinity); needed != nil {
+		if d.Partner = pod.relatedPod(c, affinity, needed.Nodes[0]); d.Partner != nil {
+			d.Needed = needed
+		}
+		return
+	}
+	// A pod that seeks its own kind waits for none of its replicas.
+	relation, ok := pod.Constraint(affinity).(framework.PodRelation)
+	for i := 0; ok && i < len(c.Pods) && d.Partner == nil; i++ {
+		if other := &c.Pods[i]; other.Node == nil && relation.Concerns(other.Pod) && !relation.Concerns(pod.Pod.Pod) {
+			d.Partner = other.Pod
+		}
+	}
 }
 
 // nearestTemplate prefers acceptance, then the later refusal, then of two nodes that are too small the larger.
@@ -123,7 +166,7 @@ func (p *Pod) findPinned(c *state.Cluster, selector *nodematch.Selector) *Culpri
 	}
 	node := firstNode(lists[max(i, 0)])
 	r := p.checkExisting(node)
-	return &Culprit{r, []*state.Node{node}, p.conflictingPod(c, r, node)}
+	return &Culprit{Refusal: r, Nodes: []*state.Node{node}, Pod: p.conflictingPod(c, r, node)}
 }
 
 // checkExisting goes through the whole checklist.
@@ -146,14 +189,24 @@ func (d *Diagnosis) findCulprits(c *state.Cluster, pod *Pod) {
 			continue
 		}
 		for _, node := range pod.sampleOf(list) {
-			d.Culprits = addCulprit(d.Culprits, pod.checkExisting(node), node)
+			d.Culprits = pod.addCulprit(d.Culprits, pod.checkExisting(node), node)
 		}
 	}
-	slices.SortFunc(d.Culprits, func(a, b Culprit) int { return b.compare(a.Refusal) })
+	slices.SortStableFunc(d.Culprits, nearerFirst)
 	if d.Nearest = wrongLabels; len(d.Culprits) > 0 {
-		first := &d.Culprits[0]
-		d.Nearest, first.Pod = first.Refusal, pod.conflictingPod(c, first.Refusal, first.Nodes[0])
+		d.Nearest = d.Culprits[0].Refusal
 	}
+}
+
+// nearerFirst puts a taint that should go before one that sets nodes aside.
+func nearerFirst(a, b Culprit) int {
+	if a.Refusal != b.Refusal || a.passing == b.passing {
+		return b.compare(a.Refusal)
+	}
+	if a.passing {
+		return -1
+	}
+	return 1
 }
 
 func (p *Pod) checkLabels(class *nodematch.Class) Refusal {
@@ -182,12 +235,20 @@ func (p *Pod) sampleOf(list *state.NodeList) (sample []*state.Node) {
 	return sample
 }
 
-func addCulprit(culprits []Culprit, r Refusal, node *state.Node) []Culprit {
-	i := slices.IndexFunc(culprits, func(c Culprit) bool { return c.Refusal == r })
+func (p *Pod) addCulprit(culprits []Culprit, r Refusal, node *state.Node) []Culprit {
+	added := Culprit{Refusal: r}
+	if c := p.Constraint(r); c != nil && c.Traits().Reason == plugins.ReasonTaint {
+		for _, taint := range nodematch.Untolerated(node.Object, p.Tolerations) {
+			added.taints += taint.Key + " "
+			added.passing = added.passing || nodestate.IsStatusTaint(taint.Key) || nodestate.IsStartupTaint(taint.Key, nil)
+		}
+	}
+	i := slices.IndexFunc(culprits, func(c Culprit) bool { return c.Refusal == r && c.taints == added.taints })
 	switch {
 	case !r.Refused():
 	case i < 0:
-		return append(culprits, Culprit{Refusal: r, Nodes: []*state.Node{node}})
+		added.Nodes = []*state.Node{node}
+		return append(culprits, added)
 	case len(culprits[i].Nodes) < maxCulprits:
 		culprits[i].Nodes = append(culprits[i].Nodes, node)
 	}
@@ -195,36 +256,50 @@ func addCulprit(culprits []Culprit, r Refusal, node *state.Node) []Culprit {
 }
 
 // conflictingPod returns a running pod that is the reason for the node's refusal, or nil.
-func (p *Pod) conflictingPod(c *state.Cluster, r Refusal, node *state.Node) (first *cluster.Pod) {
-	conflict, ok := p.Constraint(r).(framework.PodConflict)
+func (p *Pod) conflictingPod(c *state.Cluster, r Refusal, node *state.Node) *cluster.Pod {
+	if constraint := p.Constraint(r); constraint == nil || constraint.Traits().Follows {
+		return nil
+	}
+	return p.relatedPod(c, r, node)
+}
+
+// relatedPod returns a running pod in the node's domain that the constraint is about, or nil.
+func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster.Pod {
+	relation, ok := p.Constraint(r).(framework.PodRelation)
 	if !ok {
 		return nil
 	}
-	for i := 0; i < len(c.Nodes) && first == nil; i++ {
-		if other := &c.Nodes[i]; conflict.SameDomain(node.Candidate(), other.Candidate()) {
-			for _, resident := range other.Residents {
-				if conflict.ConflictsWith(resident.Pod) && (first == nil || cluster.ComparePods(resident.Pod, first) < 0) {
-					first = resident.Pod
-				}
+	on := func(node *state.Node) (first *cluster.Pod) {
+		for _, resident := range node.Residents {
+			if relation.Concerns(resident.Pod) && (first == nil || cluster.ComparePods(resident.Pod, first) < 0) {
+				first = resident.Pod
 			}
 		}
+		return first
 	}
-	return first
+	found := on(node)
+	for i := 0; i < len(c.Nodes) && found == nil && p.Constraint(r).Traits().Scope != framework.PerNode; i++ {
+		if relation.SameDomain(node.Candidate(), c.Nodes[i].Candidate()) {
+			found = on(&c.Nodes[i])
+		}
+	}
+	return found
 }
 
-// findEmptiest returns the nodes in the spread constraint's emptiest domains that come nearest to taking the pod.
-func (p *Pod) findEmptiest(c *state.Cluster, spreader framework.Spreader, skewed Refusal) *Culprit {
+// findNeeded returns those of the nodes that a constraint wants which come nearest to taking the pod.
+func (p *Pod) findNeeded(c *state.Cluster, wants func(framework.Candidate) bool, own Refusal) *Culprit {
 	var culprits []Culprit
 	for i := range c.Nodes {
-		if node := &c.Nodes[i]; spreader.IsEmptiest(node.Candidate()) {
-			if r := p.checkExisting(node); r != skewed {
-				culprits = addCulprit(culprits, r, node)
+		if node := &c.Nodes[i]; wants(node.Candidate()) {
+			if r := p.checkExisting(node); r != own {
+				culprits = p.addCulprit(culprits, r, node)
 			}
 		}
 	}
 	if len(culprits) == 0 {
 		return nil
 	}
-	nearest := slices.MaxFunc(culprits, func(a, b Culprit) int { return a.compare(b.Refusal) })
+	nearest := slices.MinFunc(culprits, nearerFirst)
+	nearest.Pod = p.conflictingPod(c, nearest.Refusal, nearest.Nodes[0])
 	return &nearest
 }

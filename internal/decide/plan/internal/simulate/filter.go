@@ -15,21 +15,14 @@ type nodeFilter struct {
 	lists [state.Stages][]*state.NodeList
 	// templates is by template ID.
 	templates []Refusal
-	// nearest is how near the other existing nodes came.
-	nearest Refusal
 }
 
 func newNodeFilter(c *state.Cluster, constraints []framework.Constraint) *nodeFilter {
 	f := &nodeFilter{constraints: constraints, templates: make([]Refusal, len(c.Templates))}
-	candidates, narrowedBy := candidateLists(c, constraints)
-	if !slices.ContainsFunc(candidates, func(list *state.NodeList) bool { return list.Stage == state.Existing }) {
-		f.nearest = narrowedBy
-	}
+	candidates, _ := candidateLists(c, constraints)
 	for _, list := range candidates {
-		if r := f.check(list); !r.Refused() {
+		if !f.check(list).Refused() {
 			f.lists[list.Stage] = append(f.lists[list.Stage], list)
-		} else if list.Stage == state.Existing && r.compare(f.nearest) > 0 {
-			f.nearest = r
 		}
 	}
 

@@ -27,10 +27,8 @@ type group struct {
 	rank   int
 	search search
 
-	// Once a pod has needed more than the existing nodes, shortage is why, and answers what the templates last said.
-	neededMore bool
-	shortage   Refusal
-	answers    []Refusal
+	// answers is what the templates last said.
+	answers []Refusal
 }
 
 func newGroup(pod *Pod) *group {

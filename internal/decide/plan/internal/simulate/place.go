@@ -55,9 +55,6 @@ func (p *placer) placeAnywhere(pod *Pod) bool {
 	if g.mayRelax && p.placeOnExisting(pod) {
 		return true
 	}
-	if !g.neededMore {
-		g.neededMore, g.shortage = true, pod.nearestExisting()
-	}
 	if found, ok := p.findComing(pod.attempt(), state.Upcoming); ok {
 		p.put(pod, found)
 		return true

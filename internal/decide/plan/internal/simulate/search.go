@@ -108,21 +108,6 @@ func (p placement) goesBefore(other placement) bool {
 	return p.node.FirstStep < other.node.FirstStep
 }
 
-// nearestExisting says how near the existing nodes come to accepting the pod. It looks at one node of each list.
-func (p *Pod) nearestExisting() Refusal {
-	nearest := p.group.filter.nearest
-	for _, list := range p.group.filter.lists[state.Existing] {
-		node, _ := list.FirstWithRoom(0, p.Info.Requests)
-		if node == nil {
-			node = firstNode(list)
-		}
-		if r := p.attempt().check(node, node.Class); r.compare(nearest) > 0 {
-			nearest = r
-		}
-	}
-	return nearest
-}
-
 func firstNode(list *state.NodeList) *state.Node {
 	for node := range list.Nodes() {
 		return node

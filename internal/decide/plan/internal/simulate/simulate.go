@@ -40,9 +40,6 @@ type Pod struct {
 // Group is the same for pods that every node treats alike. Only a placeable pod has one.
 func (p *Pod) Group() int { return p.group.rank }
 
-// Shortage is how near the existing nodes came to taking a pod that went on to need another.
-func (p *Pod) Shortage() Refusal { return p.group.shortage }
-
 // Constraint returns the constraint that a refusal of the pod is about, or nil.
 func (p *Pod) Constraint(r Refusal) framework.Constraint {
 	if r.Cause != Unmet {
