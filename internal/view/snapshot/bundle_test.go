@@ -142,7 +142,7 @@ func TestBrokenBundlesAreRefused(t *testing.T) {
 	whole := zipped(bundle().tar())
 	for want, content := range map[string]string{
 		"nodes.json: line 1: the JSON ends early": bundle().with("nodes.json", `{"apiVersion":"v1","items":[`).tar(),
-		"pods.yaml: line 3: the list ends":        bundle().with("pods.yaml", "apiVersion: v1\nitems:\n- metadata: {name: a}\n").tar(),
+		"pods.yaml: line 1: the list that":        bundle().with("pods.yaml", "apiVersion: v1\nitems:\n- metadata: {name: a}\n").tar(),
 		"more.txt: line 6: did not find":          bundle().with("more.txt", node+"---\n[").tar(),
 		"the archive ends early":                  whole[:len(whole)/2],
 		"invalid checksum":                        whole[:len(whole)-8] + "\x00\x00\x00\x00\x00\x00\x00\x00",

@@ -3,6 +3,8 @@ package snapshot
 import (
 	"fmt"
 	"io"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const mebibyte = 1 << 20
@@ -16,7 +18,7 @@ const (
 
 	// maxDocument bounds what is parsed in one piece: a list's item, or YAML that is not laid out as kubectl does.
 	maxDocument = 64 * mebibyte
-	// maxObject is several times the API server's limit, to allow for indentation.
+	// maxObject is several times the API server's limit.
 	maxObject = 16 * mebibyte
 	// maxParts bounds the lines and commas of either, since two bytes can decode to hundreds.
 	maxParts     = 1_000_000
@@ -31,6 +33,7 @@ const (
 var (
 	errDocumentTooLarge = fmt.Errorf("a document or list item is larger than the limit of %d MiB", maxDocument/mebibyte)
 	errTooManyParts     = fmt.Errorf("a document or object has more than the limit of %d fields and elements", maxParts)
+	errTooDeep          = fmt.Errorf("values or aliases are nested deeper than the limit of %d", maxNesting)
 	errUnpacksTooLarge  = fmt.Errorf("unpacks to more than the limit of %d GiB; unpack the manifests yourself and pass their directory", maxUnpacked>>30)
 )
 
@@ -47,9 +50,9 @@ func (b *budget) countFile() error {
 	return nil
 }
 
-func (b *budget) countValue(line int) error {
+func (b *budget) countValue() error {
 	if b.values++; b.values > maxValues {
-		return errorAt(line, fmt.Errorf("more than the limit of %d objects", maxValues))
+		return fmt.Errorf("more than the limit of %d objects", maxValues)
 	}
 	return nil
 }
@@ -67,4 +70,16 @@ func (u unpacking) Read(buffer []byte) (int, error) {
 	n, err := u.source.Read(buffer)
 	u.budget.unpacked += int64(n)
 	return n, err
+}
+
+// measure returns how much text a node holds, and how many fields and elements.
+func measure(node *yaml.Node) (size, parts int) {
+	if size, parts = len(node.Value), len(node.Content); node.Kind == yaml.MappingNode {
+		parts /= 2
+	}
+	for _, member := range node.Content {
+		memberSize, memberParts := measure(member)
+		size, parts = size+memberSize, parts+memberParts
+	}
+	return size, parts
 }

@@ -114,7 +114,7 @@ func (l *loader) readText(name string, source io.Reader, how origin) error {
 		}
 		return nil
 	}
-	d := &decoder{snapshot: l.snapshot, budget: &l.budget}
+	d := &decoder{loader: l}
 	err := d.file(l.text, head)
 	switch {
 	case d.objects > 0 || how == namedAlone:
@@ -134,10 +134,10 @@ func (d *decoder) file(text io.Reader, head []byte) error {
 	var notJSON error
 	if start := bytes.TrimSpace(head); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
 		if notJSON = checkJSONStart(head); notJSON == nil {
-			return d.stream(newJSONStream(withoutSeparators(text), 1), 0)
+			return d.readJSON(text)
 		}
 	}
-	err := d.stream(newJSONStream(newYAMLToJSON(text), 1), 0)
+	err := d.readYAML(text)
 	if _, notYAML := errors.AsType[yamlSyntaxError](err); notYAML {
 		return cmp.Or(notJSON, err)
 	}

@@ -144,14 +144,14 @@ func TestBrokenFilesAreRefusedWithNameAndPosition(t *testing.T) {
 	for level := 1; level < 12; level++ {
 		aliases := strings.Repeat(fmt.Sprintf("*a%d, ", level-1), 9)
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", level, level, aliases)
-		merges += fmt.Sprintf("a%d: &a%d {<<: [%s]}\n", level, level, aliases)
+		merges += fmt.Sprintf("a%d: &a%d {<<: {k: [%s]}}\n", level, level, aliases)
 	}
 	list := sample("kubectl.yaml")
 	for name, test := range map[string]struct{ content, want string }{
 		"YAML syntax":                     {node + "  labels: a: b\n", "line 5: mapping values are not allowed"},
 		"JSON syntax":                     {"{\n\"kind\": \"Node\"\n\"apiVersion\": \"v1\"}", "line 3: invalid character"},
 		"cut JSON":                        {"{\n\"items\": [\n{", "line 3: the JSON ends early"},
-		"cut YAML":                        {list[:strings.Index(list, "  kind: Pod")], "line 24: the list ends without `kind: List`"},
+		"cut YAML":                        {list[:strings.Index(list, "  kind: Pod")], "line 1: the list that begins here ends without `kind: List`"},
 		"wrong type":                      {strings.Replace(list, "replicas: 2", "replicas: two", 1), "line 80: StatefulSet db: spec.replicas cannot be a JSON string"},
 		"bad quantity":                    {strings.Replace(list, "500m", "half", 1), "line 49: Pod web: spec.containers.resources.requests.cpu: quantities must match"},
 		"huge quantity":                   {strings.Replace(list, "500m", `"1e-999999999"`, 1), "line 49: Pod web: spec.containers.resources.requests.cpu: a quantity may have at most"},

@@ -1,36 +1,41 @@
 package snapshot
 
 import (
-	"bufio"
 	"bytes"
 	"compress/flate"
+	"encoding/gob"
+	"errors"
+	"io"
+
+	"go.yaml.in/yaml/v3"
 )
 
-// spool keeps values for later. It compresses them, since they can be all the pods of a cluster.
+// spool keeps a list's items for later. It compresses them, since they can be all the pods of a cluster.
 type spool struct {
 	compressed bytes.Buffer
 	compressor *flate.Writer
-	values     jsonWriter
-	firstLine  int
+	encoder    *gob.Encoder
 }
 
-func (s *spool) add(v value) {
-	if s.compressor == nil {
+func (s *spool) add(item *yaml.Node) error {
+	if s.encoder == nil {
 		s.compressor, _ = flate.NewWriter(&s.compressed, flate.BestSpeed)
-		s.values, s.firstLine = jsonWriter{out: s.compressor, line: v.line}, v.line
+		s.encoder = gob.NewEncoder(s.compressor)
 	}
-	s.values.write(value{raw: append(v.raw, ' '), line: v.line})
+	return s.encoder.Encode(item)
 }
 
-func (s *spool) each(visit func(value) error) error {
-	if s.compressor == nil {
+func (s *spool) each(visit func(*yaml.Node) error) error {
+	if s.encoder == nil {
 		return nil
 	}
 	err := s.compressor.Close()
-	for values := newJSONStream(bufio.NewReader(flate.NewReader(&s.compressed)), s.firstLine); err == nil && values.more(); {
-		var next value
-		if next, err = values.value(); err == nil {
-			err = visit(next)
+	for items := gob.NewDecoder(flate.NewReader(&s.compressed)); err == nil; {
+		var item yaml.Node
+		if err = items.Decode(&item); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = visit(&item)
 		}
 	}
 	return err

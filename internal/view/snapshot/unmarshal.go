@@ -1,16 +1,19 @@
 package snapshot
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,9 +23,9 @@ import (
 
 // badField is a value that does not fit its Go type. The field is left empty.
 type badField struct {
+	node *yaml.Node
 	// path has no indexes, as in "spec.containers.env.value".
 	path string
-	line int
 	err  error
 
 	fieldType reflect.Type
@@ -30,19 +33,17 @@ type badField struct {
 	set func(reflect.Value)
 }
 
-// unmarshal decodes an object, and returns the first bad field that decisions would read.
-func unmarshal(v value, object client.Object) *badField {
-	if !mayHoldAbsurdQuantity(v.raw) && json.Unmarshal(v.raw, object) == nil {
+// unmarshal decodes all of an object that fits, and returns the first bad field that decisions would read.
+// encoding/json would name only the first of any kind, and without its line.
+func unmarshal(node *yaml.Node, object client.Object, nullIsEmpty bool) *badField {
+	u := unmarshaler{nullIsEmpty: nullIsEmpty}
+	u.members(node, reflect.ValueOf(object).Elem(), nil)
+	// Unmoor's own kinds record what is wrong with them.
+	if own, isOwn := object.(json.Unmarshaler); isOwn && len(u.bad) > 0 && own.UnmarshalJSON(appendJSON(nil, node)) == nil {
 		return nil
 	}
-	target := reflect.ValueOf(object).Elem()
-	target.SetZero()
-	bad := unmarshalMembers(v, target, "")
-	if len(bad) > maxBadFields {
-		return &bad[0]
-	}
-	if at := slices.IndexFunc(bad, func(field badField) bool { return isRead(object, field) }); at >= 0 {
-		return &bad[at]
+	if at := slices.IndexFunc(u.bad, func(field badField) bool { return len(u.bad) > maxBadFields || isRead(object, field) }); at >= 0 {
+		return &u.bad[at]
 	}
 	return nil
 }
@@ -93,110 +94,151 @@ func filled(of reflect.Type) reflect.Value {
 	return v
 }
 
-// unmarshalField decodes all of a value that fits. encoding/json names only the first misfit, and stops at some.
-func unmarshalField(v value, target reflect.Value, path string) []badField {
-	absurd, base := mayHoldAbsurdQuantity(v.raw), target.Type()
+type unmarshaler struct {
+	nullIsEmpty bool
+	bad         []badField
+}
+
+func (u *unmarshaler) field(node *yaml.Node, target reflect.Value, path []string) {
+	base := target.Type()
 	if base.Kind() == reflect.Pointer {
 		base = base.Elem()
 	}
-	hasMembers := !reflect.PointerTo(base).Implements(reflect.TypeFor[json.Unmarshaler]()) &&
-		(v.raw[0] == '{' && (base.Kind() == reflect.Struct || base.Kind() == reflect.Map) || v.raw[0] == '[' && base.Kind() == reflect.Slice)
-	err := errAbsurdQuantity
-	if !absurd || !hasMembers && base != reflect.TypeFor[resource.Quantity]() {
-		if err = json.Unmarshal(v.raw, target.Addr().Interface()); err == nil {
-			return nil
-		}
+	isText := node.Tag == stringTag && base.Kind() == reflect.String
+	// Rancher's bundles have null in quotes.
+	if node.Tag == nullTag || node.Value == "null" && !isText || len(u.bad) > maxBadFields {
+		return
 	}
-	target.SetZero()
-	if hasMembers {
-		if target.Kind() == reflect.Pointer {
-			target.Set(reflect.New(base))
-		}
-		return unmarshalMembers(v, reflect.Indirect(target), path+".")
+	if target.SetZero(); target.Kind() == reflect.Pointer {
+		target.Set(reflect.New(base))
 	}
-	if mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err); isMismatch {
-		err = fmt.Errorf("%s cannot be a JSON %.40s", path, mismatch.Value)
-	} else {
-		err = fmt.Errorf("%s: %.200s", path, err.Error())
+	into := reflect.Indirect(target)
+	_, decodesItself := into.Addr().Interface().(json.Unmarshaler)
+	var err error
+	switch kind := base.Kind(); {
+	case isText && u.nullIsEmpty && node.Value == "null":
+	case isText:
+		into.SetString(node.Value)
+	case !decodesItself && (node.Kind == yaml.MappingNode && (kind == reflect.Struct || kind == reflect.Map) || node.Kind == yaml.SequenceNode && kind == reflect.Slice):
+		u.members(node, into, path)
+	case base == reflect.TypeFor[resource.Quantity]() && isAbsurd(node):
+		err = errors.New("a quantity may have at most 64 digits and an exponent of 3 digits")
+	default:
+		err = json.Unmarshal(appendJSON(nil, node), into.Addr().Interface())
 	}
-	return []badField{{path: path, line: v.line, err: err, fieldType: target.Type(), set: func(to reflect.Value) {
+	if err == nil {
+		return
+	}
+	bad := badField{node: node, path: strings.Join(path, "."), fieldType: target.Type(), set: func(to reflect.Value) {
 		if target.SetZero(); to.IsValid() {
 			target.Set(to)
 		}
-	}}}
+	}}
+	bad.err = fmt.Errorf("%s: %.200s", bad.path, err.Error())
+	if mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err); isMismatch {
+		bad.err = fmt.Errorf("%s cannot be a JSON %.40s", bad.path, mismatch.Value)
+	}
+	target.SetZero()
+	u.bad = append(u.bad, bad)
 }
 
-func unmarshalMembers(v value, target reflect.Value, prefix string) (bad []badField) {
-	var keys []string
-	var members []value
-	s := v.stream()
-	bracket, _ := s.token()
-	_ = s.members(bracket, func(key string, member value) error {
-		keys, members = append(keys, key), append(members, member)
-		return nil
-	})
+func (u *unmarshaler) members(node *yaml.Node, target reflect.Value, path []string) {
 	switch target.Kind() {
 	case reflect.Slice:
-		target.Set(reflect.MakeSlice(target.Type(), len(members), len(members)))
+		target.Set(reflect.MakeSlice(target.Type(), len(node.Content), len(node.Content)))
+		for i, element := range node.Content {
+			u.field(element, target.Index(i), path)
+		}
 	case reflect.Map:
 		target.Set(reflect.MakeMap(target.Type()))
-	}
-	for i := 0; i < len(members) && len(bad) <= maxBadFields; i++ {
-		switch target.Kind() {
-		case reflect.Slice:
-			bad = append(bad, unmarshalField(members[i], target.Index(i), strings.TrimSuffix(prefix, "."))...)
-		case reflect.Map:
-			bad = append(bad, unmarshalEntry(members[i], target, keys[i], prefix+keys[i])...)
-		default:
-			if field := fieldNamed(target, keys[i]); field.IsValid() {
-				bad = append(bad, unmarshalField(members[i], field, prefix+keys[i])...)
+		for name, value := range fields(node) {
+			key, entry, before := reflect.ValueOf(name.Value).Convert(target.Type().Key()), reflect.New(target.Type().Elem()).Elem(), len(u.bad)
+			if u.field(value, entry, append(path, name.Value)); len(u.bad) == before {
+				target.SetMapIndex(key, entry)
+				continue
+			}
+			// An entry is taken or left whole, since its parts cannot be set later.
+			u.bad = u.bad[:before+1]
+			u.bad[before].fieldType, u.bad[before].set = entry.Type(), func(to reflect.Value) { target.SetMapIndex(key, to) }
+		}
+	default:
+		indexes := fieldIndexes(target.Type())
+		for name, value := range fields(node) {
+			if index := indexes[strings.ToLower(name.Value)]; index != nil {
+				u.field(value, target.FieldByIndex(index), append(path, name.Value))
 			}
 		}
 	}
-	return bad
 }
 
-// unmarshalEntry takes or leaves a map's entry whole, since its parts cannot be set later.
-func unmarshalEntry(v value, target reflect.Value, name, path string) []badField {
-	key, entry := reflect.ValueOf(name).Convert(target.Type().Key()), reflect.New(target.Type().Elem()).Elem()
-	bad := unmarshalField(v, entry, path)
-	if len(bad) == 0 {
-		target.SetMapIndex(key, entry)
-		return nil
+var knownIndexes sync.Map
+
+// fieldIndexes has a struct's fields by their JSON names, in lower case.
+func fieldIndexes(of reflect.Type) map[string][]int {
+	if known, found := knownIndexes.Load(of); found {
+		return known.(map[string][]int)
 	}
-	bad[0].fieldType, bad[0].set = entry.Type(), func(to reflect.Value) { target.SetMapIndex(key, to) }
-	return bad[:1]
-}
-
-// fieldNamed returns the zero Value if the struct has no field of that JSON name.
-func fieldNamed(structure reflect.Value, key string) reflect.Value {
-	for field, member := range structure.Fields() {
+	indexes := map[string][]int{}
+	for field := range of.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
 		case name == "" && field.Anonymous:
-			if inlined := fieldNamed(member, key); inlined.IsValid() {
-				return inlined
+			for name, index := range fieldIndexes(field.Type) {
+				indexes[name] = slices.Concat(field.Index, index)
 			}
-		case name == key && name != "" && name != "-":
-			return member
+		case name != "" && name != "-":
+			indexes[strings.ToLower(name)] = field.Index
 		}
 	}
-	return reflect.Value{}
+	knownIndexes.Store(of, indexes)
+	return indexes
 }
 
-var (
-	// absurdQuantity matches numbers such as 1e-999999999, which would take hours to parse or compare.
-	absurdQuantity    = regexp.MustCompile(`^[-+]?([0-9.]{65}|[0-9.]*[eE][-+]?[0-9]{4,}$)`)
-	errAbsurdQuantity = errors.New("a quantity may have at most 64 digits and an exponent of 3 digits")
-)
-
-func mayHoldAbsurdQuantity(raw []byte) bool {
-	separates := func(r rune) bool {
-		return r <= ' ' || r > '~' || r == '"' || r == ',' || r == ':' || r == '[' || r == ']' || r == '}'
-	}
-	for word := range bytes.FieldsFuncSeq(raw, separates) {
-		if len(word) >= len("e1000") && strings.IndexByte("-+.0123456789eE", word[0]) >= 0 && absurdQuantity.Match(word) {
-			return true
+// appendJSON writes a whole number as an integer, though tools that pass it through a float write 1e+09.
+func appendJSON(out []byte, node *yaml.Node) []byte {
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		brackets, separators := "[]", ",,"
+		if node.Kind == yaml.MappingNode {
+			brackets, separators = "{}", ",:"
+		}
+		out = append(out, brackets[0])
+		for i, member := range node.Content {
+			if i > 0 {
+				out = append(out, separators[i%2])
+			}
+			if node.Kind == yaml.MappingNode && i%2 == 0 {
+				out = appendQuoted(out, member.Value)
+			} else {
+				out = appendJSON(out, member)
+			}
+		}
+		return append(out, brackets[1])
+	case node.Tag == nullTag:
+		return append(out, "null"...)
+	case node.Tag == boolTag:
+		return strconv.AppendBool(out, strings.EqualFold(node.Value, "true"))
+	case isAbsurd(node):
+		return append(out, "[]"...)
+	case node.Tag == intTag || node.Tag == floatTag:
+		if integer, err := strconv.ParseInt(node.Value, 0, 64); err == nil {
+			return strconv.AppendInt(out, integer, 10)
+		}
+		if float, err := strconv.ParseFloat(node.Value, 64); err == nil && float == math.Trunc(float) && math.Abs(float) < math.MaxInt64 {
+			return strconv.AppendInt(out, int64(float), 10)
+		}
+		if json.Valid([]byte(node.Value)) {
+			return append(out, node.Value...)
 		}
 	}
-	return false
+	return appendQuoted(out, node.Value)
 }
+
+func appendQuoted(out []byte, text string) []byte {
+	quoted, _ := json.Marshal(text)
+	return append(out, quoted...)
+}
+
+var absurdQuantity = regexp.MustCompile(`^[-+]?([0-9.]{65}|[0-9.]*[eE][-+]?[0-9]{4,}$)`)
+
+// isAbsurd is true of numbers such as 1e-999999999, which as a quantity would take hours to parse or compare.
+func isAbsurd(node *yaml.Node) bool { return absurdQuantity.MatchString(strings.TrimSpace(node.Value)) }

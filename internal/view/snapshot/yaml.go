@@ -9,126 +9,116 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// yamlToJSON reads YAML documents as a stream of JSON values. It joins again the lists that listSplitter cuts.
-type yamlToJSON struct {
-	lines     *lineEditor
-	splitter  *listSplitter
-	documents *yaml.Decoder
-	converter converter
-	err       error
-
-	// listKeys are those of the list whose items are being written, or nil.
-	listKeys map[string]bool
-	hasItem  bool
-}
+const nullTag, boolTag, intTag, floatTag, stringTag, mergeTag = "!!null", "!!bool", "!!int", "!!float", "!!str", "!!merge"
 
 // yamlSyntaxError is an error of the parser's.
 type yamlSyntaxError struct{ error }
 
-func newYAMLToJSON(text io.Reader) *yamlToJSON {
-	splitter := &listSplitter{}
-	lines := newLineEditor(text, splitter.edit)
-	return &yamlToJSON{lines: lines, splitter: splitter, documents: yaml.NewDecoder(lines), converter: converter{line: 1, lineOf: splitter.lineOf}}
-}
-
-func (y *yamlToJSON) Read(buffer []byte) (int, error) {
-	out := &y.converter.out
-	for out.Len() == 0 {
-		if y.err != nil {
-			return 0, y.err
+// readYAML reads documents, and joins again the lists that listSplitter cuts.
+func (d *decoder) readYAML(text io.Reader) error {
+	lines := newLineEditor(text, d.splitter.edit)
+	// open is the last document, which the next ones may continue.
+	open, untyped := &yaml.Node{Tag: nullTag}, &spool{}
+	for documents := yaml.NewDecoder(lines); ; {
+		var document yaml.Node
+		unparsed := documents.Decode(&document)
+		var err error
+		switch {
+		case unparsed != nil && !errors.Is(unparsed, io.EOF):
+			// The objects before the error decide whether it matters.
+			_ = d.document(open, untyped)
+			return d.syntaxError(unparsed, lines)
+		case unparsed != nil:
+			return d.document(open, untyped)
+		case open.Kind != yaml.MappingNode || document.Content[0].Tag != continuationTag:
+			err = d.document(open, untyped)
+			open, untyped = document.Content[0], &spool{}
+		case document.Content[0].Kind == yaml.MappingNode:
+			open.Content = append(open.Content, document.Content[0].Content...)
+		default:
+			if err = d.resolve(document.Content[0], 0, false); err == nil {
+				err = d.items(document.Content[0], untyped, 0)
+			}
 		}
-		if y.err = y.next(); y.err != nil && !errors.Is(y.err, io.EOF) {
-			out.Reset()
+		if err != nil {
+			return err
 		}
 	}
-	return out.Read(buffer)
 }
 
-func (y *yamlToJSON) next() error {
-	var document yaml.Node
-	if err := y.documents.Decode(&document); errors.Is(err, io.EOF) {
-		y.closeList()
-		return io.EOF
-	} else if err != nil {
-		return y.syntaxError(err)
-	}
-	root := document.Content[0]
-	switch continues := root.Tag == continuationTag && y.listKeys != nil; {
-	case continues && root.Kind == yaml.SequenceNode:
-		if y.hasItem {
-			y.converter.out.WriteByte(',')
-		}
-		y.hasItem = true
-		return y.converter.elements(root, 1)
-	case continues && root.Kind == yaml.MappingNode:
-		return y.finishList(root)
-	}
-	y.closeList()
-	if endsWithEmptyItems(root) {
-		return y.openList(root)
-	}
-	defer y.converter.out.WriteByte(' ')
-	return y.converter.node(root, 0)
-}
-
-func endsWithEmptyItems(root *yaml.Node) bool {
-	n := len(root.Content)
-	return root.Kind == yaml.MappingNode && n > 0 && root.Content[n-2].Value == "items" && root.Content[n-1].ShortTag() == "!!null"
-}
-
-// openList writes the fields before the items.
-func (y *yamlToJSON) openList(head *yaml.Node) error {
-	out := &y.converter.out
-	y.listKeys, y.hasItem = map[string]bool{}, false
-	if err := y.converter.visit(head, 0); err != nil {
+func (d *decoder) document(root *yaml.Node, untyped *spool) error {
+	if err := d.resolve(root, 0, false); err != nil {
 		return err
 	}
-	out.WriteByte('{')
-	if err := y.converter.fields(&yaml.Node{Content: head.Content[:len(head.Content)-2]}, y.listKeys, 0); err != nil {
-		return err
+	return d.value(root, untyped, 0)
+}
+
+// resolve replaces aliases and merge keys with what they stand for.
+func (d *decoder) resolve(node *yaml.Node, depth int, aliased bool) error {
+	if aliased {
+		d.expanded += len(node.Value) + len(`"",`)
 	}
-	if y.listKeys["items"] {
-		return y.converter.repeated(head.Content[len(head.Content)-2])
+	switch {
+	case d.expanded > maxAliasExpansion:
+		return d.errorAt(node, fmt.Errorf("aliases expand to more than the limit of %d MiB", maxAliasExpansion/mebibyte))
+	case depth > maxNesting:
+		return d.errorAt(node, errTooDeep)
+	case node.Kind == yaml.AliasNode:
+		*node, aliased = *node.Alias, true
+		d.expanded += len(node.Value)
 	}
-	if len(y.listKeys) > 0 {
-		out.WriteByte(',')
+	for _, member := range node.Content {
+		if err := d.resolve(member, depth+1, aliased); err != nil {
+			return err
+		}
 	}
-	y.listKeys["items"] = true
-	out.WriteString(`"items":[`)
+	if node.Kind == yaml.MappingNode {
+		return d.merge(node)
+	}
 	return nil
 }
 
-// finishList writes the fields after the items.
-func (y *yamlToJSON) finishList(tail *yaml.Node) error {
-	keys := y.listKeys
-	y.listKeys = nil
-	for i := 0; i < len(tail.Content); i += 2 {
-		if keys[tail.Content[i].Value] {
-			return y.converter.repeated(tail.Content[i])
+// merge gives a mapping the fields of its << that it lacks, and refuses a repeated key.
+func (d *decoder) merge(mapping *yaml.Node) error {
+	var sources []*yaml.Node
+	merged, has := make([]*yaml.Node, 0, len(mapping.Content)), map[string]bool{}
+	for key, value := range fields(mapping) {
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return d.errorAt(key, errors.New("a key must be plain text"))
+		case key.Tag == mergeTag && value.Kind == yaml.SequenceNode:
+			sources = append(sources, value.Content...)
+		case key.Tag == mergeTag:
+			sources = append(sources, value)
+		case has[key.Value]:
+			return d.errorAt(key, fmt.Errorf("the key %q appears twice; put a line of --- between documents", key.Value))
+		default:
+			merged, has[key.Value] = append(merged, key, value), true
 		}
 	}
-	y.converter.out.WriteByte(']')
-	defer y.converter.out.WriteByte('}')
-	return y.converter.fields(tail, keys, 0)
-}
-
-// closeList ends a list that has no fields after its items.
-func (y *yamlToJSON) closeList() {
-	if y.listKeys != nil {
-		y.converter.out.WriteString("]}")
-		y.listKeys = nil
+	for _, source := range sources {
+		if source.Kind != yaml.MappingNode {
+			return d.errorAt(source, errors.New("only a mapping can be merged"))
+		}
+		for key, value := range fields(source) {
+			if !has[key.Value] {
+				merged, has[key.Value] = append(merged, key, value), true
+			}
+		}
 	}
+	mapping.Content = merged
+	return nil
 }
 
 // syntaxError gives the file's line, and for the errors that name none, the line that was read last.
-func (y *yamlToJSON) syntaxError(err error) error {
+func (d *decoder) syntaxError(err error, lines *lineEditor) error {
 	if strings.HasPrefix(err.Error(), "yaml: input error") {
-		return y.lines.err
+		return lines.err
 	}
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), y.lines.number
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), lines.number
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
-		line = y.splitter.lineOf(line)
+		line = d.splitter.lineOf(line)
 	}
 	if strings.HasSuffix(message, "cannot start any token") {
 		message += ", such as a tab as indentation or the backticks of Markdown"

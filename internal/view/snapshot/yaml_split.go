@@ -10,11 +10,6 @@ import (
 // continuationTag marks the documents that listSplitter makes.
 const continuationTag = "!continued"
 
-var (
-	documentStart = []byte("---")
-	continuation  = []byte("--- " + continuationTag + "\n")
-)
-
 // listSplitter makes a YAML document of each item of a list, and one of the fields after them. The
 // parser holds a whole document in memory, at twenty times its size, but keeps anchors between documents.
 type listSplitter struct {
@@ -54,7 +49,7 @@ func (s *listSplitter) edit(l line) ([]byte, error) {
 		return l.text, nil
 	}
 	s.size, s.parts, s.inserted = 0, 0, append(s.inserted, l.number+len(s.inserted))
-	return slices.Concat(continuation, l.text), nil
+	return append([]byte("--- "+continuationTag+"\n"), l.text...), nil
 }
 
 func isControl(r rune) bool {
