@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 type files map[string]string
@@ -24,18 +27,21 @@ func bundle() files {
 	list := sample("kubectl.yaml")
 	cut := strings.Index(list, "- apiVersion: apps/v1")
 	return files{
-		"resources/first.json.gz": zipped(string(must(yaml.YAMLToJSON([]byte(list[:cut] + "kind: List\n"))))),
-		"resources/rest":          "apiVersion: v1\nitems:\n" + list[cut:],
-		"resources/errors.json":   `["nodes is forbidden"]`,
-		"resources/._first.json":  "\x00\x05\x16\x07",
-		"resources/empty.yaml":    "",
-		"version.yaml":            "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\n",
-		"analysis.json":           `[{"name":"check","involvedObject":{"apiVersion":"v1"}}]`,
-		"values.yaml":             "replicas: {{ .Values }\n",
-		"README.md":               "apiVersion: v1\nkind: Node\nmetadata: {name: example}\n",
-		"describe.txt":            "Name: web\nAnnotations: last-applied:\n  " + otherNode + "\n\tEvents: <none>\n",
-		"web/main.log":            otherNode + "\n",
-		"web/logs.txt":            logSection("web", otherNode+"\n"),
+		"resources/first.json.gz":      zipped(string(must(yaml.YAMLToJSON([]byte(list[:cut] + "kind: List\n"))))),
+		"resources/rest":               "apiVersion: v1\nitems:\n" + list[cut:],
+		"resources/errors.json":        `["nodes is forbidden"]`,
+		"resources/._first.json":       "\x00\x05\x16\x07",
+		"resources/empty.yaml":         "",
+		"version.yaml":                 "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\n",
+		"analysis.json":                `[{"name":"check","involvedObject":{"apiVersion":"v1"}}]`,
+		"values.yaml":                  "replicas: {{ .Values }\n",
+		"README.md":                    "apiVersion: v1\nkind: Node\nmetadata: {name: example}\n",
+		"describe.txt":                 "Name: web\nAnnotations: last-applied:\n  " + otherNode + "\n\tEvents: <none>\n",
+		"web/main.log":                 otherNode + "\n",
+		"web/main.log.1":               otherNode + "\n",
+		"rke2/pod-manifests/etcd.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {name: etcd}\n",
+		"kubectl/pods":                 "NAMESPACE   NAME   READY\n",
+		"web/logs.txt":                 logSection("web", otherNode+"\n"),
 	}
 }
 
@@ -63,6 +69,19 @@ func (f files) tar(more ...*tar.Header) string {
 	}
 	// It fails after a header without its content, which some tests want.
 	_ = writer.Close()
+	return out.String()
+}
+
+func (f files) zip(more ...*zip.FileHeader) string {
+	var out bytes.Buffer
+	writer := zip.NewWriter(&out)
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		must(io.WriteString(must(writer.Create(name)), f[name]))
+	}
+	for _, header := range more {
+		must(writer.CreateRaw(header))
+	}
+	must(0, writer.Close())
 	return out.String()
 }
 
@@ -94,6 +113,9 @@ func TestBundlesGiveTheSameSnapshot(t *testing.T) {
 		"directory": must(ReadFiles([]string{dir}, nil)),
 		"tar":       must(read(t, bundle().tar(link))),
 		"tar.gz":    must(readStdin(zipped(bundle().tar(link)))),
+		"zip":       must(read(t, bundle().with("nodes/n1.zip", files{"host.yaml": node + "---\n["}.zip()).zip())),
+		"piped zip": must(readStdin(bundle().zip())),
+		"nested":    must(read(t, files{"wrapped.tgz": zipped(files{"external/bundle.zip": bundle().zip()}.tar())}.zip())),
 		"gz":        must(read(t, zipped(sample("kubectl.yaml")))),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,11 +138,25 @@ func TestNamedFilesWithoutObjectsAreSkippedWithAWarning(t *testing.T) {
 
 func TestWhatABundleMayHaveLostGivesAWarning(t *testing.T) {
 	for want, archive := range map[string]files{
-		"old.json was skipped, so the answer may be wrong": bundle().with("old.json", `[{"metadata":{"name":"web","ownerReferences":[{"apiVersion":"v1"}]}}]`),
-		"inner.tgz is an archive inside an archive":        bundle().with("inner.tgz", zipped(bundle().tar())),
+		"old.json was skipped, so the answer may be wrong":                           bundle().with("old.json", `[{"metadata":{"name":"web","ownerReferences":[{"apiVersion":"v1"}]}}]`),
+		"chart.tgz was skipped, so the answer may be wrong":                          bundle().with("chart.tgz", zipped(files{"a.yaml": "apiVersion: v1\n{{ end }}\n"}.tar())),
+		"archives are nested more than 3 deep":                                       bundle().with("a", files{"b": files{"c": files{"d": node}.zip()}.zip()}.zip()),
+		"no pods, so the answer may be wrong; standard input: pods: this is a table": {"nodes.yaml": node, "pods": "NAMESPACE   NAME   READY\n"},
+		"no claims of the namespaces shop": bundle().with("pv.yaml", "apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: other}\n"+
+			"spec: {claimRef: {namespace: shop, name: data}}\nstatus: {phase: Bound}\n"),
 	} {
 		if got := must(readStdin(archive.tar())).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("got the warnings %q, want %q", got, want)
+		}
+	}
+}
+
+func TestNullInQuotesIsEmptyOnlyInRanchersBundles(t *testing.T) {
+	const claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, creationTimestamp: 'null'}\nspec: {storageClassName: 'null', selector: 'null'}\n"
+	for path, want := range map[string]string{"b/yamls/namespaced/default/v1/claims.yaml": "", "claims.yaml": "null"} {
+		got := must(readStdin(files{"nodes.yaml": node, path: claim}.zip())).View().Claims[cluster.Key{Namespace: "default", Name: "data"}].Spec
+		if *got.StorageClassName != want || got.Selector != nil {
+			t.Errorf("%s: the class is %q, and the selector %v", path, *got.StorageClassName, got.Selector)
 		}
 	}
 }
@@ -145,6 +181,12 @@ func TestBrokenBundlesAreRefused(t *testing.T) {
 		"pods.yaml: line 1: the list that":        bundle().with("pods.yaml", "apiVersion: v1\nitems:\n- metadata: {name: a}\n").tar(),
 		"more.txt: line 6: did not find":          bundle().with("more.txt", node+"---\n[").tar(),
 		"the archive ends early":                  whole[:len(whole)/2],
+		"cut short or is damaged":                 bundle().zip()[:500],
+		"has a password":                          bundle().zip(&zip.FileHeader{Name: "a.yaml", Flags: 1}),
+		"a.yaml: the archive ends early":          bundle().zip(&zip.FileHeader{Name: "a.yaml", Method: zip.Deflate, UncompressedSize64: 10}),
+		"limit of 2 GiB; unpack":                  bundle().zip(&zip.FileHeader{Name: "zeros.yaml", UncompressedSize64: maxUnpacked}),
+		"inner.zip: more.txt: line 6":             files{"inner.zip": bundle().with("more.txt", node+"---\n[").zip()}.zip(),
+		"nodes: this is a table":                  files{"nodes": "NAME   STATUS\n"}.zip(),
 		"invalid checksum":                        whole[:len(whole)-8] + "\x00\x00\x00\x00\x00\x00\x00\x00",
 		"more than the limit of 2 GiB":            zipped(bundle().tar(&tar.Header{Name: "zeros.log", Size: maxUnpacked})),
 	} {

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"fmt"
-	"io"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -12,9 +11,10 @@ const mebibyte = 1 << 20
 // Each limit is far above what a real cluster gives.
 const (
 	// maxUnpacked and maxFiles are for all the compressed files, archives and directories of one command.
-	maxUnpacked = 2 << 30
-	maxFiles    = 200_000
-	maxValues   = 1_000_000
+	maxUnpacked     = 2 << 30
+	maxFiles        = 200_000
+	maxValues       = 1_000_000
+	maxArchiveDepth = 3
 
 	// maxDocument bounds what is parsed in one piece: a list's item, or YAML that is not laid out as kubectl does.
 	maxDocument = 64 * mebibyte
@@ -39,8 +39,9 @@ var (
 
 // budget counts what one command has read.
 type budget struct {
-	unpacked      int64
-	files, values int
+	// unpacked is what has come out of gzip or is held in memory, and entries the size of the files in archives.
+	unpacked, entries int64
+	files, values     int
 }
 
 func (b *budget) countFile() error {
@@ -57,19 +58,13 @@ func (b *budget) countValue() error {
 	return nil
 }
 
-// unpacking is a decompressed stream that counts against a budget.
-type unpacking struct {
-	source io.Reader
-	budget *budget
-}
-
-func (u unpacking) Read(buffer []byte) (int, error) {
-	if u.budget.unpacked > maxUnpacked {
-		return 0, errUnpacksTooLarge
+// countEntry goes by an archive's header, so nothing has to be unpacked to refuse it.
+func (b *budget) countEntry(size int64) error {
+	if size < 0 || size > maxUnpacked-b.entries {
+		return errUnpacksTooLarge
 	}
-	n, err := u.source.Read(buffer)
-	u.budget.unpacked += int64(n)
-	return n, err
+	b.entries += size
+	return nil
 }
 
 // measure returns how much text a node holds, and how many fields and elements.

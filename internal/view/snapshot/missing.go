@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -43,6 +44,20 @@ func missingKinds(view *cluster.View) []string {
 	check(cluster.StatefulSets, len(view.StatefulSets), some(view.Pods.All(), func(pod *cluster.Pod) bool { return pod.OwnedBy("StatefulSet") }))
 	check(cluster.DaemonSets, len(view.DaemonSets), some(view.Pods.All(), func(pod *cluster.Pod) bool { return pod.OwnedBy("DaemonSet") }))
 	check(cluster.Namespaces, len(view.Namespaces), some(view.Pods.All(), selectsNamespaces))
+	// Rancher's bundles have every volume, and the claims and pods of only a few namespaces.
+	absent := map[string]bool{}
+	for _, pv := range view.Volumes {
+		if pv.Spec.ClaimRef != nil && pv.Status.Phase == corev1.VolumeBound {
+			absent[pv.Spec.ClaimRef.Namespace] = true
+		}
+	}
+	for _, claim := range view.Claims {
+		delete(absent, claim.Namespace)
+	}
+	if len(absent) > 0 && len(view.Claims) > 0 {
+		warnings = append(warnings, fmt.Sprintf("the snapshot has volumes but no claims of the namespaces %.200s, so it says nothing of their pods; add the output of `kubectl get pods,pvc,sts -A -o yaml`",
+			strings.Join(slices.Sorted(maps.Keys(absent)), ", ")))
+	}
 	return warnings
 }
 

@@ -10,9 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // Stdin is the file name that stands for standard input.
@@ -34,8 +35,14 @@ func ReadFiles(paths []string, stdin io.Reader) (*Snapshot, error) {
 		}
 	}
 	view := l.snapshot.View()
-	if len(view.Nodes) == 0 {
+	switch {
+	case len(view.Nodes) == 0 && l.printed != nil:
+		return nil, l.printed
+	case len(view.Nodes) == 0:
 		return nil, fmt.Errorf("%s: the snapshot has no nodes, so every node would look gone; add the output of `kubectl get nodes -o yaml`", displayName(paths...))
+	case l.printed != nil && !some(view.Pods.All(), func(*cluster.Pod) bool { return true }):
+		// As from Rancher's log collector, which has only the nodes as JSON.
+		l.warn(fmt.Sprintf("the snapshot has no pods, so the answer may be wrong; %v", l.printed))
 	}
 	l.snapshot.Warnings = append(l.snapshot.Warnings, missingKinds(view)...)
 	return l.snapshot, nil
@@ -57,6 +64,7 @@ const (
 	// named is one of several, perhaps by a wildcard.
 	named
 	inDirectory
+	// inArchive grows by one for each further archive around the file.
 	inArchive
 )
 
@@ -66,6 +74,8 @@ type loader struct {
 	budget   budget
 	// text is one buffer for all files, of which a bundle has thousands.
 	text *bufio.Reader
+	// printed is about the first file that kubectl printed for people.
+	printed error
 }
 
 func newLoader() *loader {
@@ -94,7 +104,7 @@ func (l *loader) readDirectory(root string) error {
 			return err
 		}
 		path := filepath.Join(root, name)
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !isProse(name) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !isAside(name) {
 			if err := l.readPath(path, inDirectory, nil); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
@@ -108,26 +118,38 @@ func (l *loader) readDirectory(root string) error {
 func (l *loader) readText(name string, source io.Reader, how origin) error {
 	l.text.Reset(newText(source))
 	head, _ := l.text.Peek(headSize)
-	if how != namedAlone && (isProse(name) || !mentionsObjects(head)) {
-		if how == named {
+	printed := checkPrinted(head)
+	if printed != nil && l.printed == nil {
+		l.printed = fmt.Errorf("%s: %w", name, printed)
+	}
+	if how != namedAlone && (isAside(name) || !mentionsObjects(head)) {
+		if how == named && printed != nil {
+			l.warnOfSkipped(name, printed)
+		} else if how == named {
 			l.warn(name + " holds no Kubernetes objects, and was skipped")
 		}
 		return nil
 	}
-	d := &decoder{loader: l}
+	d := &decoder{loader: l, nullIsEmpty: inRancherBundle.MatchString(filepath.ToSlash(name))}
 	err := d.file(l.text, head)
 	switch {
-	case d.objects > 0 || how == namedAlone:
+	case d.objects > 0:
 		return cmp.Or(err, d.stray)
-	case err != nil && (how == named || hasExtension(name, ".json", ".yaml", ".yml")):
+	case how == namedAlone:
+		return cmp.Or(printed, err, d.stray)
+	case err != nil && (how == named || manifestName.MatchString(name)):
 		return err
 	case d.lostKind || d.stray != nil && how == named:
-		l.warn(fmt.Sprintf("%s was skipped, so the answer may be wrong: %v", name, d.stray))
+		l.warnOfSkipped(name, d.stray)
 	}
 	return nil
 }
 
 func (l *loader) warn(warning string) { l.snapshot.Warnings = append(l.snapshot.Warnings, warning) }
+
+func (l *loader) warnOfSkipped(name string, cause error) {
+	l.warn(fmt.Sprintf("%s was skipped, so the answer may be wrong: %v", name, cause))
+}
 
 // file reads text that starts like JSON as YAML if it is not JSON, since it may be YAML's flow style.
 func (d *decoder) file(text io.Reader, head []byte) error {
@@ -142,30 +164,4 @@ func (d *decoder) file(text io.Reader, head []byte) error {
 		return cmp.Or(notJSON, err)
 	}
 	return err
-}
-
-// isProse is true for logs and documents, which may quote objects that are not the cluster's.
-func isProse(name string) bool { return hasExtension(name, ".log", ".md") }
-
-func hasExtension(name string, extensions ...string) bool {
-	return slices.Contains(extensions, filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")))
-}
-
-// startsInFlowStyle matches JSON, and YAML that opens with a bracket.
-var startsInFlowStyle = regexp.MustCompile(`^(\s|#.*\n|-)*[{\[]`)
-
-// mentionsObjects looks for an apiVersion key. In block YAML only indentation or a dash precedes it.
-func mentionsObjects(head []byte) bool {
-	if !bytes.Contains(head, []byte("apiVersion")) {
-		return false
-	}
-	if startsInFlowStyle.Match(head) {
-		return true
-	}
-	for text := range bytes.Lines(head) {
-		if bytes.HasPrefix(bytes.TrimLeft(text, ` -"'`), []byte("apiVersion")) {
-			return true
-		}
-	}
-	return false
 }

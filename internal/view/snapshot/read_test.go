@@ -87,6 +87,8 @@ func TestEveryFormGivesTheSameSnapshot(t *testing.T) {
 		"an older version first":        {olderNode, list},
 		"an older version last":         {list, olderNode},
 		"a pod that has since finished": {list, fmt.Sprintf(job, 2, "Succeeded"), fmt.Sprintf(job, 1, "Running")},
+		"an exponent in YAML":           {strings.Replace(list, "replicas: 2", "replicas: 0.2e+01", 1)},
+		"an exponent in JSON":           {strings.Replace(string(asJSON), `"replicas":2`, `"replicas":20E-1`, 1)},
 		"CRLF":                          {crlf},
 		"byte-order mark":               {"\ufeff" + string(asJSON)},
 		"UTF-16LE":                      {utf16(unicode.LittleEndian, unicode.UseBOM, crlf)},
@@ -169,7 +171,11 @@ func TestBrokenFilesAreRefusedWithNameAndPosition(t *testing.T) {
 		"a cut log":                       {node + "==== START logs for container c of pod a/b ====\nhello\n", "line 6: a container's log has no END line"},
 		"UTF-16 without a mark":           {"a\x00p\x00i\x00", "line 1: byte 0x00 is not UTF-8 text"},
 		"joined, no ---":                  {node + node, `line 5: the key "apiVersion" appears twice`},
-		"a kubectl table":                 {"NAME STATUS\nn1 Ready\n", "line 1: not a Kubernetes object"},
+		"a kubectl table":                 {"NAME STATUS\nn1 Ready\n", "this is a table from `kubectl get`"},
+		"kubectl describe":                {"$ kubectl describe node\r\nName:   n1\r\nRoles:  <none>\r\nTaints: a: b\r\n", "this is the output of `kubectl describe`"},
+		"other text":                      {"node/n1\n", "line 1: not a Kubernetes object"},
+		"a fraction":                      {strings.Replace(list, "replicas: 2", "replicas: 2.5e+00", 1), "line 80: StatefulSet db: spec.replicas cannot be a JSON number"},
+		"too large a number":              {strings.Replace(list, "replicas: 2", "replicas: 1e+10", 1), "line 80: StatefulSet db: spec.replicas cannot be a JSON number"},
 		"no kind":                         {node + "---\nmetadata: {name: x}\n", "line 6: an object needs an apiVersion and a kind"},
 		"a misspelt kind":                 {node + "---\napiVersion: v1\nkind: node\n", `line 6: there is no kind "node"; write Node`},
 		"a code fence":                    {"```yaml\n" + node, "line 1: found character that cannot start any token, such as"},
@@ -242,7 +248,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		first, err := ReadFiles([]string{Stdin}, bytes.NewReader(data))
 		if err != nil {
-			if !strings.Contains(err.Error(), ": line ") && !strings.Contains(err.Error(), "has no nodes") {
+			if !strings.Contains(err.Error(), ": line ") && !strings.Contains(err.Error(), "has no nodes") && !strings.Contains(err.Error(), "this is") {
 				t.Errorf("the error has no position: %v", err)
 			}
 			return
