@@ -24,7 +24,7 @@ var (
 // decoder adds the objects in one file to a snapshot. JSON and YAML both reach it as nodes, a list an item at a time.
 type decoder struct {
 	*loader
-	splitter listSplitter
+	listSplitter
 	// expanded is what the file's aliases have added.
 	expanded int
 	// nullIsEmpty is for Rancher's support-bundle-kit, which writes "null" for every empty string.
@@ -39,7 +39,7 @@ type decoder struct {
 }
 
 func (d *decoder) errorAt(node *yaml.Node, err error) error {
-	return errorAt(d.splitter.lineOf(node.Line), err)
+	return errorAt(d.lineOf(node.Line), err)
 }
 
 func fields(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
@@ -161,10 +161,8 @@ func (d *decoder) object(node *yaml.Node, kind metav1.TypeMeta) error {
 		return nil
 	}
 	d.objects++
-	if size, parts := measure(node); size > maxObject {
+	if textSize(node) > maxObject {
 		return d.errorAt(node, fmt.Errorf("a %s is larger than the limit of %d MiB", kind.Kind, maxObject/mebibyte))
-	} else if parts > maxParts {
-		return d.errorAt(node, errTooManyParts)
 	}
 	if bad := unmarshal(node, object, d.nullIsEmpty); bad != nil {
 		return d.errorAt(bad.node, fmt.Errorf("%s: %w", strings.TrimSpace(kind.Kind+" "+object.GetName()), bad.err))

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
@@ -31,10 +32,8 @@ const (
 )
 
 var (
-	errDocumentTooLarge = fmt.Errorf("a document or list item is larger than the limit of %d MiB", maxDocument/mebibyte)
-	errTooManyParts     = fmt.Errorf("a document or object has more than the limit of %d fields and elements", maxParts)
-	errTooDeep          = fmt.Errorf("values or aliases are nested deeper than the limit of %d", maxNesting)
-	errUnpacksTooLarge  = fmt.Errorf("unpacks to more than the limit of %d GiB; unpack the manifests yourself and pass their directory", maxUnpacked>>30)
+	errTooDeep         = fmt.Errorf("values or aliases are nested deeper than the limit of %d", maxNesting)
+	errUnpacksTooLarge = fmt.Errorf("unpacks to more than the limit of %d GiB; unpack the manifests yourself and pass their directory", maxUnpacked>>30)
 )
 
 // budget counts what one command has read.
@@ -67,14 +66,26 @@ func (b *budget) countEntry(size int64) error {
 	return nil
 }
 
-// measure returns how much text a node holds, and how many fields and elements.
-func measure(node *yaml.Node) (size, parts int) {
-	if size, parts = len(node.Value), len(node.Content); node.Kind == yaml.MappingNode {
-		parts /= 2
+// piece is what has been read of the current document or item.
+type piece struct{ size, parts int }
+
+func (p *piece) count(l line) error {
+	if p.size += len(l.text); p.size > maxDocument {
+		return errorAt(l.number, fmt.Errorf("a document or list item is larger than the limit of %d MiB", maxDocument/mebibyte))
 	}
+	if len(bytes.TrimSpace(l.text)) > 0 {
+		p.parts += max(1, bytes.Count(l.text, []byte(",")))
+	}
+	if p.parts > maxParts {
+		return errorAt(l.number, fmt.Errorf("a document or object has more than the limit of %d fields and elements", maxParts))
+	}
+	return nil
+}
+
+func textSize(node *yaml.Node) int {
+	size := len(node.Value)
 	for _, member := range node.Content {
-		memberSize, memberParts := measure(member)
-		size, parts = size+memberSize, parts+memberParts
+		size += textSize(member)
 	}
-	return size, parts
+	return size
 }

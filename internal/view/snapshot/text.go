@@ -13,8 +13,7 @@ import (
 
 // newText decodes UTF-8, or UTF-16 after its byte-order mark, and empties the lines of logs.
 func newText(source io.Reader) io.Reader {
-	decoded := transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	return newLineEditor(decoded, new(logFilter).edit)
+	return newLineEditor(transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder())), new(logFilter).edit)
 }
 
 // line is a line of text with its line break, or a piece of a very long one.
@@ -25,15 +24,13 @@ type line struct {
 	starts, last bool
 }
 
-// lineEditor is a reader that passes each line through a function. A read returns at most one line.
+// lineEditor is a reader that passes each line through a function. A read returns at most one line, so a parser is on the latest.
 type lineEditor struct {
+	line
 	source *bufio.Reader
 	edit   func(line) ([]byte, error)
-
-	number  int
-	midLine bool
-	edited  []byte
-	err     error
+	edited []byte
+	err    error
 }
 
 func newLineEditor(source io.Reader, edit func(line) ([]byte, error)) *lineEditor {
@@ -42,38 +39,24 @@ func newLineEditor(source io.Reader, edit func(line) ([]byte, error)) *lineEdito
 
 func (e *lineEditor) Read(buffer []byte) (int, error) {
 	for len(e.edited) == 0 {
-		if e.err != nil {
+		if e.starts = e.err == nil; !e.starts && !errors.Is(e.err, bufio.ErrBufferFull) {
 			return 0, e.err
 		}
-		e.editNext()
+		if e.text, e.err = e.source.ReadSlice('\n'); e.starts && len(e.text) > 0 {
+			e.number++
+		}
+		e.last = errors.Is(e.err, io.EOF)
+		var err error
+		if e.edited, err = e.edit(e.line); err != nil {
+			e.edited, e.err = nil, err
+		}
 	}
 	n := copy(buffer, e.edited)
 	e.edited = e.edited[n:]
 	return n, nil
 }
 
-func (e *lineEditor) editNext() {
-	text, err := e.source.ReadSlice('\n')
-	starts := !e.midLine
-	if starts && len(text) > 0 {
-		e.number++
-	}
-	if e.midLine = errors.Is(err, bufio.ErrBufferFull); !e.midLine {
-		e.err = err
-	}
-	if e.edited, err = e.edit(line{text: text, number: e.number, starts: starts, last: errors.Is(err, io.EOF)}); err != nil {
-		e.edited, e.err = nil, err
-	}
-}
-
-// What `kubectl cluster-info dump` prints besides objects.
-var (
-	logStart    = []byte("==== START logs for container ")
-	logEnd      = []byte("==== END logs for container ")
-	dumpTrailer = []byte("Cluster info dumped to ")
-)
-
-// logFilter empties the lines of a dump's log sections, which can hold any bytes.
+// logFilter empties what `kubectl cluster-info dump` prints besides objects. Its log sections can hold any bytes.
 type logFilter struct {
 	// end is the marker that closes the open section. It follows the log at once, so it may not start a line.
 	end []byte
@@ -82,29 +65,22 @@ type logFilter struct {
 }
 
 func (f *logFilter) edit(l line) ([]byte, error) {
-	lineBreak := l.text[len(bytes.TrimSuffix(l.text, []byte("\n"))):]
-	if f.end == nil {
-		if !l.starts {
-			return l.text, nil
+	// Files that were joined keep their byte-order marks.
+	text := bytes.TrimPrefix(l.text, []byte("\ufeff"))
+	switch container, opens := bytes.CutPrefix(text, []byte("==== START logs for container ")); {
+	case f.end != nil:
+		f.recent = append(f.recent[max(0, len(f.recent)-len(f.end)):], bytes.TrimRight(l.text, "\r\n")...)
+		if bytes.HasSuffix(f.recent, f.end) {
+			f.end, f.recent = nil, nil
+		} else if l.last {
+			return nil, errorAt(l.number, errors.New("a container's log has no END line; the file was cut short"))
 		}
-		// Files that were joined keep their byte-order marks.
-		text := bytes.TrimPrefix(l.text, []byte("\ufeff"))
-		if container, opens := bytes.CutPrefix(text, logStart); opens {
-			f.end = append(bytes.Clone(logEnd), bytes.TrimSpace(container)...)
-		} else if !bytes.HasPrefix(text, dumpTrailer) {
-			return text, nil
-		}
-		return lineBreak, nil
+	case l.starts && opens:
+		f.end = append([]byte("==== END logs for container "), bytes.TrimSpace(container)...)
+	case !l.starts || !bytes.HasPrefix(text, []byte("Cluster info dumped to ")):
+		return text, nil
 	}
-	f.recent = append(f.recent[max(0, len(f.recent)-len(f.end)):], bytes.TrimRight(l.text, "\r\n")...)
-	if bytes.HasSuffix(f.recent, f.end) {
-		f.end, f.recent = nil, nil
-	} else if l.last {
-		return nil, errorAt(l.number, errors.New("a container's log has no END line; the file was cut short"))
-	}
-	return lineBreak, nil
+	return text[len(bytes.TrimSuffix(text, []byte("\n"))):], nil
 }
 
 func errorAt(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
-
-func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }

@@ -16,7 +16,7 @@ type yamlSyntaxError struct{ error }
 
 // readYAML reads documents, and joins again the lists that listSplitter cuts.
 func (d *decoder) readYAML(text io.Reader) error {
-	lines := newLineEditor(text, d.splitter.edit)
+	lines := newLineEditor(text, d.edit)
 	// open is the last document, which the next ones may continue.
 	open, untyped := &yaml.Node{Tag: nullTag}, &spool{}
 	for documents := yaml.NewDecoder(lines); ; {
@@ -55,17 +55,17 @@ func (d *decoder) document(root *yaml.Node, untyped *spool) error {
 
 // resolve replaces aliases and merge keys with what they stand for.
 func (d *decoder) resolve(node *yaml.Node, depth int, aliased bool) error {
+	if node.Kind == yaml.AliasNode {
+		*node, aliased = *node.Alias, true
+	}
 	if aliased {
-		d.expanded += len(node.Value) + len(`"",`)
+		d.expanded += max(len(node.Value), maxAliasExpansion/maxParts)
 	}
 	switch {
 	case d.expanded > maxAliasExpansion:
 		return d.errorAt(node, fmt.Errorf("aliases expand to more than the limit of %d MiB", maxAliasExpansion/mebibyte))
 	case depth > maxNesting:
 		return d.errorAt(node, errTooDeep)
-	case node.Kind == yaml.AliasNode:
-		*node, aliased = *node.Alias, true
-		d.expanded += len(node.Value)
 	}
 	for _, member := range node.Content {
 		if err := d.resolve(member, depth+1, aliased); err != nil {
@@ -118,7 +118,7 @@ func (d *decoder) syntaxError(err error, lines *lineEditor) error {
 	message, line := strings.TrimPrefix(err.Error(), "yaml: "), lines.number
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
-		line = d.splitter.lineOf(line)
+		line = d.lineOf(line)
 	}
 	if strings.HasSuffix(message, "cannot start any token") {
 		message += ", such as a tab as indentation or the backticks of Markdown"

@@ -16,8 +16,7 @@ type listSplitter struct {
 	state splitState
 	// indent is that of the items' dashes.
 	indent int
-	// size and parts are those of the current document so far.
-	size, parts int
+	piece  piece
 	// inserted are the lines, as the parser counts them, that are not in the file.
 	inserted []int
 }
@@ -37,18 +36,10 @@ func (s *listSplitter) edit(l line) ([]byte, error) {
 	if at := bytes.IndexFunc(l.text, isControl); at >= 0 {
 		return nil, errorAt(l.number, fmt.Errorf("byte %#02x is not UTF-8 text", l.text[at]))
 	}
-	if s.size += len(l.text); s.size > maxDocument {
-		return nil, errorAt(l.number, errDocumentTooLarge)
+	if err := s.piece.count(l); err != nil || !l.starts || !s.splitsBefore(l.text) {
+		return l.text, err
 	}
-	if len(bytes.TrimSpace(l.text)) > 0 {
-		if s.parts += 1 + bytes.Count(l.text, []byte(",")); s.parts > maxParts {
-			return nil, errorAt(l.number, errTooManyParts)
-		}
-	}
-	if !l.starts || !s.splitsBefore(l.text) {
-		return l.text, nil
-	}
-	s.size, s.parts, s.inserted = 0, 0, append(s.inserted, l.number+len(s.inserted))
+	s.piece, s.inserted = piece{}, append(s.inserted, l.number+len(s.inserted))
 	return append([]byte("--- "+continuationTag+"\n"), l.text...), nil
 }
 
@@ -65,7 +56,7 @@ func (s *listSplitter) splitsBefore(text []byte) bool {
 	switch {
 	case len(content) == 0 || content[0] == '#' || content[0] == '}' || content[0] == ']':
 	case startsWithWord(text, "---") || startsWithWord(text, "..."):
-		s.state, s.size, s.parts = atDocumentStart, 0, 0
+		s.state, s.piece = atDocumentStart, piece{}
 	case s.state == inItems && indent == s.indent && isItem:
 		return true
 	case s.state == inItems && indent == 0:
