@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,6 +22,9 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := newRootCommand(os.Args[0]).ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "unmoor:", terminal.Line(err.Error()))
+		if errors.Is(err, errNeedsPerson) {
+			os.Exit(2)
+		}
 		os.Exit(1)
 	}
 }
@@ -43,6 +47,6 @@ with "volume node affinity conflict", stay Terminating, or wait on a "Multi-Atta
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl unmoor"}
 	}
 	root.SetUsageFunc(printUsage)
-	root.AddCommand(newRunCommand(), newExplainCommand(), newFixCommand(), newRestoreCommand(), newSnapshotCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newCheckCommand(), newExplainCommand(), newFixCommand(), newRestoreCommand(), newSnapshotCommand(), newVersionCommand())
 	return root
 }

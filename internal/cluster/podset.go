@@ -54,6 +54,18 @@ func (s *PodSet) Clone() *PodSet {
 	return &PodSet{byKey: maps.Clone(s.byKey), pending: slices.Clone(s.pending), byNode: byNode}
 }
 
+// With returns a set that lacks the named pods, and then has the given ones.
+func (s *PodSet) With(gone []Key, pods []*Pod) *PodSet {
+	set := s.Clone()
+	for _, key := range gone {
+		set.remove(key)
+	}
+	for _, pod := range pods {
+		set.put(pod)
+	}
+	return set
+}
+
 func (s *PodSet) put(pod *Pod) {
 	s.remove(pod.Key)
 	s.byKey[pod.Key] = pod

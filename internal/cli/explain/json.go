@@ -108,6 +108,10 @@ func (a Answer) WriteJSON(out io.Writer) error {
 	for _, notice := range a.notices {
 		answer.Notices = append(answer.Notices, jsonFinding{Reason: notice.Reason, Message: notice.Message, Command: notice.Command})
 	}
+	return writeJSON(out, answer)
+}
+
+func writeJSON[T jsonAnswer | jsonCheck](out io.Writer, answer T) error {
 	encoded, err := json.MarshalIndent(answer, "", "  ")
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package clouds
 
 import (
 	"regexp"
+	"slices"
 
 	"unmoor.io/unmoor/internal/terminal"
 )
@@ -49,6 +50,11 @@ func ShutdownTaintIsProof(providerID string) bool {
 //   - Not Hetzner: absence from a paged list counts, and a deletion between two pages can hide a server.
 func NodeDeletionIsProof(providerID string) bool {
 	return ec2Instance.MatchString(providerID) || gceInstance.MatchString(providerID)
+}
+
+// DeletesDeadNodes reports whether the cloud's controller manager deletes the Node of a machine that no longer exists, be that proof or not.
+func DeletesDeadNodes(providerID string) bool {
+	return slices.Contains([]string{AWS, Azure, "gce", "openstack", "digitalocean", "linode"}, ProviderOf(providerID)) || hetznerServer.MatchString(providerID)
 }
 
 // PowerCommand returns the command that shows whether a machine is on, or "" if none is known.

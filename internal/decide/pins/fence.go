@@ -98,3 +98,17 @@ func FailoverTime(view *cluster.View, key cluster.Key) (time.Duration, error) {
 	}
 	return after, nil
 }
+
+// OutlivesNode reports whether the volume's data is known, by its driver or a person's word, to be on no one node.
+func OutlivesNode(volume *corev1.PersistentVolume) bool {
+	driver := driverOf(volume, nil)
+	return driver.offNode() || driver.place != nodeLocal && (driver.fences || volume.Annotations[OnNodeLoss] == Unpin)
+}
+
+// DriverName is the name of the volume's CSI driver, or one that stands for its in-tree source.
+func DriverName(volume *corev1.PersistentVolume) string {
+	if volume.Spec.CSI != nil {
+		return volume.Spec.CSI.Driver
+	}
+	return driverName(volume)
+}

@@ -51,6 +51,9 @@ func ownerByClaim(claim *corev1.PersistentVolumeClaim) ownerRule {
 	return ownerRule{}
 }
 
+// KnownOwner reports whether the owner is an operator that is known to make its pods again.
+func KnownOwner(owner *metav1.OwnerReference) bool { return ownerRules[groupKindOf(owner)].name != "" }
+
 func groupKindOf(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -32,4 +33,13 @@ func (d *Drain) Remove(name string) bool {
 	return node != nil && !node.Removed && d.simulation.Remove(node, func(pod *state.Pod) bool {
 		return !pod.GoesWithNode() && !pod.Deleting && !d.options.isExpendable(pod.Pod)
 	})
+}
+
+// Survives reports whether, were the node lost, the pods would fit on the others once their rivals have taken what they can.
+// A Node that stays still counts as a topology domain, with its other pods. Nothing is changed for later calls.
+func (d *Drain) Survives(name string, stays bool, rivals, pods []cluster.Key) bool {
+	among := func(keys []cluster.Key) func(*state.Pod) bool {
+		return func(pod *state.Pod) bool { return slices.Contains(keys, pod.Key) }
+	}
+	return d.simulation.Survives(d.cluster.Node(name), stays, among(rivals), among(pods))
 }

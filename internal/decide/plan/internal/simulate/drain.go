@@ -50,16 +50,55 @@ func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) bool {
 	if d.move(moving) {
 		return true
 	}
+	d.putBack(node, pods, true)
+	return false
+}
+
+// Survives tries the loss of a node, and undoes it. The rivals move first, and need not fit.
+func (d *Drain) Survives(node *state.Node, stays bool, isRival, mustFit func(*state.Pod) bool) bool {
+	var rivals, moving []*Pod
+	var taken []*state.Pod
+	for _, pod := range node.Pods {
+		switch {
+		case mustFit(pod) && !pod.IsPlaceable():
+			return false
+		case mustFit(pod):
+			moving = append(moving, &d.pods[pod.Index])
+		case isRival(pod) && pod.IsPlaceable():
+			rivals = append(rivals, &d.pods[pod.Index])
+		case stays:
+			continue
+		}
+		taken = append(taken, pod)
+	}
+	for _, pod := range taken {
+		d.cluster.RemovePod(pod)
+	}
+	if stays {
+		d.cluster.SetClosed(node, true)
+		defer d.cluster.SetClosed(node, false)
+	} else {
+		d.cluster.RemoveNode(node)
+	}
+	d.move(rivals)
+	fits := d.move(moving)
+	d.putBack(node, taken, !stays)
+	return fits
+}
+
+// putBack returns the pods to their node, and that to the cluster if it was removed.
+func (d *Drain) putBack(node *state.Node, pods []*state.Pod, removed bool) {
 	for _, pod := range pods {
 		if pod.Node != nil {
 			d.cluster.RemovePod(pod)
 		}
 	}
-	d.cluster.RestoreNode(node)
+	if removed {
+		d.cluster.RestoreNode(node)
+	}
 	for _, pod := range pods {
 		d.cluster.AddPod(pod, node)
 	}
-	return false
 }
 
 // move reports whether every pod finds a node. It goes round again, since one pod's place can make another's.

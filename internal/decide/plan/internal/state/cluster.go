@@ -117,6 +117,13 @@ func (c *Cluster) RestoreNode(node *Node) {
 	c.updateNode(node, 1)
 }
 
+// SetClosed keeps pods off a node that the plugins go on counting, or lets them on again.
+func (c *Cluster) SetClosed(node *Node, closed bool) {
+	c.generation++
+	node.Removed = closed
+	node.reindex()
+}
+
 // updateNode tells the plugins that the node and its DaemonSet pods have come, with a delta of 1, or gone.
 func (c *Cluster) updateNode(node *Node, delta int32) {
 	for _, watcher := range c.watchers {

@@ -1,0 +1,233 @@
+package forecast
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/liveness"
+	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/decide/recovery"
+)
+
+// horizon is how long a loss is followed.
+const horizon = 7 * 24 * time.Hour
+
+// story is the course of one loss.
+type story struct {
+	*forecaster
+	loss
+	casualties []*casualty
+	// unmoorBack is zero unless all its pods are lost. stopped has the drivers of which that is true, each with its controller's pods.
+	unmoorBack time.Duration
+	stopped    map[string][]*casualty
+	notes      []string
+
+	// detached and repaired have what Unmoor did, and left what it did not.
+	detached map[cluster.Key]time.Duration
+	repaired map[cluster.Key]repair
+	left     map[cluster.Key][]recovery.Decision
+	// blocked has the successors that fit no node.
+	blocked map[cluster.Key]plan.PodPlan
+}
+
+type repair struct {
+	pins.Repair
+	at time.Duration
+}
+
+// play steps from one change to the next, and has Unmoor decide at each. Given a change to try, it takes Unmoor to be acting.
+func (f *forecaster) play(l loss, try func(*cluster.View)) *story {
+	s := &story{
+		forecaster: f, loss: l, stopped: map[string][]*casualty{}, blocked: map[cluster.Key]plan.PodPlan{},
+		detached: map[cluster.Key]time.Duration{}, repaired: map[cluster.Key]repair{},
+	}
+	s.casualties = f.casualtiesOf(s)
+	s.loseHelpers()
+	mounting := slices.DeleteFunc(slices.Clone(s.casualties), func(c *casualty) bool { return len(c.Claims) == 0 })
+	if len(mounting) == 0 {
+		return s
+	}
+	view, others := s.stage(mounting)
+	settings, from := f.Settings, s.unmoorBack
+	if try != nil {
+		settings.DryRun, settings.OwnNamespace = false, ""
+		try(view)
+	} else if !f.acts() {
+		from = never
+	}
+	for at := noticed; at < horizon; {
+		pods := slices.Clone(others)
+		for _, c := range mounting {
+			if at < c.removed {
+				pods = append(pods, c.Pod)
+			}
+			if replaced := c.replaced(); at >= replaced {
+				pods = append(pods, c.successor(f.Now.Add(replaced)))
+			}
+		}
+		view.Pods = cluster.NewPodSet(pods...)
+		d := recovery.Decide(view, settings, f.Now.Add(at))
+		view.Outages, s.left = d.View.Outages, map[cluster.Key][]recovery.Decision{}
+		next := never
+		for _, decision := range d.All {
+			if decision.Due() && at >= from {
+				s.carryOut(view, decision, at)
+				continue
+			}
+			for _, claim := range decision.Claims {
+				s.left[claim] = append(s.left[claim], decision)
+			}
+			switch wait := decision.Wait; {
+			case decision.Due():
+				next = min(next, from)
+			case wait.Reason == recovery.WaitLimit:
+				next = min(next, at+max(time.Minute, at/8))
+			case wait.Until.After(d.Time):
+				next = min(next, wait.Until.Sub(f.Now))
+			}
+		}
+		for _, c := range mounting {
+			if c.removed > at {
+				next = min(next, c.removed)
+			}
+		}
+		at = next
+	}
+	return s
+}
+
+// stage returns the view just after the loss, as Unmoor's watches would have it, and its pods on other nodes.
+// It has only the claims that the decisions about these pods read, since every node of a large cluster is tried.
+func (s *story) stage(mounting []*casualty) (view *cluster.View, others []*cluster.Pod) {
+	view = s.without(s.loss)
+	view.Claims, view.Volumes = map[cluster.Key]*corev1.PersistentVolumeClaim{}, map[string]*corev1.PersistentVolume{}
+	view.Attachments, view.Outages = map[string]*storagev1.VolumeAttachment{}, maps.Clone(s.present.View.Outages)
+	view.Events, view.NodeLeases = nil, nil
+	maps.DeleteFunc(view.Outages, func(_ string, outage *api.NodeOutage) bool { return !outage.Open() && outage.Status.ReplacedBy == "" })
+
+	var claims []cluster.Key
+	seen := map[string]bool{}
+	for _, c := range mounting {
+		for _, key := range c.ClaimKeys() {
+			claims = append(claims, key)
+			if attachment := s.attachment(key, c.NodeName); attachment != nil {
+				view.Attachments[attachment.Name] = attachment
+			}
+			// Peers matter only where data may be given up.
+			if volume := s.volumeOf(key); volume == nil || !pins.KeepsNode(s.View, volume) && pins.GuardOf(s.View, key) != pins.Local || seen[familyOf(c.Pod)] {
+				continue
+			}
+			if !seen[c.Namespace] {
+				claims = append(claims, s.idle[c.Namespace]...)
+			}
+			seen[c.Namespace], seen[familyOf(c.Pod)] = true, true
+			for _, peer := range s.families[familyOf(c.Pod)] {
+				if !slices.Contains(s.nodes, peer.NodeName) {
+					others, claims = append(others, s.promoted(peer)), append(claims, peer.ClaimKeys()...)
+				}
+			}
+		}
+	}
+	for _, key := range claims {
+		if claim := s.View.Claims[key]; claim != nil {
+			view.Claims[key] = claim
+			for _, name := range append(slices.Clip(s.volumes[key]), claim.Spec.VolumeName) {
+				if volume := s.View.Volumes[name]; volume != nil {
+					view.Volumes[name] = volume
+				}
+			}
+		}
+	}
+	s.witness(view)
+	return view, others
+}
+
+// witness gives the view the history of the loss, and the cloud controller's Event. A new Unmoor has seen no Node go, so that proves nothing to it.
+func (s *story) witness(view *cluster.View) {
+	view.History = &cluster.History{Listening: true, Heartbeats: map[string]cluster.Heartbeat{}, Departures: map[string]cluster.Departure{}}
+	for _, name := range s.nodes {
+		view.History.Heartbeats[name] = cluster.Heartbeat{RenewTime: s.Now, Duration: cluster.DefaultLeaseDuration, Quiet: s.Now, Renewed: true}
+		if view.Nodes[name] == nil {
+			view.History.Departures[name] = cluster.Departure{Node: silent(s.View.Nodes[name], s.Now.Add(noticed)), Time: s.Now.Add(noticed)}
+		}
+	}
+	if len(view.History.Departures) == 0 || s.unmoorBack > 0 {
+		return
+	}
+	view.Pods = cluster.NewPodSet()
+	view.Outages = liveness.Assess(view, s.Now.Add(noticed)).Outages
+	for name := range view.History.Departures {
+		view.Outages[liveness.ObjectName(name)].Status.DeletedByCloud = true
+	}
+}
+
+func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time.Duration) {
+	if decision.Node == "" {
+		if _, done := s.repaired[decision.Claim]; !done && !decision.Tidying {
+			s.repaired[decision.Claim] = repair{decision.Repair, at}
+		}
+		return
+	}
+	if decision.Action != pins.DetachVolume {
+		return
+	}
+	for _, c := range s.casualties {
+		if c.NodeName == decision.Node && (slices.Contains(decision.Pods, c.Pod) || decision.Disks != nil && c.Sidecars&cluster.Attacher != 0 && len(c.Claims) == 0) {
+			c.removed = min(c.removed, at)
+		}
+	}
+	for _, disk := range decision.Disks {
+		s.detached[disk.Claim] = at
+		delete(view.Attachments, disk.Attachment.Name)
+	}
+	// The limits go by the record.
+	status := &decision.Outages[0].Status
+	status.Actions = append(status.Actions, api.OutageAction{Action: string(decision.Action), Time: metav1.NewMicroTime(s.Now.Add(at))})
+}
+
+// loseHelpers finds whether the loss takes every pod of Unmoor, or of a driver's controller.
+func (s *story) loseHelpers() {
+	if lost := s.allOf(s.unmoor); lost != nil {
+		s.notes = append(s.notes, fmt.Sprintf("Losing %s stops Unmoor, which has no ready pod elsewhere. Run two replicas, apart.", s.words()))
+		// It has to hear the silence for itself.
+		s.unmoorBack = s.back(lost) + cluster.DefaultLeaseDuration
+	}
+	for _, driver := range slices.Sorted(maps.Keys(s.controllers)) {
+		if lost := s.allOf(s.controllers[driver]); lost != nil {
+			s.notes = append(s.notes, fmt.Sprintf("Losing %s stops the controller of CSI driver %s, which has no ready pod elsewhere. Run two replicas of %s, apart.", s.words(), driver, workloadOf(lost[0].Pod)))
+			s.stopped[driver] = lost
+		}
+	}
+}
+
+// allOf returns the casualties among the pods, or nil if one is Ready elsewhere.
+func (s *story) allOf(pods []*cluster.Pod) (lost []*casualty) {
+	for _, pod := range pods {
+		if at := slices.IndexFunc(s.casualties, func(c *casualty) bool { return c.Pod == pod }); at >= 0 {
+			lost = append(lost, s.casualties[at])
+		} else if pod.Ready && !pod.Deleting {
+			return nil
+		}
+	}
+	return lost
+}
+
+// back is when the first of a program's pods is at work again.
+func (s *story) back(lost []*casualty) time.Duration {
+	soonest := never
+	for _, c := range lost {
+		if c.replaced() < soonest && len(s.schedule([]*casualty{c})) == 0 {
+			soonest = c.replaced()
+		}
+	}
+	return soonest + takeover
+}
