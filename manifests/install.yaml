@@ -704,7 +704,7 @@ spec:
       name: Action
       type: string
     - jsonPath: .spec.lostNode
-      name: Lost node
+      name: Node or zone
       type: string
     - jsonPath: .status.state
       name: State
@@ -783,8 +783,9 @@ spec:
                   type: string
                 type: array
               lostNode:
-                description: LostNode names the nodes that the volume was pinned to.
-                  It is empty for a retired zone key.
+                description: |-
+                  LostNode names the lost node to which the volume was tied, or the zone if that was declared lost. It is empty
+                  if the repair only replaces a retired zone label.
                 type: string
               newClaim:
                 description: NewClaim is the claim that RecreateClaim creates.

@@ -11,7 +11,7 @@ func flow(text string) string { return strings.Join(strings.Fields(text), " ") }
 func TestExplainText(t *testing.T) {
 	for args, wants := range map[string][]string{
 		"ebs-volume-pinned-to-gone-node.yaml": {
-			"apps/web: needs a new node", "is pinned by kubernetes.io/hostname to node gone", "Pool pool-a cannot help:", "Pool pool-b can help:",
+			"apps/web: needs a new node", "can only be used on node gone", "Pool pool-a cannot help:", "Pool pool-b can help:",
 			"Repair RewriteAffinity on pv/pv-data", "Grow pool pool-b by 1",
 		},
 		"local-volume-on-gone-node.yaml": {

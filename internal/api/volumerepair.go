@@ -15,7 +15,7 @@ import (
 // +kubebuilder:printcolumn:name=Namespace,type=string,JSONPath=`.spec.claim.namespace`
 // +kubebuilder:printcolumn:name=Claim,type=string,JSONPath=`.spec.claim.name`
 // +kubebuilder:printcolumn:name=Action,type=string,JSONPath=`.spec.action`
-// +kubebuilder:printcolumn:name="Lost node",type=string,JSONPath=`.spec.lostNode`
+// +kubebuilder:printcolumn:name="Node or zone",type=string,JSONPath=`.spec.lostNode`
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
@@ -36,7 +36,8 @@ type VolumeRepairSpec struct {
 	// +kubebuilder:validation:Enum=RewriteAffinity;ReleaseClaim;RecreateClaim
 	Action string         `json:"action"`
 	Claim  ClaimReference `json:"claim"`
-	// LostNode names the nodes that the volume was pinned to. It is empty for a retired zone key.
+	// LostNode names the lost node to which the volume was tied, or the zone if that was declared lost. It is empty
+	// if the repair only replaces a retired zone label.
 	LostNode string `json:"lostNode,omitempty"`
 	// DiskMissing is set if that node lives, and has lost the volume's data. The volume is then not put back.
 	DiskMissing bool `json:"diskMissing,omitempty"`

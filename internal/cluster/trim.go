@@ -27,8 +27,7 @@ func Trim(object client.Object) client.Object {
 }
 
 // keptAnnotations are prefixes. An allow-list, because annotations can hold whole manifests.
-var keptAnnotations = []string{
-	"unmoor.io/",
+var keptAnnotations = append([]string{
 	"volume.kubernetes.io/",
 	"volume.beta.kubernetes.io/",
 	"pv.kubernetes.io/",
@@ -43,6 +42,16 @@ var keptAnnotations = []string{
 	"cnpg.io/pvcstatus",
 	"local.path.provisioner/selected-node",
 	"localdisk.csi.acstor.io/",
+}, ownKeys...)
+
+// ownKeys begin Unmoor's annotations, and the ways to misspell them.
+var ownKeys = []string{"unmo", "on-node-loss", "failover-after"}
+
+// MayBeOwnKey reports whether an annotation or label may have been meant for Unmoor.
+func MayBeOwnKey(key string) bool {
+	return slices.ContainsFunc(ownKeys, func(prefix string) bool {
+		return len(key) >= len(prefix) && strings.EqualFold(key[:len(prefix)], prefix)
+	})
 }
 
 // keptParameters are lower-case prefixes of volume attributes and class parameters. Others can hold credentials.

@@ -88,6 +88,7 @@ func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
 			}
 		}
 	}
+	diagnosis.addDormantAnnotations(d)
 	slices.SortFunc(diagnosis.Stuck, func(a, b Finding) int { return cluster.ComparePods(a.Pod, b.Pod) })
 	return diagnosis
 }

@@ -42,12 +42,13 @@ const (
 	ReasonClaimFinalizers  = "ClaimHeldByFinalizers" // A claim has been Terminating for ten minutes.
 	ReasonUndecodable      = "Undecodable"           // Unmoor cannot read one of its own objects, and skips it.
 	ReasonCannotFailOver   = "FailoverAfterUnusable" // unmoor.io/failover-after would not work in an outage.
+	ReasonNoEffect         = "AnnotationHasNoEffect" // An annotation is misspelled, on the wrong object, or does not suit the storage.
 )
 
 // RiskReasons lists every reason that Risks can give.
 var RiskReasons = []string{
 	ReasonOlderThanNode, ReasonReleasedOfGone, ReasonKept, ReasonKeptNodeReturned, ReasonLocalDataOnSpot,
-	ReasonNodeFinalizers, ReasonClaimFinalizers, ReasonUndecodable, ReasonCannotFailOver,
+	ReasonNodeFinalizers, ReasonClaimFinalizers, ReasonUndecodable, ReasonCannotFailOver, ReasonNoEffect,
 }
 
 // PodReasons lists this package's own reasons for a stuck pod.

@@ -25,7 +25,7 @@ const finalizersOverdue = 10 * time.Minute
 // Risks lists what stops no pod yet, but could or did lose data. It is sorted by reason and object.
 func Risks(d *recovery.Decisions) []Finding {
 	view := d.View
-	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time))
+	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time), mistakenAnnotations(d))
 	for _, bad := range Undecodables(view) {
 		risks = append(risks, bad.Finding)
 	}
@@ -45,7 +45,7 @@ func Risks(d *recovery.Decisions) []Finding {
 		}
 	}
 	slices.SortFunc(risks, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Object, b.Object))
+		return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Message, b.Message))
 	})
 	return risks
 }
@@ -59,7 +59,7 @@ func cannotFailOver(d *recovery.Decisions, claim cluster.Key) string {
 	case err != nil:
 		return fmt.Sprintf("%v. Until then, its pod does not leave a node that is only silent.", err)
 	}
-	asks := fmt.Sprintf("Claim %s, its volume or its class has %s=%s", claim, pins.FailoverAfter, after)
+	asks := fmt.Sprintf("Claim %s is to fail over by %s", claim, pins.FailoverSetting(d.View, claim))
 	for _, pod := range d.Pods(claim) {
 		// A pod that is starting may not have its attachments yet.
 		if pod.NodeName == "" || !pod.Mounted {

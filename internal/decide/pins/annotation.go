@@ -2,10 +2,8 @@ package pins
 
 import (
 	"cmp"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -33,37 +31,25 @@ type nodeLossPolicy struct {
 // nodeLossPolicyOf lets the claim, and the class that it names, only opt out: tenants write claims.
 // The volume may be nil.
 func nodeLossPolicyOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) nodeLossPolicy {
-	onClass := func(name string) string {
-		if class := view.Classes[name]; class != nil {
-			return class.Annotations[OnNodeLoss]
-		}
-		return ""
-	}
-	var onVolume, onVolumeClass string
-	if volume != nil {
-		onVolume, onVolumeClass = volume.Annotations[OnNodeLoss], onClass(storagehelpers.GetPersistentVolumeClass(volume))
-	}
-	policy := nodeLossPolicy{unpin: onVolume == Unpin || onVolumeClass == Unpin, onVolume: volume != nil && Decided(volume)}
-	if value := cmp.Or(onVolume, onVolumeClass); givesUp(value) {
+	all := settingsOf(view, OnNodeLoss, claim, volume)
+	onVolume, onClass := all[ofVolume].Value, all[ofClass].Value
+	policy := nodeLossPolicy{unpin: onVolume == Unpin || onClass == Unpin, onVolume: volume != nil && Decided(volume)}
+	if value := cmp.Or(onVolume, onClass); givesUp(value) {
 		policy.giveUp = value
 	}
-	for _, value := range []string{claim.Annotations[OnNodeLoss], onClass(storagehelpers.GetPersistentVolumeClaimClass(claim)), onVolume, onVolumeClass} {
-		switch value {
+	for _, setting := range all {
+		switch setting.Value {
 		case Ignore:
 			policy.ignore = true
 		case "", Unpin, Release, Recreate:
 		default:
-			policy.invalid = value
+			policy.invalid = setting.Value
 		}
 	}
 	return policy
 }
 
 func givesUp(value string) bool { return value == Release || value == Recreate }
-
-func (p nodeLossPolicy) invalidMessage() string {
-	return fmt.Sprintf("Nothing is done while %s is %.40q on the volume, its claim or its class: want ignore, unpin, release or recreate.", OnNodeLoss, p.invalid)
-}
 
 // RevertsToDelete reports whether a deploy tool would undo Retain, and so destroy the kept volume.
 // Of a volume that a repair has marked, only the journal has the former policy.

@@ -155,14 +155,14 @@ func (r *rules) forSelectedNode(c claimInfo) (_ Repair, needed bool) {
 	if !selected || r.view.Nodes[name] != nil || bound && (!c.reachable() || c.onLoss.invalid != "") {
 		return Repair{}, false
 	}
-	action, reason, effect := StripSelectedNode, ReasonNodeGone, "No other node can take its pod until the selected-node annotation is removed."
+	action, reason, effect := StripSelectedNode, ReasonNodeGone, "No other node can take its pod until the claim's selected-node annotation is removed."
 	switch {
 	case c.onLoss.invalid != "":
-		action, reason, effect = Report, ReasonInvalidAnnotation, c.onLoss.invalidMessage()
+		action, reason, effect = Report, ReasonInvalidAnnotation, settingsOf(r.view, OnNodeLoss, c.claim, c.volume).with(c.onLoss.invalid).invalid().Message
 	case bound:
-		effect = "Removing the selected-node annotation only tidies up: the scheduler ignores it on a bound claim."
+		effect = "The claim is bound, so this stops no pod, and its selected-node annotation can be removed."
 	}
-	cause := fmt.Sprintf("Claim %s names node %s, %s.", c.key(), name, fate(r.outages, NodeRef{Value: name}))
+	cause := fmt.Sprintf("Claim %s names node %s, %s.", c.key(), name, r.fate(NodeRef{Value: name}))
 	return Repair{
 		Action: action, Reason: reason, Claim: c.key(), Volume: c.claim.Spec.VolumeName,
 		Lost: []NodeRef{{Value: name}}, Tidying: bound,
@@ -180,13 +180,14 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 		// The scheduler ignores the pin, and the data is there wherever the pod lands.
 		lost = nil
 	}
-	s := stranded{claimInfo: c, lost: lost, outages: r.outages}
+	s := stranded{claimInfo: c, lost: lost, rules: r}
 	var repair Repair
 	switch {
 	case c.wipe != nil:
 		repair = r.forWiped(s)
 	case c.onLoss.invalid == "" && r.nodes.givenUpWithZone(c.volume):
-		repair = r.forGoneZone(c)
+		s.lost = r.nodes.emptyZones(c.volume)
+		repair = r.giveUp(s)
 	case lost == nil && !needsRetiredKey(affinity, r.nodes):
 		return Repair{}, false
 	case c.onLoss.invalid != "":
@@ -196,7 +197,7 @@ func (r *rules) forVolume(c claimInfo) (_ Repair, needed bool) {
 	case lost == nil && c.driver.onDelete != "":
 		repair = s.unsafeToReplace()
 	case lost == nil:
-		repair = s.renameKeys(withCurrentKeys(affinity, r.nodes))
+		repair = s.rewriteTo(withCurrentKeys(affinity, r.nodes))
 	case byField:
 		repair = s.pinNotEnforced()
 	default:
@@ -250,7 +251,7 @@ func (r *rules) rewrite(s stranded) Repair {
 	case removedBefore(s.volume.Annotations, s.lost):
 		return s.pinReturned("pv", s.volume.Name)
 	}
-	repair := s.dropPins(affinity)
+	repair := s.rewriteTo(affinity)
 	repair.Unfenced, repair.NoWriter = unfenced, noWriter
 	return repair
 }
@@ -282,10 +283,8 @@ func (r *rules) giveUp(s stranded) Repair {
 	switch {
 	case !decided && marks.redis():
 		return s.redisData(decision)
-	case s.onLoss.giveUp == "" && decision == Recreate:
-		return s.localCache()
 	case s.onLoss.giveUp == "":
-		return s.localData()
+		return s.localData(decision)
 	case !decided && RevertsToDelete(s.volume, r.view.Repairs):
 		return s.cannotBeKept(decision)
 	case s.onLoss.giveUp == Recreate && !replacesInstance:

@@ -328,8 +328,8 @@ func TestAdvice(t *testing.T) {
 			t.Errorf("%s: got %q and the command %q", test.name, got.Message, got.Fix)
 		}
 	}
-	if got := pins.Decide(newWorld(nfs).view())[0]; got.ManifestAdvice != "" {
-		t.Errorf("a volume without a manifest got %q", got.ManifestAdvice)
+	if got := pins.Decide(newWorld(nfs).view())[0]; strings.Contains(got.Message, "manifest") {
+		t.Errorf("a volume without a manifest got %q", got.Message)
 	}
 }
 

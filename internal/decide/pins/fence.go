@@ -76,25 +76,29 @@ func fencesThis(volume *corev1.PersistentVolume, class *storagev1.StorageClass) 
 // FailoverAfter is the annotation by which a claim, its volume or its class accepts a failover from a node that is only silent.
 const FailoverAfter = "unmoor.io/failover-after"
 
-// FailoverTime returns the claim's FailoverAfter, else its volume's, else its class's, or zero.
-func FailoverTime(view *cluster.View, key cluster.Key) (time.Duration, error) {
+// FailoverSetting returns the claim's FailoverAfter, else its volume's, else its class's. Its Value may be "".
+func FailoverSetting(view *cluster.View, key cluster.Key) Setting {
 	claim := view.Claims[key]
 	if claim == nil {
+		return Setting{}
+	}
+	volume := view.Volumes[claim.Spec.VolumeName]
+	all := settingsOf(view, FailoverAfter, claim, volume)
+	if volume == nil {
+		return cmp.Or(all[ofClaim], all[ofClaimsClass])
+	}
+	return cmp.Or(all[ofClaim], all[ofVolume], all[ofClass])
+}
+
+// FailoverTime reads FailoverSetting, and returns zero if there is none.
+func FailoverTime(view *cluster.View, key cluster.Key) (time.Duration, error) {
+	setting := FailoverSetting(view, key)
+	if setting.Value == "" {
 		return 0, nil
 	}
-	value, class := claim.Annotations[FailoverAfter], storagehelpers.GetPersistentVolumeClaimClass(claim)
-	if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil {
-		value, class = cmp.Or(value, volume.Annotations[FailoverAfter]), storagehelpers.GetPersistentVolumeClass(volume)
-	}
-	if view.Classes[class] != nil {
-		value = cmp.Or(value, view.Classes[class].Annotations[FailoverAfter])
-	}
-	if value == "" {
-		return 0, nil
-	}
-	after, err := time.ParseDuration(value)
+	after, err := time.ParseDuration(setting.Value)
 	if err != nil || after <= 0 {
-		return 0, fmt.Errorf("%s is %.40q on claim %s, its volume or its class: want a time such as 60s or 5m", FailoverAfter, value, key)
+		return 0, fmt.Errorf("%s is %.40q on %s: want a time such as 60s or 5m", FailoverAfter, setting.Value, setting.object())
 	}
 	return after, nil
 }

@@ -98,14 +98,14 @@ func (m *objectMarks) redis() bool {
 func (m *objectMarks) operatorStep(namespace string) *operatorStep {
 	switch osd := m.label("ceph-osd-id"); {
 	case m.ownedBy("scylla.scylladb.com") || m.label("scylla/cluster") != "":
-		step := &operatorStep{advice: "A Scylla member must take over the old host ID: label its Service scylla/replace, and the operator replaces the claim."}
+		step := &operatorStep{advice: "A new Scylla member must take over the old host ID. Label its Service scylla/replace, and the operator replaces the claim."}
 		if m.member != "" {
 			step.command = terminal.Command("kubectl", "label", "service", m.member, "-n", namespace, "scylla/replace=")
 		}
 		return step
 	case m.ownedBy("pingcap.com") || m.label("app.kubernetes.io/managed-by") == "tidb-operator":
 		return &operatorStep{advice: "In TiDB, PD refuses an empty member at the old address. Remove the old one first, with pd-ctl's `store delete` " +
-			"or `member delete`; then set the annotation " + OnNodeLoss + " to release on the volume."}
+			"or `member delete`; then annotate the volume " + OnNodeLoss + "=release."}
 	case m.label("app") == "rook-ceph-mon":
 		return &operatorStep{advice: "Rook replaces a lost Ceph monitor by itself while the others have a quorum. Leave the claim to it."}
 	case m.ownedBy("ceph.rook.io") || m.label("ceph.rook.io/DeviceSet") != "" || osd != "":

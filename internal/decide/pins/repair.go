@@ -127,8 +127,6 @@ type Repair struct {
 
 	// NodeAffinity is what RewriteAffinity leaves. It is nil if nothing is left.
 	NodeAffinity *corev1.VolumeNodeAffinity
-	// ManifestAdvice says what to change in the manifest that a rewritten volume came from. Message ends with it.
-	ManifestAdvice string
 	// Successor is set for ReleaseClaim, also while that is held.
 	Successor *Successor
 	// Replica has the lost claims of the same pod, if it has data to give up. Decided means that a person has, for this outage.

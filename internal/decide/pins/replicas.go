@@ -16,7 +16,7 @@ type replica struct {
 	// repairs are about its claims whose data went, or may have gone, with a node.
 	repairs []*Repair
 	// ignored is such a claim that has opted out, if there is one.
-	ignored string
+	ignored *claimInfo
 }
 
 // lostWithNode reports whether the claim's data is, or may be, only on nodes or disks that are gone.
@@ -72,8 +72,9 @@ func (r *rules) groupByReplica(repairs []Repair, ignored []claimInfo) (replicas 
 	}
 	for _, info := range ignored {
 		if r.lostWithNode(info) {
-			replica := replicaOf(info.claim)
-			replica.ignored = max(replica.ignored, info.claim.Name)
+			if replica := replicaOf(info.claim); replica.ignored == nil || replica.ignored.claim.Name < info.claim.Name {
+				replica.ignored = &info
+			}
 		}
 	}
 	return replicas
@@ -88,8 +89,8 @@ func (r *rules) keepWhole(replica *replica) {
 		switch s, other := r.strandedBy(*repair), r.instanceClaimThatStays(replica, *repair); {
 		case other != "":
 			*repair = s.claimMustStay(other, repair.Successor)
-		case replica.ignored != "":
-			*repair = s.otherClaimIgnored(replica.ignored, replica.pod)
+		case replica.ignored != nil:
+			*repair = s.otherClaimIgnored(*replica.ignored, replica.pod)
 		case repair.Held == "" && staying != nil:
 			*repair = s.waitsForOtherClaim(*repair, *staying[0], replica.pod)
 		}
@@ -147,5 +148,5 @@ func annotateCommand(value string, volumes []string, more ...string) string {
 }
 
 func (r *rules) strandedBy(repair Repair) stranded {
-	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost, outages: r.outages}
+	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost, rules: r}
 }

@@ -124,10 +124,3 @@ func (r *rules) forWiped(s stranded) Repair {
 	}
 	return repair
 }
-
-func (w *Wipe) cause() string {
-	return fmt.Sprintf(`is missing on its node %s, so pod %s cannot start there. The kubelet says: "%s"`, w.Pod.NodeName, w.Pod.Name, w.words)
-}
-
-// onLiveNode fits the advice about a lost node to a lost disk.
-var onLiveNode = strings.NewReplacer("Bring the node back", "Mount its disk again", "bring the node back", "mount its disk again", "the node is back", "the disk is back")

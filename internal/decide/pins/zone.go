@@ -1,7 +1,6 @@
 package pins
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -59,13 +58,6 @@ func (n *nodeIndex) givenUpWithZone(volume *corev1.PersistentVolume) bool {
 // lostWithZone also counts an ignored claim, which keeps its pod from starting elsewhere.
 func (r *rules) lostWithZone(c claimInfo) bool {
 	return c.bound() && (r.nodes.givenUpWithZone(c.volume) || c.onLoss.ignore && r.nodes.emptyZones(c.volume) != nil)
-}
-
-func (r *rules) forGoneZone(c claimInfo) Repair {
-	repair := r.giveUp(stranded{claimInfo: c, lost: r.nodes.emptyZones(c.volume), outages: r.outages})
-	cause := fmt.Sprintf("Volume %s is a disk in zone %s, which has no usable node and which a person has given up.", c.volume.Name, repair.LostNodes())
-	repair.Cause, repair.Message = cause, cause+strings.TrimPrefix(repair.Message, repair.Cause)
-	return repair
 }
 
 // IsZone reports whether the reference is to all the nodes of a zone.

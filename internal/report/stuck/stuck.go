@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,13 +129,28 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	}
 }
 
-// reportRisks counts them all, and warns of the one that a claim's owner has asked for and would learn of only in an outage.
+// reportRisks counts them all, and warns of annotations that do nothing, which their author would learn of only in an outage.
 func (r *reporter) reportRisks(view *cluster.View, now time.Time) {
-	found := findings.Risks(recovery.Decide(view, r.options.Repairs, now))
+	decisions := recovery.Decide(view, r.options.Repairs, now)
+	found := findings.Risks(decisions)
 	setRisks(found)
 	for _, risk := range found {
-		if risk.Reason == findings.ReasonCannotFailOver {
+		if risk.Reason != findings.ReasonCannotFailOver && risk.Reason != findings.ReasonNoEffect {
+			continue
+		}
+		// A class can have thousands of claims, so only one is warned, and the pods that wait.
+		switch kind, name, _ := strings.Cut(risk.Object, "/"); {
+		case len(risk.Claims) > 0:
 			r.recorder.Warning(view.Claims[risk.Claims[0]], risk.Reason, risk.Message)
+		case kind == "node":
+			r.recorder.Warning(view.Nodes[name], risk.Reason, risk.Message)
+		default:
+			r.recorder.Warning(view.Namespaces[name], risk.Reason, risk.Message)
+		}
+		for _, claim := range risk.Claims {
+			for _, pod := range decisions.WaitingPods(claim) {
+				r.recorder.Warning(events.Pod(pod), risk.Reason, risk.Message)
+			}
 		}
 	}
 }

@@ -138,3 +138,18 @@ func TestAnUnreadableFailoverIsReportedWhileAllIsWell(t *testing.T) {
 		t.Errorf("counted %g, and the Warning is missing or wrong", count)
 	}
 }
+
+func TestAnAnnotationWithoutEffectIsWarnedOf(t *testing.T) {
+	r, sink := newRig(), record.NewFakeRecorder(100)
+	r.pod.Annotations = map[string]string{pins.OnNodeLoss: pins.Release}
+	unused := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "other", Annotations: map[string]string{"unmoor.io/pause": "true"}}}
+	newReporter(&r.server, events.New(sink), r.options).reportRisks(cluster.NewView(r.claim, r.pod, unused), start)
+	if len(sink.Events) != 3 {
+		t.Fatalf("got %d Events, want one each on the namespace, the claim and the pod", len(sink.Events))
+	}
+	for _, want := range []string{"on namespace other", "on pod apps/db", "on pod apps/db"} {
+		if got := <-sink.Events; !strings.HasPrefix(got, "Warning AnnotationHasNoEffect") || !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

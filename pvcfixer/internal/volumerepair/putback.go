@@ -83,8 +83,8 @@ func (r *repair) finishPutBack() step {
 			pins.UnmarkKept(volume)
 		}))
 	}
-	message := fmt.Sprintf("Node %s came back before the new claim had a volume, so the claim is bound to volume %s again. "+
-		"If that is a new machine under the old name, the data is not there: delete the claim and its pod.", r.record.Spec.LostNode, r.volume.Name)
+	message := fmt.Sprintf("Since %s came back before the new claim had a volume, the claim is bound to volume %s again. "+
+		"If that is a new machine under the old name, the data is not there: delete the claim and its pod.", r.lostNode(), r.volume.Name)
 	return writing(r.finish(api.RepairCancelled, message), notifying(func(outcomes *report.Outcomes) { outcomes.Normal(claim, eventCancelled, message) }))
 }
 

@@ -78,7 +78,7 @@ func (r *repair) newClaimWait() *waitError {
 		return errViewStale
 	}
 	if pods := r.decisions.WaitingPods(r.claimKey()); len(pods) > 0 {
-		return waitFor(waitReplica, "Pod %s has a new claim, which has no volume yet. If node %s returns first, the old volume is put back.", pods[0].Name, r.record.Spec.LostNode)
+		return waitFor(waitReplica, "Pod %s has a new claim, which has no volume yet. If %s returns first, the old volume is put back.", pods[0].Name, r.lostNode())
 	}
 	return nil
 }

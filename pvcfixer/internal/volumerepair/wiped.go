@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // A pod whose node has lost its disk stays bound to that node. Its claim is deleted first, or its
@@ -58,10 +59,23 @@ func (r *repair) awaitDeletion() step {
 	return waiting(r.deletedClaimWait())
 }
 
+func (r *repair) lostZone() bool { return r.record.Spec.Volume.Annotations[pins.ZoneIsGone] == "true" }
+
+// lostNode names what would have to come back.
+func (r *repair) lostNode() string {
+	if r.lostZone() {
+		return "a node in zone " + r.record.Spec.LostNode
+	}
+	return "node " + r.record.Spec.LostNode
+}
+
 // where follows the volume's name in a message.
 func (r *repair) where() string {
 	if r.record.Spec.DiskMissing {
 		return "missing on node " + r.record.Spec.LostNode
+	}
+	if r.lostZone() {
+		return "in lost zone " + r.record.Spec.LostNode
 	}
 	return "on lost node " + r.record.Spec.LostNode
 }

@@ -2,8 +2,11 @@ package fix_test
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -30,6 +33,13 @@ func TestAZoneThatIsGone(t *testing.T) {
 	r.wantMoved("db", original)
 	r.wantKept(original, "data-db-0")
 	newer := shared.AwaitBound(t, r.namespace, "data-db-0")
+	var repairs api.VolumeRepairList
+	r.must(shared.Client.List(t.Context(), &repairs))
+	if !slices.ContainsFunc(repairs.Items, func(repair api.VolumeRepair) bool {
+		return strings.Contains(repair.Status.Message, original.Name+" in lost zone eu-west-1b")
+	}) {
+		t.Error("no VolumeRepair says that the volume was in a lost zone")
+	}
 
 	r.add(r.old)
 	r.succeeds(r.sayOff("--yes"), "back in service")

@@ -53,7 +53,7 @@ func TestRewriteTakesThePathThatTheServerAllows(t *testing.T) {
 
 	r.shell("kubectl wait --for=condition=Succeeded volumerepair " + workloads[0].recordName(1))
 	table := strings.Split(r.shell("kubectl get volumerepairs "+workloads[0].recordName(1)), "\n")
-	if got := strings.Join(strings.Fields(table[0]), " "); got != "NAME NAMESPACE CLAIM ACTION LOST NODE STATE REASON AGE" {
+	if got := strings.Join(strings.Fields(table[0]), " "); got != "NAME NAMESPACE CLAIM ACTION NODE OR ZONE STATE REASON AGE" {
 		t.Errorf("the columns are %s", got)
 	}
 	if want := []string{r.namespace, workloads[0].oldClaim.Name, "RewriteAffinity", workloads[0].node, "Succeeded"}; !slices.Equal(strings.Fields(table[1])[1:6], want) {
