@@ -22,8 +22,8 @@ func termsOf(affinity *corev1.VolumeNodeAffinity) []corev1.NodeSelectorTerm {
 	return affinity.Required.NodeSelectorTerms
 }
 
-func anyRequirement(volume *corev1.PersistentVolume, matches func(corev1.NodeSelectorRequirement) bool) bool {
-	return slices.ContainsFunc(termsOf(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
+func anyRequirement(affinity *corev1.VolumeNodeAffinity, matches func(corev1.NodeSelectorRequirement) bool) bool {
+	return slices.ContainsFunc(termsOf(affinity), func(term corev1.NodeSelectorTerm) bool {
 		return slices.ContainsFunc(term.MatchExpressions, matches)
 	})
 }
@@ -113,14 +113,7 @@ func removedBefore(annotations map[string]string, lost []NodeRef) bool {
 	if json.Unmarshal([]byte(annotations[RemovedAffinity]), &removed) != nil {
 		return false
 	}
-	for _, term := range termsOf(&removed) {
-		for _, requirement := range term.MatchExpressions {
-			for _, value := range requirement.Values {
-				if slices.Contains(lost, NodeRef{Label: requirement.Key, Value: value}) {
-					return true
-				}
-			}
-		}
-	}
-	return false
+	return anyRequirement(&removed, func(requirement corev1.NodeSelectorRequirement) bool {
+		return slices.ContainsFunc(requirement.Values, func(value string) bool { return slices.Contains(lost, NodeRef{Label: requirement.Key, Value: value}) })
+	})
 }

@@ -9,7 +9,17 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
+
+// volumeOf returns nil if the view lacks the claim or its volume.
+func volumeOf(view *cluster.View, key cluster.Key) *corev1.PersistentVolume {
+	if claim := view.Claims[key]; claim != nil {
+		return view.Volumes[claim.Spec.VolumeName]
+	}
+	return nil
+}
 
 // Strip carries StripSelectedNode out on a claim, and keeps what it removed.
 func Strip(claim *corev1.PersistentVolumeClaim, now time.Time) {

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -112,13 +111,18 @@ type claimInfo struct {
 func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) claimInfo {
 	info := claimInfo{claim: claim, volume: volume, onLoss: nodeLossPolicyOf(r.view, claim, volume)}
 	if volume != nil {
-		info.driver = driverOf(volume, r.view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])
+		info.driver = driverIn(r.view, volume)
 		if servedByLookup(r.view, claim, volume) {
 			info.driver.place = nodeLocal
 		}
 		info.wipe = r.wipeOf(info)
 	}
 	return info
+}
+
+// about takes the key of a claim that exists.
+func (r *rules) about(key cluster.Key) claimInfo {
+	return r.infoOf(r.view.Claims[key], volumeOf(r.view, key))
 }
 
 func (r *rules) consider(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (_ claimInfo, considered bool) {

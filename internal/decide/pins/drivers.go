@@ -132,16 +132,20 @@ func driverOf(volume *corev1.PersistentVolume, class *storagev1.StorageClass) dr
 	switch {
 	case servedByItsNode(volume),
 		volume.Spec.CSI != nil && strings.HasPrefix(volume.Spec.CSI.VolumeHandle, "local-ebs://"),
-		name == longhorn && setting(volume, class, "dataLocality") == "strict-local":
+		name == longhorn && attribute(volume, class, "dataLocality") == "strict-local":
 		found.place = nodeLocal
-	case name == azureDisk && strings.HasSuffix(strings.ToLower(setting(volume, class, "skuName", "storageAccountType")), "zrs"):
+	case name == azureDisk && strings.HasSuffix(strings.ToLower(attribute(volume, class, "skuName", "storageAccountType")), "zrs"):
 		found.place = network
-	case strings.HasSuffix(name, ".csi.ceph.com") && listed && anyRequirement(volume, isCephHost):
+	case strings.HasSuffix(name, ".csi.ceph.com") && listed && anyRequirement(volume.Spec.NodeAffinity, isCephHost):
 		found.place = mayOutliveNode
 	case !listed:
 		found.place = placeByLabel(volume)
 	}
 	return found
+}
+
+func driverIn(view *cluster.View, volume *corev1.PersistentVolume) driver {
+	return driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])
 }
 
 // isCephHost finds the label by which ceph-csi ties a volume to a pool that may be on one host.
@@ -213,8 +217,8 @@ func inTreeName(source *corev1.PersistentVolumeSource) string {
 	return "in-tree/other"
 }
 
-// setting trusts the volume's attributes over its class, which may have been created anew since.
-func setting(volume *corev1.PersistentVolume, class *storagev1.StorageClass, names ...string) string {
+// attribute trusts the volume's attributes over its class, which may have been created anew since.
+func attribute(volume *corev1.PersistentVolume, class *storagev1.StorageClass, names ...string) string {
 	var onVolume, onClass string
 	if volume.Spec.CSI != nil {
 		onVolume = parameter(volume.Spec.CSI.VolumeAttributes, names...)
@@ -242,7 +246,7 @@ func parameter(parameters map[string]string, names ...string) string {
 func NodeLocal(volume *corev1.PersistentVolume) bool {
 	driver := driverOf(volume, nil)
 	return driver.place == nodeLocal ||
-		!driver.offNode() && volume.Annotations[OnNodeLoss] != Unpin && anyRequirement(volume, driver.isPin)
+		!driver.offNode() && volume.Annotations[OnNodeLoss] != Unpin && anyRequirement(volume.Spec.NodeAffinity, driver.isPin)
 }
 
 // KeepsNode is NodeLocal with what the claim and the class add: a share that the selected node serves
@@ -260,5 +264,5 @@ func KeepsNode(view *cluster.View, volume *corev1.PersistentVolume) bool {
 	}
 	policy := nodeLossPolicyOf(view, claim, volume)
 	unpinned := policy.unpin && !policy.ignore && policy.invalid == "" && policy.giveUp == ""
-	return !unpinned || driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]).place == nodeLocal
+	return !unpinned || driverIn(view, volume).place == nodeLocal
 }

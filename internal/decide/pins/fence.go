@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/cluster"
 )
@@ -35,12 +34,10 @@ func (g Guard) SingleWriter() bool { return g == Unfenced || g == Fenced }
 
 // GuardOf returns Unfenced for a claim whose volume is not known.
 func GuardOf(view *cluster.View, key cluster.Key) Guard {
-	claim := view.Claims[key]
-	if claim == nil || view.Volumes[claim.Spec.VolumeName] == nil {
-		return Unfenced
+	if volume := volumeOf(view, key); volume != nil {
+		return guardOf(view.Claims[key], volume, driverIn(view, volume))
 	}
-	volume := view.Volumes[claim.Spec.VolumeName]
-	return guardOf(claim, volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]))
+	return Unfenced
 }
 
 func guardOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, driver driver) Guard {
@@ -66,7 +63,7 @@ func guardOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolum
 func fencesThis(volume *corev1.PersistentVolume, class *storagev1.StorageClass) bool {
 	switch csi := volume.Spec.CSI; {
 	case driverName(volume) == azureDisk:
-		return slices.Contains([]string{"", "0", "1"}, setting(volume, class, "maxShares"))
+		return slices.Contains([]string{"", "0", "1"}, attribute(volume, class, "maxShares"))
 	case driverName(volume) == vSphere && csi != nil:
 		return !strings.HasPrefix(csi.VolumeHandle, "file:") && csi.VolumeAttributes["type"] == "vSphere CNS Block Volume"
 	}

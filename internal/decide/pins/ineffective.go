@@ -185,19 +185,18 @@ func Dormant(view *cluster.View, policy Policy) func(claim cluster.Key) string {
 }
 
 func (r *rules) dormant(key cluster.Key, policy Policy) string {
-	view, claim := r.view, r.view.Claims[key]
-	if claim == nil || view.Volumes[claim.Spec.VolumeName] == nil {
+	if volumeOf(r.view, key) == nil {
 		return ""
 	}
-	c := r.infoOf(claim, view.Volumes[claim.Spec.VolumeName])
-	all := settingsOf(view, OnNodeLoss, claim, c.volume)
+	c := r.about(key)
+	all := settingsOf(r.view, OnNodeLoss, c.claim, c.volume)
 	set := cmp.Or(all[ofVolume], all[ofClass])
-	pinned := anyRequirement(c.volume, c.driver.isPin)
+	pinned := anyRequirement(c.volume.Spec.NodeAffinity, c.driver.isPin)
 	switch node := pinnedNode(c.volume, c.driver, r.nodes); {
 	case set.Value != Unpin && !givesUp(set.Value):
 	case c.onLoss.ignore:
 		return set.noEffect(fmt.Sprintf("%s overrides it", all.with(Ignore))).Message
-	case !policy.Covers(view, key.Namespace):
+	case !policy.Covers(r.view, key.Namespace):
 		return set.noEffect("--repair-namespace-selector leaves out namespace " + key.Namespace).Message
 	case set.Value == Unpin && c.driver.place == zonal && !pinned:
 		return set.noEffect("it frees a volume from a lost node, and a cloud disk cannot leave its zone").Message

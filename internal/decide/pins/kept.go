@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/cluster"
 )
@@ -54,12 +53,9 @@ func MarkKept(volume *corev1.PersistentVolume, claim cluster.Key) {
 // UnmarkKept undoes MarkKept, and a person's decision to give the volume's data up.
 func UnmarkKept(volume *corev1.PersistentVolume) {
 	delete(volume.Labels, KeptLabel)
-	delete(volume.Annotations, KeptFor)
-	delete(volume.Annotations, MissingOn)
-	delete(volume.Annotations, SetAsideFor)
-	delete(volume.Annotations, RetainedBy)
-	delete(volume.Annotations, SeenWhileWell)
-	delete(volume.Annotations, ZoneIsGone)
+	for _, key := range []string{KeptFor, MissingOn, SetAsideFor, RetainedBy, SeenWhileWell, ZoneIsGone} {
+		delete(volume.Annotations, key)
+	}
 	if givesUp(volume.Annotations[OnNodeLoss]) {
 		delete(volume.Annotations, OnNodeLoss)
 	}
@@ -104,10 +100,9 @@ func keptVolumes(view *cluster.View, setAside bool) []KeptVolume {
 		if volume.Labels[KeptLabel] != "true" || volume.Status.Phase == corev1.VolumeBound || (volume.Annotations[SetAsideFor] != "") != setAside {
 			continue
 		}
-		driver := driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])
 		kept = append(kept, KeptVolume{Volume: volume.Name, Claim: KeptClaim(volume)})
 		if volume.Annotations[MissingOn] == "" {
-			kept[len(kept)-1].ReturnedNode = pinnedNode(volume, driver, nodes)
+			kept[len(kept)-1].ReturnedNode = pinnedNode(volume, driverIn(view, volume), nodes)
 		}
 	}
 	slices.SortFunc(kept, func(a, b KeptVolume) int { return cmp.Compare(a.Volume, b.Volume) })

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
@@ -34,7 +33,7 @@ func Marks(view *cluster.View, policy Policy) map[string]string {
 		}
 		switch {
 		case nodes.givenUpWithZone(volume):
-		case Decided(volume) && !workloads.awaitsMount(volume) && nodes.serve(volume, driverOf(volume, view.Classes[storagehelpers.GetPersistentVolumeClass(volume)])):
+		case Decided(volume) && !workloads.awaitsMount(volume) && nodes.serve(volume, driverIn(view, volume)):
 			marks[volume.Name] = value
 		case mark != "" && (mark != value || !givesUp(value)):
 			marks[volume.Name] = ""

@@ -180,8 +180,8 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 	var began, oldestLost time.Time
 	for _, m := range members {
 		for _, key := range m.claims {
-			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.infoOf(claim, p.view.Volumes[claim.Spec.VolumeName])) {
-				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, p.view.Volumes[claim.Spec.VolumeName])), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
+			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.about(key)) {
+				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, volumeOf(p.view, key))), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
 			}
 		}
 	}
@@ -219,7 +219,7 @@ func (p *peerIndex) intact(key cluster.Key) bool {
 	if claim == nil || claim.DeletionTimestamp != nil || claim.Annotations["cnpg.io/pvcStatus"] == "initializing" {
 		return false
 	}
-	info := p.infoOf(claim, p.view.Volumes[claim.Spec.VolumeName])
+	info := p.about(key)
 	return info.bound() && info.wipe == nil && (info.reachable() || p.nodes.serve(info.volume, info.driver))
 }
 

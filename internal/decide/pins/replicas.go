@@ -65,7 +65,7 @@ func (r *rules) groupByReplica(repairs []Repair, ignored []claimInfo) (replicas 
 		return byPod[key]
 	}
 	for i := range repairs {
-		if repair := &repairs[i]; repair.Action != StripSelectedNode && r.lostWithNode(r.strandedBy(*repair).claimInfo) {
+		if repair := &repairs[i]; repair.Action != StripSelectedNode && r.lostWithNode(r.about(repair.Claim)) {
 			replica := replicaOf(r.view.Claims[repair.Claim])
 			replica.repairs = append(replica.repairs, repair)
 		}
@@ -116,10 +116,9 @@ func Deciding(view *cluster.View, repair Repair) (value, command string) {
 	r := newRules(view)
 	var replica []*Repair
 	for _, key := range repair.Replica {
-		claim := view.Claims[key]
-		replica = append(replica, &Repair{Volume: claim.Spec.VolumeName, Decision: r.infoOf(claim, view.Volumes[claim.Spec.VolumeName]).onLoss.giveUp})
+		replica = append(replica, &Repair{Volume: view.Claims[key].Spec.VolumeName, Decision: r.about(key).onLoss.giveUp})
 	}
-	return r.strandedBy(repair).onLoss.giveUp, r.decideCommand(replica)
+	return r.about(repair.Claim).onLoss.giveUp, r.decideCommand(replica)
 }
 
 // decideCommand gives up the data of each repair that asks for a decision.
@@ -148,5 +147,5 @@ func annotateCommand(value string, volumes []string, more ...string) string {
 }
 
 func (r *rules) strandedBy(repair Repair) stranded {
-	return stranded{claimInfo: r.infoOf(r.view.Claims[repair.Claim], r.view.Volumes[repair.Volume]), lost: repair.Lost, rules: r}
+	return stranded{claimInfo: r.about(repair.Claim), lost: repair.Lost, rules: r}
 }

@@ -25,20 +25,15 @@ type Wipe struct {
 // AwaitsLocalMount reports whether the pod's Events could show a Wipe.
 func AwaitsLocalMount(view *cluster.View, pod *cluster.Pod) bool {
 	return pod.NodeName != "" && !pod.Mounted && slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
-		claim := view.Claims[key]
-		return claim != nil && view.Volumes[claim.Spec.VolumeName] != nil && NodeLocal(view.Volumes[claim.Spec.VolumeName])
+		volume := volumeOf(view, key)
+		return volume != nil && NodeLocal(volume)
 	})
 }
 
 // indexComplaints files the kubelets' Events under the volume that each names. A tenant can write any
 // Event, so one counts only while the status of its very pod agrees.
 func indexComplaints(view *cluster.View) map[string][]Wipe {
-	type complaint struct {
-		volume string
-		Wipe
-	}
-	var complaints []complaint
-	pastMounting := map[*cluster.Pod]time.Time{}
+	byVolume, pastMounting := map[string][]Wipe{}, map[*cluster.Pod]time.Time{}
 	for _, event := range view.Events {
 		about := event.InvolvedObject
 		pod := view.Pods.Get(cluster.Key{Namespace: event.Namespace, Name: about.Name})
@@ -48,16 +43,13 @@ func indexComplaints(view *cluster.View) map[string][]Wipe {
 		switch _, rest, _ := strings.Cut(event.Message, ` for volume "`); event.Reason {
 		case "FailedMount", "FailedMapVolume":
 			volume, _, _ := strings.Cut(rest, `"`)
-			complaints = append(complaints, complaint{volume, Wipe{pod, cluster.Latest(pod.MountingSince, event.FirstTimestamp.Time), event.LastTimestamp.Time, event.Message}})
+			byVolume[volume] = append(byVolume[volume], Wipe{pod, cluster.Latest(pod.MountingSince, event.FirstTimestamp.Time), event.LastTimestamp.Time, event.Message})
 		case "FailedCreatePodSandBox", "Pulling":
 			pastMounting[pod] = cluster.Latest(pastMounting[pod], event.LastTimestamp.Time)
 		}
 	}
-	byVolume := map[string][]Wipe{}
-	for _, c := range complaints {
-		if c.Repeated.After(pastMounting[c.Pod]) {
-			byVolume[c.volume] = append(byVolume[c.volume], c.Wipe)
-		}
+	for volume, wipes := range byVolume {
+		byVolume[volume] = filter(wipes, func(w Wipe) bool { return w.Repeated.After(pastMounting[w.Pod]) })
 	}
 	return byVolume
 }

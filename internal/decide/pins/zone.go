@@ -18,11 +18,10 @@ func Zonal(volume *corev1.PersistentVolume) bool { return driverOf(volume, nil).
 
 // EmptyZone names the zones of the claim's disk if the view has no node in any of them, and else returns "".
 func EmptyZone(view *cluster.View, key cluster.Key) string {
-	claim := view.Claims[key]
-	if claim == nil || view.Volumes[claim.Spec.VolumeName] == nil {
-		return ""
+	if volume := volumeOf(view, key); volume != nil {
+		return Repair{Lost: newNodeIndex(view.Nodes).emptyZones(volume)}.LostNodes()
 	}
-	return Repair{Lost: newNodeIndex(view.Nodes).emptyZones(view.Volumes[claim.Spec.VolumeName])}.LostNodes()
+	return ""
 }
 
 // emptyZones returns nil unless every term asks for a zone without a node. A node counts by any of the
