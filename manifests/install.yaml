@@ -1033,7 +1033,7 @@ metadata:
     app.kubernetes.io/name: unmoor
     app.kubernetes.io/version: "0.2.0"
 rules:
-  - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes, persistentvolumeclaims, events], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes, persistentvolumeclaims, services, events], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander, cluster-autoscaler-status], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list]}
@@ -1068,6 +1068,9 @@ rules:
     verbs: [create, patch]
   - apiGroups: [""]
     resources: [events]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
     verbs: [list]
   - apiGroups: ["storage.k8s.io"]
     resources: [csinodes]

@@ -37,6 +37,7 @@ const (
 	Pools         Resource = "scalingpools"
 	ConfigMaps    Resource = "configmaps"
 	Events        Resource = "events"
+	Services      Resource = "services"
 	Leases        Resource = "leases"
 	Bindings      Resource = "clusterrolebindings"
 	Outages       Resource = "nodeoutages"
@@ -100,6 +101,8 @@ var kinds = []*Kind{
 	{Source: Source{Resource: ConfigMaps, Namespace: PriorityConfigMap.Namespace, Name: PriorityConfigMap.Name}, list: &corev1.ConfigMapList{},
 		selector: fields.OneTermEqualSelector("metadata.name", PriorityConfigMap.Name),
 		table:    tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
+	{Source: Source{Resource: Services}, list: &corev1.ServiceList{},
+		table: tableOf(func(v *View) *map[Key]*corev1.Service { return &v.Services }, client.ObjectKeyFromObject, trimService)},
 	{Source: Source{Resource: Events}, list: &corev1.EventList{},
 		table: tableOf(func(v *View) *map[Key]*corev1.Event { return &v.Events }, client.ObjectKeyFromObject, trimEvent)},
 	{Source: Source{Group: coordinationv1.GroupName, Resource: Leases, Name: LeaseName}, list: &coordinationv1.LeaseList{},

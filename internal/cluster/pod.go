@@ -42,6 +42,8 @@ type Pod struct {
 	// GraceEnds and Finalizers are set only while the pod is being deleted.
 	GraceEnds  *metav1.Time
 	Finalizers []string
+	// Halt is nil for nearly every pod.
+	Halt *Halt
 }
 
 // PodClaim is a claim that a pod mounts, in the pod's namespace.
@@ -67,6 +69,7 @@ func NewPod(source *corev1.Pod) *Pod {
 		Mounted:       mounted(source),
 		Running:       source.Status.Phase == corev1.PodRunning && mounted(source),
 		Deleting:      source.DeletionTimestamp != nil,
+		Halt:          haltOf(source),
 	}
 	pod.Redis = podRunsRedis(source, pod.Claims)
 	if pod.NodeName != "" {
@@ -93,9 +96,10 @@ func NewPod(source *corev1.Pod) *Pod {
 			}
 		}
 	}
-	if pod.MountingSince.Before(pod.ScheduledAt) {
-		pod.MountingSince = pod.ScheduledAt
+	if rebooted(source) {
+		pod.MountingSince = unreadySince(source)
 	}
+	pod.MountingSince = Latest(pod.MountingSince, pod.ScheduledAt)
 	return pod
 }
 
@@ -106,9 +110,10 @@ func lacksSandbox(condition corev1.PodCondition) bool {
 func mounted(pod *corev1.Pod) bool {
 	// After a restart of the node, the phase and the terminated containers are left over from before it.
 	if !Finished(pod) && slices.ContainsFunc(pod.Status.Conditions, lacksSandbox) {
-		return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
-			return status.State.Terminated == nil && pastMounting(status)
-		})
+		return slices.ContainsFunc(pod.Status.InitContainerStatuses, startsNow) || slices.ContainsFunc(pod.Status.ContainerStatuses, startsNow)
+	}
+	if rebooted(pod) {
+		return false
 	}
 	return pod.Status.Phase == corev1.PodRunning ||
 		slices.ContainsFunc(pod.Status.InitContainerStatuses, pastMounting) || slices.ContainsFunc(pod.Status.ContainerStatuses, pastMounting) ||
@@ -133,6 +138,9 @@ func (p *Pod) ClaimKeys() []Key {
 	}
 	return keys
 }
+
+// Ended reports whether the pod has finished. Only PodSet.Unreplaced gives such a pod.
+func (p *Pod) Ended() bool { return p.Halt != nil && p.Halt.Ended != "" }
 
 // OwnedBy reports whether the pod's controller is of the given kind.
 func (p *Pod) OwnedBy(kind string) bool {

@@ -14,6 +14,8 @@ type PodSet struct {
 	pending []*Pod
 	// Clones share byNode's lists, so no entry of a list is ever overwritten.
 	byNode map[string][]Resident
+	// ended is kept apart, since only findings ask about a pod that holds nothing any more.
+	ended map[Key]*Pod
 }
 
 // Resident is a pod on a node. It repeats what the planner reads of every such pod, since a large
@@ -26,7 +28,7 @@ type Resident struct {
 
 // NewPodSet returns a set of the given pods.
 func NewPodSet(pods ...*Pod) *PodSet {
-	set := &PodSet{byKey: map[Key]*Pod{}, byNode: map[string][]Resident{}}
+	set := &PodSet{byKey: map[Key]*Pod{}, byNode: map[string][]Resident{}, ended: map[Key]*Pod{}}
 	for _, pod := range pods {
 		set.put(pod)
 	}
@@ -51,7 +53,40 @@ func (s *PodSet) Clone() *PodSet {
 	for node, residents := range s.byNode {
 		byNode[node] = slices.Clip(residents)
 	}
-	return &PodSet{byKey: maps.Clone(s.byKey), pending: slices.Clone(s.pending), byNode: byNode}
+	return &PodSet{byKey: maps.Clone(s.byKey), pending: slices.Clone(s.pending), byNode: byNode, ended: maps.Clone(s.ended)}
+}
+
+// Unreplaced yields All, and the pods with a claim that have finished though they were meant to run for ever,
+// and are still Terminating or have no successor. No other method gives those.
+func (s *PodSet) Unreplaced() iter.Seq[*Pod] {
+	if len(s.ended) == 0 {
+		return s.All()
+	}
+	left := maps.Clone(s.ended)
+	inNamespace := map[string][]*Pod{}
+	for _, pod := range left {
+		if !pod.Deleting {
+			inNamespace[pod.Namespace] = append(inNamespace[pod.Namespace], pod)
+		}
+	}
+	for _, pods := range []map[Key]*Pod{s.byKey, s.ended} {
+		for _, next := range pods {
+			for _, pod := range inNamespace[next.Namespace] {
+				if left[pod.Key] != nil && next.replaces(pod) {
+					delete(left, pod.Key)
+				}
+			}
+		}
+	}
+	return func(yield func(*Pod) bool) {
+		for _, pods := range []map[Key]*Pod{s.byKey, left} {
+			for _, pod := range pods {
+				if !yield(pod) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // With returns a set that lacks the named pods, and then has the given ones.
@@ -68,6 +103,10 @@ func (s *PodSet) With(gone []Key, pods []*Pod) *PodSet {
 
 func (s *PodSet) put(pod *Pod) {
 	s.remove(pod.Key)
+	if pod.Ended() {
+		s.ended[pod.Key] = pod
+		return
+	}
 	s.byKey[pod.Key] = pod
 	if pod.NodeName == "" {
 		at, _ := slices.BinarySearchFunc(s.pending, pod, ComparePods)
@@ -81,6 +120,7 @@ func (s *PodSet) put(pod *Pod) {
 func (s *PodSet) remove(key Key) {
 	pod := s.byKey[key]
 	delete(s.byKey, key)
+	delete(s.ended, key)
 	switch {
 	case pod == nil:
 	case pod.NodeName == "":

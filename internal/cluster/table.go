@@ -77,8 +77,11 @@ func (t mapTable[K, V, O]) reset(view *View)    { *t.field(view) = map[K]*V{} }
 func (t mapTable[K, V, O]) Unshare(view *View)  { *t.field(view) = maps.Clone(*t.field(view)) }
 func (t mapTable[K, V, O]) Move(from, to *View) { *t.field(to) = *t.field(from) }
 
-// podTable keeps the pods that have not finished.
+// podTable keeps the pods that have not finished, and apart from them those that ended early.
 type podTable struct{}
+
+// KeepsPod reports whether a view has a place for the pod.
+func KeepsPod(pod *corev1.Pod) bool { return !Finished(pod) || endedEarly(pod) }
 
 func (podTable) holds(object client.Object) bool {
 	_, ok := object.(*corev1.Pod)
@@ -86,14 +89,14 @@ func (podTable) holds(object client.Object) bool {
 }
 
 func (podTable) trim(object client.Object) client.Object {
-	if pod := object.(*corev1.Pod); !Finished(pod) {
+	if pod := object.(*corev1.Pod); KeepsPod(pod) {
 		return trimPod(pod)
 	}
 	return nil
 }
 
 func (t podTable) Put(view *View, object client.Object) {
-	if pod := object.(*corev1.Pod); Finished(pod) {
+	if pod := object.(*corev1.Pod); !KeepsPod(pod) {
 		t.Remove(view, pod)
 	} else {
 		view.Pods.put(NewPod(pod))
@@ -105,7 +108,8 @@ func (podTable) Remove(view *View, object client.Object) {
 }
 
 func (podTable) Has(view *View, object client.Object) bool {
-	return view.Pods.Get(client.ObjectKeyFromObject(object)) != nil
+	key := client.ObjectKeyFromObject(object)
+	return view.Pods.byKey[key] != nil || view.Pods.ended[key] != nil
 }
 
 func (podTable) Namespaced() bool    { return true }

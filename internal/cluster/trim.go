@@ -108,9 +108,33 @@ func trimNode(node *corev1.Node) *corev1.Node {
 			trimmed.Status.Conditions = []corev1.NodeCondition{
 				{Type: condition.Type, Status: condition.Status, LastTransitionTime: condition.LastTransitionTime},
 			}
+			// These are many, and tell something new only of a node whose disks were taken from it.
+			if condition.Status != corev1.ConditionTrue {
+				trimmed.Status.VolumesInUse = node.Status.VolumesInUse
+			}
 		}
 	}
 	return trimmed
+}
+
+// AddressesOf returns the IP addresses at which a Service answers. Its external IPs are left out, since any tenant can claim one.
+func AddressesOf(service *corev1.Service) []string {
+	addresses := append([]string{service.Spec.ClusterIP}, service.Spec.ClusterIPs...)
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		addresses = append(addresses, ingress.IP)
+	}
+	slices.Sort(addresses)
+	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" || address == corev1.ClusterIPNone })
+}
+
+func trimService(service *corev1.Service) *corev1.Service {
+	if len(service.Spec.Selector) == 0 {
+		return nil
+	}
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name},
+		Spec:       corev1.ServiceSpec{Selector: service.Spec.Selector, ClusterIPs: AddressesOf(service)},
+	}
 }
 
 func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -33,6 +34,11 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 	if pod.Status.Phase != corev1.PodRunning && mounted(pod) {
 		trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionTrue})
 	}
+	if rebooted(pod) {
+		trimmed.Status.Conditions = append(trimmed.Status.Conditions,
+			corev1.PodCondition{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(unreadySince(pod))})
+	}
+	keepHalt(pod, trimmed)
 	return trimmed
 }
 

@@ -39,7 +39,7 @@ const BindingName = "unmoor"
 type View struct {
 	Nodes      map[string]*corev1.Node
 	Namespaces map[string]*corev1.Namespace
-	// Pods leaves out pods that have finished.
+	// Pods leaves out pods that have finished, but for its method Unreplaced.
 	Pods         *PodSet
 	DaemonSets   map[Key]*appsv1.DaemonSet
 	StatefulSets map[Key]*appsv1.StatefulSet
@@ -65,9 +65,11 @@ type View struct {
 	// ConfigMaps holds only Cluster Autoscaler's priorities and status.
 	ConfigMaps map[Key]*corev1.ConfigMap
 
-	// Events are those of other programs that findings and the rule for a wiped disk need. They, the status, Leases and Bindings are read on demand, never watched.
+	// Events are those of other programs that findings and the rule for a wiped disk need. They, the status, Services, Leases and Bindings are read on demand, never watched.
 	Events map[Key]*corev1.Event
-	Leases map[Key]*coordinationv1.Lease
+	// Services need hold only those that serve a share.
+	Services map[Key]*corev1.Service
+	Leases   map[Key]*coordinationv1.Lease
 	// Bindings holds only Unmoor's own, which shows where it is installed.
 	Bindings map[string]*rbacv1.ClusterRoleBinding
 }

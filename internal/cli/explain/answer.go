@@ -116,7 +116,7 @@ func FindPod(view *cluster.View, namespace, argument string) (*cluster.Pod, erro
 	}
 	var found *cluster.Pod
 	var namespaces []string
-	for pod := range view.Pods.All() {
+	for pod := range view.Pods.Unreplaced() {
 		if pod.Name == name && (namespace == "" || pod.Namespace == namespace) {
 			found, namespaces = pod, append(namespaces, pod.Namespace)
 		}

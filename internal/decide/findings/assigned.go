@@ -8,12 +8,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // reviewAssigned looks at a pod that has a node and a claim. It returns nil if nothing is wrong yet.
@@ -22,18 +21,28 @@ func (f *facts) reviewAssigned(pod *cluster.Pod) *Finding {
 	var finding *Finding
 	switch node := f.view.Nodes[pod.NodeName]; {
 	case !waiting:
+	case pod.Ended() && !pod.Deleting:
+		if f.overdue(since) {
+			finding = f.ended(pod)
+		}
 	case node == nil:
 		advice, command := f.wayOut(pod, pod.NodeName, "kube-controller-manager removes such a pod in about a minute.")
 		finding = &Finding{Reason: ReasonNodeDeleted, Command: command, Message: sentences(
-			fmt.Sprintf("The pod's node %s is gone.", pod.NodeName), heldByFinalizers(pod), noSuccessor(pod), advice)}
+			fmt.Sprintf("The pod's node %s was deleted.", pod.NodeName), heldByFinalizers(pod), noSuccessor(pod), advice)}
 	// A node that reports itself not ready may still run the pods that it has started.
 	case f.lost(node.Name), !nodestate.Ready(node) && (pod.Deleting || !pod.Mounted):
 		finding = f.onDownNode(pod)
 	case pod.Deleting && f.overdue(since):
-		finding = &Finding{Reason: ReasonStuckTerminating, Message: sentences(
-			fmt.Sprintf("The pod is still Terminating on node %s after its grace period.", node.Name),
-			cmp.Or(heldByFinalizers(pod), "The kubelet there has not stopped it or unmounted its volumes; its log says why."), noSuccessor(pod))}
-	case !pod.Deleting && !pod.Mounted:
+		why := lead{message: heldByFinalizers(pod)}
+		if why.message == "" {
+			why = f.unmountFault(node, volumesOf(f.view, pod)...)
+		}
+		finding = (&Finding{Reason: ReasonStuckTerminating, Message: sentences(
+			fmt.Sprintf("The pod is still Terminating on node %s after its grace period.", node.Name), noSuccessor(pod))}).with(why)
+	case pod.Deleting:
+	case halted(f.view, pod):
+		finding = f.brokenMount(pod, node)
+	case !pod.Mounted:
 		finding = f.notMounted(pod, node)
 	}
 	if finding != nil {
@@ -94,53 +103,76 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 		return &Finding{Reason: ReasonNotStarted, Message: sentences(
 			fmt.Sprintf("The pod's volumes are mounted on node %s, but it has not started.", node.Name), quoting("The kubelet", event.Message))}
 	}
-	finding := cmp.Or(f.likelyCause(pod, node), &Finding{Reason: ReasonNotStarted,
-		Message: fmt.Sprintf("The pod has not started on node %s, and no volume, attachment or Event says why. The kubelet's log there does.", node.Name)})
-	if mountFails {
-		if finding.Reason == ReasonNotStarted {
-			finding.Reason, finding.Message = ReasonMountFailing, fmt.Sprintf("The pod's volumes do not mount on node %s.", node.Name)
-		}
-		finding.Message = sentences(finding.Message, quoting("Its "+event.Reason+" Event", event.Message))
+	if !mountFails {
+		return cmp.Or(f.likelyCause(node, volumesOf(f.view, pod), ""), (&Finding{Reason: ReasonNotStarted,
+			Message: fmt.Sprintf("The pod has not started on node %s, and no volume, attachment or Event says why.", node.Name)}).with(kubeletLog(node.Name)))
 	}
-	return finding
+	return f.mountFailing(pod, node, event)
+}
+
+func (f *facts) mountFailing(pod *cluster.Pod, node *corev1.Node, event *corev1.Event) *Finding {
+	volumes, quote := f.volumesIn(event, pod), quoting("Its "+event.Reason+" Event", event.Message)
+	if cause := f.likelyCause(node, volumes, event.Message); cause != nil {
+		return cause.with(lead{message: quote})
+	}
+	var volume *corev1.PersistentVolume
+	subject := "A volume of the pod"
+	if len(volumes) == 1 {
+		volume, subject = volumes[0], "Volume "+volumes[0].Name
+	}
+	more := f.mounterLog(volume, node.Name)
+	if event.Reason == "FailedAttachVolume" && volume != nil && volume.Spec.CSI != nil {
+		more = f.controllerOf(volume.Spec.CSI.Driver, cluster.Attacher)
+	}
+	finding := &Finding{Reason: ReasonMountFailing, Message: sentences(fmt.Sprintf("%s does not mount on node %s.", subject, node.Name), quote)}
+	return finding.with(f.goOn(event.Message, volume, node.Name, false, more))
+}
+
+// likelyCause finds what is normal for a moment, or often harmless, but explains a pod that is overdue.
+func (f *facts) likelyCause(node *corev1.Node, volumes []*corev1.PersistentVolume, words string) *Finding {
+	for _, volume := range volumes {
+		if cause := cmp.Or(f.mountFault(volume, node, words), wrongNode(volume, node), f.attachUnanswered(volume, node), olderThanNode(volume, node)); cause != nil {
+			if volume.Spec.ClaimRef != nil {
+				cause.Claims = []cluster.Key{claimOf(volume)}
+			}
+			return cause
+		}
+	}
+	return nil
 }
 
 var startupEvents = []string{"FailedAttachVolume", "FailedMount", "FailedMapVolume", "FailedCreatePodSandBox", "Pulling"}
 
-func (f *facts) lastStartupEvent(pod *cluster.Pod) *corev1.Event {
-	events := f.eventsOn("Pod", pod.Key, pod.UID)
-	if i := slices.IndexFunc(events, func(event *corev1.Event) bool { return slices.Contains(startupEvents, event.Reason) }); i >= 0 {
-		return events[i]
-	}
-	return nil
-}
-
-// likelyCause finds what is normal for a moment, or often harmless, but explains a pod that is overdue.
-func (f *facts) likelyCause(pod *cluster.Pod, node *corev1.Node) *Finding {
-	for _, key := range pod.ClaimKeys() {
-		claim := f.view.Claims[key]
-		if claim == nil || f.view.Volumes[claim.Spec.VolumeName] == nil {
-			continue
-		}
-		volume := f.view.Volumes[claim.Spec.VolumeName]
-		if finding := cmp.Or(f.driverMissing(volume, node), wrongNode(volume, node), f.attachUnanswered(volume, node), olderThanNode(volume, node)); finding != nil {
-			finding.Claims = []cluster.Key{key}
-			return finding
+// lastStartupEvent passes over the kubelet's summary of a timeout, if it has also said why a mount failed.
+func (f *facts) lastStartupEvent(pod *cluster.Pod) (last *corev1.Event) {
+	for _, event := range f.eventsOn("Pod", pod.Key, pod.UID) {
+		switch summary := strings.HasPrefix(event.Message, "Unable to "); {
+		// A pod that has lost its sandbox has Events from its earlier start.
+		case !slices.Contains(startupEvents, event.Reason), event.Reason == "Pulling" && event.LastTimestamp.Time.Before(pod.MountingSince):
+		case last == nil && summary:
+			last = event
+		case last == nil, !summary && (event.Reason == "FailedMount" || event.Reason == "FailedMapVolume"):
+			return event
 		}
 	}
-	return nil
+	return last
 }
 
-func (f *facts) driverMissing(volume *corev1.PersistentVolume, node *corev1.Node) *Finding {
-	registered, csi := f.view.CSINodes[node.Name], volume.Spec.CSI
-	if csi == nil || registered == nil || slices.ContainsFunc(registered.Spec.Drivers, func(driver storagev1.CSINodeDriver) bool { return driver.Name == csi.Driver }) {
-		return nil
+// volumesIn returns the pod's volumes that an Event may be about. There are none if it names another, such as a Secret's.
+func (f *facts) volumesIn(event *corev1.Event, pod *cluster.Pod) []*corev1.PersistentVolume {
+	_, rest, named := strings.Cut(event.Message, ` for volume "`)
+	return slices.DeleteFunc(volumesOf(f.view, pod), func(volume *corev1.PersistentVolume) bool { return named && !strings.HasPrefix(rest, volume.Name+`"`) })
+}
+
+// mountFault finds that the driver's node plugin or the share's server is down. The words are the kubelet's, if any.
+func (f *facts) mountFault(volume *corev1.PersistentVolume, node *corev1.Node, words string) *Finding {
+	if fault := f.pluginFault(volume, node, notRegistered.MatchString(words), false); fault != (lead{}) {
+		return (&Finding{Reason: ReasonDriverMissing}).with(fault)
 	}
-	missing := fmt.Sprintf("Volume %s needs driver %s, which is not registered on node %s", volume.Name, csi.Driver, node.Name)
-	if f.drivers()[csi.Driver] {
-		return &Finding{Reason: ReasonDriverMissing, Message: missing + ". Get the driver's DaemonSet to run there: it may not tolerate the node's taints."}
+	if fault := f.serverFault(volume); fault != (lead{}) {
+		return (&Finding{Reason: ReasonMountFailing}).with(fault)
 	}
-	return &Finding{Reason: ReasonDriverMissing, Message: missing + " or on any other. Install it.", Command: nodepools.InstallDriver(node, csi.Driver)}
+	return nil
 }
 
 // wrongNode leaves out in-tree cloud disks, whose affinity Kubernetes translates before it matches.
@@ -148,8 +180,16 @@ func wrongNode(volume *corev1.PersistentVolume, node *corev1.Node) *Finding {
 	if volume.Spec.CSI == nil && !pins.NodeLocal(volume) || affinityOf(volume)(node) {
 		return nil
 	}
-	return &Finding{Reason: ReasonWrongNode, Message: fmt.Sprintf(
-		"The pod is assigned to node %s, which the affinity of volume %s rules out. Make the pod again without spec.nodeName, so that the scheduler chooses.", node.Name, volume.Name)}
+	var needs []string
+	for _, term := range termsOf(volume) {
+		var labels []string
+		for _, requirement := range term.MatchExpressions {
+			labels = append(labels, fmt.Sprintf("%s %s %s", requirement.Key, strings.ToLower(string(requirement.Operator)), terminal.Abridge(requirement.Values)))
+		}
+		needs = append(needs, strings.Join(labels, " and "))
+	}
+	return &Finding{Reason: ReasonWrongNode, Message: fmt.Sprintf("The pod is assigned to node %s, but volume %s needs a node with %s. "+
+		"Make the pod again without spec.nodeName, so that the scheduler chooses.", node.Name, volume.Name, strings.Join(needs, ", or "))}
 }
 
 // registrationSlack allows for a volume that is created together with its node.

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,12 +29,21 @@ func (f *facts) unreachableVolume(pod *cluster.Pod, node *corev1.Node, claim clu
 	switch {
 	case own == nil:
 	case own.DeletionTimestamp != nil && own.Status.DetachError != nil:
-		return detachFailing(own, "node "+node.Name+", which it must before it attaches there again")
+		return f.detachFailing(own, "node "+node.Name+", which it must before it attaches there again")
 	case own.Status.AttachError != nil:
-		return &Finding{Reason: ReasonAttachFailing, Message: sentences(
-			fmt.Sprintf("Volume %s fails to attach to node %s.", volume.Name, node.Name), quoting("Driver "+own.Spec.Attacher, own.Status.AttachError.Message))}
+		words := own.Status.AttachError.Message
+		return (&Finding{Reason: ReasonAttachFailing, Message: sentences(fmt.Sprintf("Volume %s of claim %s fails to attach to node %s.", volume.Name, claim.Name, node.Name),
+			quoting("Driver "+own.Spec.Attacher, words))}).with(f.goOn(words, volume, node.Name, false, f.attacherOf(own, node, volume)))
 	}
 	return nil
+}
+
+// attacherOf leads to the driver's controller, unless the attach waits for the node plugin to register.
+func (f *facts) attacherOf(attachment *storagev1.VolumeAttachment, node *corev1.Node, volume *corev1.PersistentVolume) lead {
+	if notRegistered.MatchString(attachment.Status.AttachError.Message) {
+		return f.pluginFault(volume, node, true, false)
+	}
+	return f.controllerOf(attachment.Spec.Attacher, cluster.Attacher)
 }
 
 func singleNode(volume *corev1.PersistentVolume) bool {
@@ -53,8 +63,8 @@ func (f *facts) attachUnanswered(volume *corev1.PersistentVolume, node *corev1.N
 	if own == nil || own.Status.Attached {
 		return nil
 	}
-	return &Finding{Reason: ReasonAttachFailing, Message: fmt.Sprintf(
-		"Driver %s has neither attached volume %s to node %s nor reported an error. Check that its controller runs.", own.Spec.Attacher, volume.Name, node.Name)}
+	return (&Finding{Reason: ReasonAttachFailing, Message: fmt.Sprintf("Driver %s has neither attached volume %s to node %s nor reported an error.",
+		own.Spec.Attacher, volume.Name, node.Name)}).with(f.controllerOf(own.Spec.Attacher, cluster.Attacher))
 }
 
 func (f *facts) attachedElsewhere(pod *cluster.Pod, claim cluster.Key, other *storagev1.VolumeAttachment) *Finding {
@@ -63,38 +73,46 @@ func (f *facts) attachedElsewhere(pod *cluster.Pod, claim cluster.Key, other *st
 	holder := f.holderOn(name, claim)
 	switch {
 	case other.Status.DetachError != nil && node == nil:
-		return detachFailing(other, "node "+name+", which is gone")
+		return f.detachFailing(other, "node "+name+", which was deleted")
 	case other.Status.DetachError != nil:
-		return detachFailing(other, "node "+name)
+		return f.detachFailing(other, "node "+name)
 	case other.DeletionTimestamp != nil && !f.overdue(other.DeletionTimestamp.Time):
 		return &Finding{Reason: ReasonAwaitsDetach, Message: fmt.Sprintf("%s. Driver %s has been asked to.", waits, other.Spec.Attacher)}
 	case other.DeletionTimestamp != nil:
-		return &Finding{Reason: ReasonDetachFailing, Message: fmt.Sprintf(
-			"%s. Driver %s was asked to, and has neither done it nor reported an error. Check that its controller runs.", waits, other.Spec.Attacher)}
+		return (&Finding{Reason: ReasonDetachFailing, Message: fmt.Sprintf("%s. Driver %s was asked to, and has neither done it nor reported an error.",
+			waits, other.Spec.Attacher)}).with(f.controllerOf(other.Spec.Attacher, cluster.Attacher))
 	case f.lost(name):
-		state := "unreachable"
+		state := "is unreachable"
 		if node == nil {
-			state = "gone"
+			state = "was deleted"
 		} else if holder != nil {
 			waits += " (pod " + holder.Name + ")"
 		}
 		advice, command := f.wayOut(pod, name, "Kubernetes forces that about six minutes after the node's pods are deleted.")
-		return &Finding{Reason: ReasonAwaitsDetach, Command: command, Message: fmt.Sprintf("%s, which is %s. %s", waits, state, advice)}
+		// The detach that follows needs the controller, which may have been on the same node.
+		controller := f.down("The controller of driver "+other.Spec.Attacher, f.driverPods().Controllers(other.Spec.Attacher))
+		return &Finding{Reason: ReasonAwaitsDetach, Command: cmp.Or(command, controller.command), Message: sentences(waits+", which "+state+".", advice, controller.message)}
 	case holder != nil && !holder.Deleting:
 		return heldByPod(pod, holder, claim)
 	case !f.overdue(pod.ScheduledAt):
 		return nil
-	case holder != nil:
-		return &Finding{Reason: ReasonVolumeHeld, Message: sentences(fmt.Sprintf("%s, where pod %s is still Terminating.", waits, holder.Name), heldByFinalizers(holder))}
+	case holder != nil && len(holder.Finalizers) > 0:
+		return &Finding{Reason: ReasonVolumeHeld, Message: fmt.Sprintf("%s, where pod %s is still Terminating. %s", waits, holder.Name, heldByFinalizers(holder))}
 	}
-	return &Finding{Reason: ReasonAwaitsDetach, Message: waits + ". No pod there uses it, so that node's kubelet has not reported it unmounted; its log says why."}
+	finding := &Finding{Reason: ReasonAwaitsDetach, Message: waits + ". No pod there uses it, but that node's kubelet has not reported it unmounted."}
+	if holder != nil {
+		finding.Reason, finding.Message = ReasonVolumeHeld, fmt.Sprintf("%s, where pod %s is still Terminating.", waits, holder.Name)
+	}
+	return finding.with(f.unmountFault(node, f.view.Volumes[*other.Spec.Source.PersistentVolumeName]))
 }
 
-func detachFailing(attachment *storagev1.VolumeAttachment, from string) *Finding {
-	return &Finding{Reason: ReasonDetachFailing, Message: sentences(
-		fmt.Sprintf("Volume %s fails to detach from %s.", *attachment.Spec.Source.PersistentVolumeName, from),
-		quoting("Driver "+attachment.Spec.Attacher, attachment.Status.DetachError.Message),
-		fmt.Sprintf("It stays attached while that error lasts. Removing the finalizer of VolumeAttachment %s would skip the detach, not do it.", attachment.Name))}
+func (f *facts) detachFailing(attachment *storagev1.VolumeAttachment, from string) *Finding {
+	volume, words := *attachment.Spec.Source.PersistentVolumeName, attachment.Status.DetachError.Message
+	return (&Finding{Reason: ReasonDetachFailing, Message: sentences(
+		fmt.Sprintf("Volume %s fails to detach from %s.", volume, from),
+		quoting("Driver "+attachment.Spec.Attacher, words),
+		fmt.Sprintf("It stays attached while that error lasts. Removing the finalizer of VolumeAttachment %s would skip the detach, not do it.", attachment.Name),
+	)}).with(f.goOn(words, f.view.Volumes[volume], attachment.Spec.NodeName, true, f.controllerOf(attachment.Spec.Attacher, cluster.Attacher)))
 }
 
 // holderOn returns the pod on a node that mounts the claim, and prefers one that is not leaving.

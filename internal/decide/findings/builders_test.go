@@ -110,7 +110,7 @@ func (w *world) remove(objects ...client.Object) {
 
 // starting leaves the pod in ContainerCreating on a node.
 func (w *world) starting(node string) {
-	w.pod.Spec.NodeName, w.pod.Status.Phase = node, corev1.PodPending
+	w.pod.Spec.NodeName, w.pod.Status.Phase, w.pod.Status.ContainerStatuses = node, corev1.PodPending, nil
 }
 
 // pending has the scheduler refuse the pod for an hour.

@@ -12,6 +12,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
@@ -38,6 +39,10 @@ type facts struct {
 	drivers    func() map[string]bool
 	autoscaler func() autoscalers.Status
 	pools      func() nodepools.Pools
+
+	driverPods func() dependencies.Drivers
+	operators  func() dependencies.Operators
+	servers    map[*corev1.Service][]*cluster.Pod
 }
 
 type eventSubject struct {
@@ -60,6 +65,9 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
 		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
 		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
+		driverPods:  sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
+		operators:   sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
+		servers:     map[*corev1.Service][]*cluster.Pod{},
 		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
 	}
 	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })

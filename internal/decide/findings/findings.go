@@ -77,14 +77,16 @@ func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
 
 	f := newFacts(d, diagnosis.Repairs, repairs, options)
 	for i := range diagnosis.Pods {
-		if finding := f.reviewPending(&diagnosis.Pods[i]); finding != nil {
-			diagnosis.add(diagnosis.Pods[i].Pod, *finding)
+		answer := &diagnosis.Pods[i]
+		if finding := f.reviewPending(answer); finding != nil {
+			answer.Message, answer.Fix = f.withOperator(answer.Pod, answer.Message, answer.Fix)
+			diagnosis.Stuck = append(diagnosis.Stuck, f.about(answer.Pod, *finding))
 		}
 	}
-	for pod := range view.Pods.All() {
+	for pod := range view.Pods.Unreplaced() {
 		if pod.NodeName != "" && len(pod.Claims) > 0 {
 			if finding := f.reviewAssigned(pod); finding != nil {
-				diagnosis.add(pod, *finding)
+				diagnosis.Stuck = append(diagnosis.Stuck, f.about(pod, *finding))
 			}
 		}
 	}
@@ -93,12 +95,14 @@ func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
 	return diagnosis
 }
 
-func (d *Diagnosis) add(pod *cluster.Pod, finding Finding) {
+func (f *facts) about(pod *cluster.Pod, finding Finding) Finding {
 	finding.Object, finding.Pod = "pod/"+pod.String(), pod
-	if finding.Claims == nil {
+	// A claim can name the volume of another namespace, whose claim must get no Event about it.
+	if finding.Claims == nil || slices.ContainsFunc(finding.Claims, func(claim cluster.Key) bool { return claim.Namespace != pod.Namespace }) {
 		finding.Claims = pod.ClaimKeys()
 	}
-	d.Stuck = append(d.Stuck, finding)
+	finding.Message, finding.Command = f.withOperator(pod, finding.Message, finding.Command)
+	return finding
 }
 
 // WaitingSince reports whether a pod with a claim could have a finding at all, and from when at the
@@ -110,12 +114,16 @@ func WaitingSince(view *cluster.View, pod *cluster.Pod) (since time.Time, waitin
 		return time.Time{}, false
 	case pod.NodeName == "":
 		return cmp.Or(pod.UnschedulableSince, pod.Created), !pod.Gated && !pod.Deleting
+	case pod.Ended() && !pod.Deleting:
+		return pod.Halt.Since, halted(view, pod)
 	case node == nil:
 		return time.Time{}, true
 	case !nodestate.Ready(node):
 		return cluster.Latest(nodestate.ReadinessSince(node), pod.ScheduledAt), true
 	case pod.Deleting:
 		return pod.GraceEnds.Time, true
+	case halted(view, pod):
+		return pod.Halt.Since, true
 	}
 	return pod.MountingSince, !pod.Mounted
 }

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -76,7 +77,7 @@ var withNode = []scenario{
 		w.n1.Spec.Taints[0].Key = "node.cloudprovider.kubernetes.io/shutdown"
 	}, ReasonNodeDown, "marked its machine as stopped", n1IsOff},
 	{"its disk was wiped", func(w *world) { w.wiped() }, pins.ReasonLocalData, `"/mnt/ssd" does not exist`, "unmoor fix db -n apps --give-up-data"},
-	{"on a deleted node, with nothing to detach", func(w *world) { w.remove(w.n1, w.attachment) }, ReasonNodeDeleted, "n1 is gone", ""},
+	{"on a deleted node, with nothing to detach", func(w *world) { w.remove(w.n1, w.attachment) }, ReasonNodeDeleted, "n1 was deleted", ""},
 	{"within its grace period", func(w *world) { w.pod.DeletionTimestamp = new(metav1.NewTime(now.Add(time.Hour))) }, "", "", ""},
 	{"past its grace period", func(w *world) { w.terminating() }, ReasonStuckTerminating, "kubelet", ""},
 
@@ -103,12 +104,12 @@ var withNode = []scenario{
 		w.starting("n2")
 		w.attachment.Status.DetachError = &storagev1.VolumeError{Message: "UnauthorizedOperation"}
 	}, ReasonDetachFailing, "UnauthorizedOperation", ""},
-	{"the detach is not answered", func(w *world) { w.starting("n2"); w.attachment.DeletionTimestamp = &hourAgo }, ReasonDetachFailing, "controller runs", ""},
+	{"the detach is not answered", func(w *world) { w.starting("n2"); w.attachment.DeletionTimestamp = &hourAgo }, ReasonDetachFailing, "No pod of the driver's controller", ""},
 	{"the attach fails", func(w *world) {
 		w.starting("n1")
 		w.attachment.Status = storagev1.VolumeAttachmentStatus{AttachError: &storagev1.VolumeError{Message: "AttachmentLimitExceeded"}}
 	}, ReasonAttachFailing, "AttachmentLimitExceeded", ""},
-	{"the attach is not answered", func(w *world) { w.starting("n1"); w.attachment.Status.Attached = false }, ReasonAttachFailing, "controller runs", ""},
+	{"the attach is not answered", func(w *world) { w.starting("n1"); w.attachment.Status.Attached = false }, ReasonAttachFailing, "No pod of the driver's controller", ""},
 	{"a rollout's old pod has the disk", func(w *world) {
 		w.starting("n2")
 		own(w.pod, "ReplicaSet", "my-web-b")
@@ -139,7 +140,7 @@ var withNode = []scenario{
 	}, "", "", ""},
 	{"the network fails", func(w *world) { w.starting("n1"); w.event(w.pod, "kubelet", "FailedCreatePodSandBox", "no IP", 0) }, ReasonNotStarted, "no IP", ""},
 	{"the driver is not on the node", func(w *world) { w.starting("n1"); w.onEKS(); w.csiNode.Spec.Drivers = nil }, ReasonDriverMissing, ebs, "eksctl create addon"},
-	{"assigned outside the disk's zone", func(w *world) { w.starting("n1"); w.remove(w.attachment); w.inZone("b") }, ReasonWrongNode, "spec.nodeName", ""},
+	{"assigned outside the disk's zone", func(w *world) { w.starting("n1"); w.remove(w.attachment); w.inZone("b") }, ReasonWrongNode, "topology.kubernetes.io/zone in b", ""},
 	{"a new machine has the name", func(w *world) { w.starting("n1"); w.localOn("n1"); w.n1.CreationTimestamp = hourAgo }, ReasonOlderThanNode, "2026-12-01T11:00:00Z", ""},
 	{"nodeName bypassed the scheduler", func(w *world) { w.starting("n1"); w.unbound("") }, ReasonCannotBind, "bypassed",
 		"kubectl annotate pvc data -n apps volume.kubernetes.io/selected-node=n1"},
@@ -281,7 +282,7 @@ var withoutNode = []scenario{
 }
 
 func TestStuckPods(t *testing.T) {
-	for _, s := range append(withNode, withoutNode...) {
+	for _, s := range slices.Concat(withNode, withDependencies, withoutNode) {
 		t.Run(s.name, func(t *testing.T) {
 			w := newWorld()
 			s.change(w)

@@ -58,7 +58,7 @@ func (f *facts) ifOff(pod *cluster.Pod, node string) string {
 		return fmt.Sprintf("Volume %s has its data on that node: bring the node back. If the machine is off for good, say so; %s", volumes[local].Name, next)
 	}
 	advice := "If, and only if, the machine is off, say so: the node then gets the out-of-service taint, and its pods with volumes are deleted even if they tolerate that."
-	if pod.NodeName == node && f.outageOf(node).Status.State == api.NodeUnreachable && f.decisions.FailoverObstacle(pod) == "" {
+	if pod.NodeName == node && !pod.Ended() && f.outageOf(node).Status.State == api.NodeUnreachable && f.decisions.FailoverObstacle(pod) == "" {
 		advice += fmt.Sprintf(" With %s on its claim or class, such a pod moves without that word.", pins.FailoverAfter)
 	}
 	return advice

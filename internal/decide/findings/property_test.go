@@ -19,7 +19,7 @@ import (
 
 // mixed piles several scenarios on one world, which gives states that no table row thought of.
 func mixed(random *rand.Rand) (w *world, names []string) {
-	all := slices.Concat(withNode, withoutNode, risks)
+	all := slices.Concat(withNode, withDependencies, withoutNode, risks)
 	w = newWorld()
 	for range 1 + random.IntN(4) {
 		// A scenario may change a field that an earlier one has cleared.
@@ -43,7 +43,7 @@ func TestFailoverRisksForetellTheOutage(t *testing.T) {
 		w.n1 = newNode("n1", "a")
 		view := w.view()
 		pod := view.Pods.Get(client.ObjectKeyFromObject(w.pod))
-		if pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || len(view.NodeLeases) > 0 {
+		if pod == nil || pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || len(view.NodeLeases) > 0 {
 			continue
 		}
 		warned := slices.ContainsFunc(Risks(w.decide(view, now)), func(risk Finding) bool { return risk.Reason == ReasonCannotFailOver })

@@ -13,6 +13,7 @@ const (
 	ReasonMountFailing     = "MountFailing"          // The kubelet cannot mount its volume.
 	ReasonDriverMissing    = "DriverMissing"         // Its CSI driver is not registered on the node.
 	ReasonWrongNode        = "VolumeNotOnNode"       // spec.nodeName put it where its volume cannot go.
+	ReasonPodEnded         = "PodEnded"              // A shutdown or an eviction has ended it, and nothing has replaced it.
 	ReasonNotStarted       = "NotStarted"            // It has not started, and no volume is seen at fault.
 )
 
@@ -54,7 +55,7 @@ var RiskReasons = []string{
 // PodReasons lists this package's own reasons for a stuck pod.
 var PodReasons = []string{
 	ReasonNodeDown, ReasonStuckOnNode, ReasonNodeDeleted, ReasonStuckTerminating, ReasonVolumeHeld, ReasonAwaitsDetach,
-	ReasonDetachFailing, ReasonAttachFailing, ReasonMountFailing, ReasonDriverMissing, ReasonWrongNode, ReasonNotStarted,
+	ReasonDetachFailing, ReasonAttachFailing, ReasonMountFailing, ReasonDriverMissing, ReasonWrongNode, ReasonNotStarted, ReasonPodEnded,
 	ReasonNoNodeInZone, ReasonAwaitsRepair, ReasonProvisionerMissing, ReasonProvisioningFailing, ReasonProvisionerSilent,
 	ReasonVolumeReleased, ReasonCannotBind, ReasonOlderThanNode,
 }

@@ -15,7 +15,7 @@ import (
 // servedByItsNode finds a network protocol whose server is the node itself: loopback, or a node
 // that the volume is pinned to.
 func servedByItsNode(volume *corev1.PersistentVolume) bool {
-	server := serverOf(volume)
+	server := ServerOf(volume)
 	if server == "" {
 		return false
 	}
@@ -29,7 +29,7 @@ func servedByItsNode(volume *corev1.PersistentVolume) bool {
 // servedByLookup is servedByItsNode for what the volume alone does not show: a server that is given by
 // the node's address, or by its name where the pin has another hostname.
 func servedByLookup(view *cluster.View, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) bool {
-	server, selected := serverOf(volume), claim.Annotations[SelectedNode]
+	server, selected := ServerOf(volume), claim.Annotations[SelectedNode]
 	hasAddress := func(name string) bool {
 		if outage := view.Outages[name]; outage != nil && slices.Contains(outage.Spec.Addresses, server) {
 			return true
@@ -47,8 +47,8 @@ func pinnedToAny(volume *corev1.PersistentVolume, matches func(node string) bool
 	})
 }
 
-// serverOf returns the host that serves a volume, without a port, or "" if the volume names none.
-func serverOf(volume *corev1.PersistentVolume) string {
+// ServerOf returns the host that serves a volume, without a port, or "" if the volume names none.
+func ServerOf(volume *corev1.PersistentVolume) string {
 	var server string
 	switch source := &volume.Spec; {
 	case source.NFS != nil:

@@ -158,7 +158,7 @@ func (r *reporter) reportRisks(view *cluster.View, now time.Time) {
 // waitingPods returns the pods that are worth a diagnosis, and forgets all others.
 func (r *reporter) waitingPods(view *cluster.View, now time.Time) (pods []*cluster.Pod) {
 	movedAt := map[types.UID]time.Time{}
-	for pod := range view.Pods.All() {
+	for pod := range view.Pods.Unreplaced() {
 		since, waiting := findings.WaitingSince(view, pod)
 		if !waiting || now.Sub(since) < lookAfter || r.leftAlone(view, pod) {
 			continue

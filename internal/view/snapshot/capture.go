@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/kube/paging"
 )
 
@@ -22,8 +23,21 @@ func Capture(ctx context.Context, reader client.Reader, now time.Time) (*Snapsho
 	resources = append(resources, cluster.Nodes)
 
 	snapshot := &Snapshot{}
+	// A snapshot is shared, so it has only the Services that its volumes name.
+	shares := dependencies.Shares{}
+	add := func(object client.Object) {
+		if volume, isVolume := object.(*corev1.PersistentVolume); isVolume {
+			shares.Add(volume)
+		}
+		if service, isService := object.(*corev1.Service); !isService || shares.ServedBy(service) {
+			snapshot.add(object)
+		}
+	}
 	for _, resource := range resources {
-		switch err := paging.List(ctx, reader, resource, snapshot.add); {
+		if resource == cluster.Services && len(shares) == 0 {
+			continue
+		}
+		switch err := paging.List(ctx, reader, resource, add); {
 		case err == nil:
 		case (resource == cluster.Pools || resource == cluster.Repairs || resource == cluster.Outages || resource == cluster.DeviceClasses) && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
 			// Unmoor is not installed, or Kubernetes is older than the kind.

@@ -32,7 +32,7 @@ var ScalerResources = []cluster.Resource{
 }
 
 func (s Scope) watches(resource cluster.Resource) bool {
-	if resource == cluster.Events || resource == cluster.Leases || resource == cluster.Bindings {
+	if resource == cluster.Events || resource == cluster.Services || resource == cluster.Leases || resource == cluster.Bindings {
 		return false
 	}
 	return s == ForScaling || s == ForDelegation && resource == cluster.CSINodes || !slices.Contains(ScalerResources, resource)
@@ -40,5 +40,5 @@ func (s Scope) watches(resource cluster.Resource) bool {
 
 func (s Scope) keeps(object client.Object) bool {
 	pod, isPod := object.(*corev1.Pod)
-	return !isPod || !cluster.Finished(pod) && (s != ForRepairs || pod.Spec.NodeName == "" || cluster.MountsClaim(pod))
+	return !isPod || cluster.KeepsPod(pod) && (s != ForRepairs || pod.Spec.NodeName == "" || cluster.MountsClaim(pod))
 }

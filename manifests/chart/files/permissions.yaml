@@ -17,6 +17,7 @@
 
 # Findings read these while a pod waits, and are less exact without them. Events also show a strip that a disk is being made.
 - {apiGroups: [""], resources: [events], verbs: [list], optional: true}
+- {apiGroups: [""], resources: [services], verbs: [list], optional: true}
 - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list], optional: true}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list], optional: true}
 

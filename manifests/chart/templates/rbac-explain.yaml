@@ -6,7 +6,7 @@ metadata:
   labels:
     {{- include "unmoor.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes, persistentvolumeclaims, events], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes, persistentvolumeclaims, services, events], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander, cluster-autoscaler-status], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list]}

@@ -1,0 +1,117 @@
+package findings
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/terminal"
+)
+
+// errorClass is a kind of failure that many drivers report, each in its own words.
+type errorClass struct {
+	sign *regexp.Regexp
+	// meaning has the next step too. None may lose data or let two machines write, even if the sign misleads.
+	meaning string
+	// ofDetach is set if the meaning holds for a detach as well.
+	ofDetach bool
+}
+
+func signs(pattern string) *regexp.Regexp { return regexp.MustCompile(`(?i)` + pattern) }
+
+var (
+	notRegistered = signs(`not found in the list of registered CSI drivers|CSINode \S+ does not contain driver`)
+	stillInUse    = signs(`is still being used|VolumeInUse|RESOURCE_IN_USE|(already|currently|still) (attached|published|mapped|in use|being used)|` +
+		`(attached|published) (to|on) (a different|another)|resource '[^']*' is in use|failed to lock the file|Multi-Attach error`)
+)
+
+// errorClasses are tried in order, since one message can have the signs of several: an attach limit comes as a 403.
+var errorClasses = []errorClass{
+	{signs(`dial unix|csi\.sock`), "The driver's container does not answer on its socket, so it has stopped or keeps restarting.", true},
+	{signs(`failed to (find|get|load|fetch) (the )?secret|secrets? "[^"]*" not found`), "A Secret that the volume needs is missing or cannot be read. Create the one that the error names.", true},
+	{signs(`configmaps? "[^"]*" not found|references non-existent (config|secret) key`), "A ConfigMap or key that the pod mounts is missing. Create the one that the error names.", false},
+	{signs(`RequestLimitExceeded|Throttl(ed|ing)|Too ?Many ?Requests|rate ?limit`),
+		"The cloud is throttling the driver. Kubernetes retries; if this lasts, find what else uses up the account's API calls, or have the limit raised.", true},
+	{signs(`AttachmentLimitExceeded|attach(ment)? limit|MaximumDataDisksExceeded|max(imum)? (allowed )?(number of )?(data |persistent |attached )?(disk|volume)s?\b|too many (disks|volumes)`),
+		"Node {node} has as many disks as its machine takes. Cordon it and have the pod made again, so that it goes to another node.", false},
+	{signs(`quota.{0,40}exceeded|exceed\w*.{0,40}quota|VolumeLimitExceeded|no space left on device`), "A quota is used up, or the storage is full. Raise the quota or add space.", false},
+	{signs(`ZoneMismatch|not in (the same (availability )?zone|zone)|(different|same) (availability )?zone`),
+		"The disk is in another zone than node {node}, and the volume's node affinity does not say so. Give the pod a node selector for the disk's zone.", false},
+	{stillInUse, "Another machine still has the disk of claim {claim}. {holder} Do not force the disk free while that machine may run: two writers would corrupt it.", false},
+	{signs(`/sbin/mount\.<type> helper|unknown filesystem type|executable file not found|iscsiadm.{0,40}(not found|no such file)|modprobe`),
+		"Node {node} lacks the program or kernel module for this kind of volume, such as nfs-common or open-iscsi. Install it there.", false},
+	{signs(`fsck.? found errors|UNEXPECTED INCONSISTENCY|structure needs cleaning|(bad|read) superblock|bad magic number`),
+		"The file system of claim {claim} is damaged, or its type or a mount option is wrong; dmesg on {node} tells which. Take a snapshot of the disk before any repair, and never format it.", false},
+	{signs(`Unauthori[sz]ed|Unauthenticated|AuthorizationFailed|AuthFailure|access ?(is )?denied|permission ?denied|not authorized|forbidden|InvalidClientTokenId|ExpiredToken|no valid (credential|provider)|failed to (refresh cached|retrieve) credentials`),
+		"The storage system refuses the driver or the node. Renew the credentials, or grant the right that the error names; for a share, check that it admits {node}.", true},
+	{signs(`InvalidInstanceID|(instance|server|vm|node)( "[^"]*")? (was )?not ?found|(could not|failed to) find (instance|node|vm)`),
+		"The storage system does not know the machine of node {node}. Check that it still exists, and that the Node's provider ID names it.", true},
+	{signs(`(find|get) device( path)?|device \S+ (not found|does not exist)|find disk on lun`),
+		"The disk counts as attached, but node {node} does not see its device. Cordon the node and have the pod made again, so that the disk is attached anew.", false},
+	{signs(`InvalidVolume\.NotFound|code = NotFound|ResourceNotFound|could not find (disk|volume)|(disk|volume|image)( \S+)? (was |is )?(not found|does not exist|could not be found)|reason given by server: No such file`),
+		"The storage system does not find the data of claim {claim}, so no retry or other node helps. Look for it in the account, region or server that the driver uses. " +
+			"If it was deleted, restore claim {claim} from a snapshot or backup. Until you know, keep the claim: deleting it can delete the disk.", false},
+	{signs(`not ready for workloads|faulted`), "The storage system has no usable replica of claim {claim}. Bring back the nodes and disks that hold them, and delete none.", false},
+	{signs(`connection (refused|timed out)|no route to host|network is unreachable|host is down|i/o timeout|no such host|(failed to|could not) resolve|no mds (server )?is up`),
+		"The storage server cannot be reached. Check that it runs, and that its name resolves and its port is open from node {node}.", true},
+	{signs(`operation (with the given|for|is already).{0,120}(already exists|in progress)|operation pending`),
+		"An earlier call for this volume still hangs in the driver, often because the storage does not answer.", true},
+}
+
+// goOn says what a driver's error means if it is of a known class, and where to read more. The volume may be nil.
+func (f *facts) goOn(words string, volume *corev1.PersistentVolume, node string, detaching bool, more lead) lead {
+	claim := ""
+	if volume != nil {
+		if words = strings.ReplaceAll(words, `"`+volume.Name+`"`, `"-"`); volume.Spec.ClaimRef != nil {
+			claim = volume.Spec.ClaimRef.Name
+		}
+	}
+	i := slices.IndexFunc(errorClasses, func(class errorClass) bool { return class.sign.MatchString(words) })
+	if i < 0 || detaching && !errorClasses[i].ofDetach || volume == nil && strings.Contains(errorClasses[i].meaning, "{claim}") {
+		return more
+	}
+	if more.command == "" {
+		more.message = ""
+	}
+	holder := ""
+	if errorClasses[i].sign == stillInUse {
+		holder = f.whoHolds(volume, node, words)
+	}
+	meaning := strings.NewReplacer("{claim}", claim, "{node}", node, "{holder}", holder).Replace(errorClasses[i].meaning)
+	return lead{sentences(meaning, more.message), more.command}
+}
+
+// whoHolds names the other node that reports the volume in use, or that the error names, or else those that are lost.
+func (f *facts) whoHolds(volume *corev1.PersistentVolume, own, words string) string {
+	const cutOff = "Turn that machine off, or have the storage system cut it off."
+	named := strings.FieldsFunc(words, func(r rune) bool { return strings.ContainsRune(" \n\"'()[]/,:", r) })
+	for _, node := range f.nodes.sorted() {
+		reports := volume.Spec.CSI != nil &&
+			slices.Contains(node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle))
+		// A scale set's machines end in a mere number.
+		machine := path.Base(node.Spec.ProviderID)
+		switch {
+		case node.Name == own:
+		case !reports && f.attachmentTo(node.Name, volume) == nil && !slices.Contains(named, node.Name) && (len(machine) < 6 || !slices.Contains(named, machine)):
+		case f.lost(node.Name):
+			return fmt.Sprintf("That is node %s, which is unreachable. %s", node.Name, cutOff)
+		default:
+			return fmt.Sprintf("That is node %s: stop what uses the disk there, and then detach it.", node.Name)
+		}
+	}
+	var lost []string
+	for _, name := range slices.Sorted(maps.Keys(f.view.Outages)) {
+		if outage := f.view.Outages[name]; outage.Open() {
+			lost = append(lost, outage.Spec.Node)
+		}
+	}
+	if lost == nil {
+		return "Ask the storage system which. " + cutOff
+	}
+	return fmt.Sprintf("Ask the storage system which; these nodes are unreachable or were deleted: %s. %s", terminal.Abridge(lost), cutOff)
+}
