@@ -21,7 +21,7 @@ import (
 const (
 	// storedClaim holds the claim to create, from before the delete until that claim is Bound. As an annotation on the
 	// kept volume it needs no CRD, and one write both stores the claim and reserves the volume.
-	storedClaim = "unmoor.io/restoring-claim"
+	storedClaim = pins.RestoringClaim
 	// storedVolumes lists, for as long, the volumes that go back together. The pod that showed it is evicted on the way.
 	storedVolumes = "unmoor.io/restoring-volumes"
 	// storedPod names a pod that had the claim, until its successor is Ready.

@@ -49,7 +49,7 @@ func cpuTime() time.Duration {
 func BenchmarkGrowth(b *testing.B) {
 	// The small cluster would otherwise be spared the collector, and the large one not.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	for _, s := range slices.Concat(withNode, withoutNode, risks) {
+	for _, s := range slices.Concat(withNode, withoutNode, atFault, risks) {
 		b.Run(s.reason+"/"+s.name, func(b *testing.B) {
 			w := newWorld()
 			s.change(w)

@@ -54,6 +54,17 @@ func (f *facts) unusableClaim(pod *cluster.Pod, key cluster.Key) *Finding {
 	return &Finding{Reason: plan.ReasonClaimUnbound, Message: fmt.Sprintf("Claim %s matches no free volume, and no provisioner makes one for it.", key.Name)}
 }
 
+// keptByPod names the pod that keeps a deleted claim from going, and so from being made again.
+func (f *facts) keptByPod(claim cluster.Key) *Finding {
+	for _, user := range f.decisions.Pods(claim) {
+		if user.NodeName != "" {
+			return &Finding{Reason: plan.ReasonClaimUnusable, Message: fmt.Sprintf(
+				"Claim %s is being deleted, so no new pod can use it. It stays for as long as pod %s on node %s exists.", claim.Name, user.Name, user.NodeName)}
+		}
+	}
+	return nil
+}
+
 func waitsForConsumer(class *storagev1.StorageClass) bool {
 	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
@@ -119,15 +130,46 @@ func (f *facts) notProvisioned(claim *corev1.PersistentVolumeClaim, blameAbsence
 	asked := !waitsForConsumer(class) || f.view.Nodes[claim.Annotations[pins.SelectedNode]] != nil
 	failures := f.eventsOn("PersistentVolumeClaim", cluster.Key{Namespace: claim.Namespace, Name: claim.Name}, claim.UID)
 	waits := fmt.Sprintf("Claim %s waits for provisioner %s of storage class %s", claim.Name, provisioner, class.Name)
-	switch {
+	var controller lead
+	if len(f.driverPods().Running(provisioner, cluster.Provisioner)) > 0 {
+		controller = f.controllerOf(provisioner, cluster.Provisioner)
+	}
+	switch selected := claim.Annotations[pins.SelectedNode]; {
 	case len(failures) > 0 && (asked || f.now.Sub(failures[0].LastTimestamp.Time) < failureLife):
-		return &Finding{Reason: ReasonProvisioningFailing, Message: sentences(waits+", which fails.", quoting("It", failures[0].Message))}
+		// A provisioner that fails for a node may clear the annotation, and then only its words tell which.
+		nodes := append([]string{selected}, strings.FieldsFunc(failures[0].Message, func(r rune) bool { return strings.ContainsRune(` "':,`, r) })...)
+		finding := &Finding{Reason: ReasonProvisioningFailing, Message: sentences(waits+", which fails.", quoting("It", failures[0].Message))}
+		return finding.with(cmp.Or(f.choseNodeWithout(provisioner, claim, nodes...), controller))
 	case !asked:
 	// Only the names of CSI drivers have no slash.
 	case blameAbsence && len(f.view.CSINodes) > 0 && !f.drivers()[provisioner] && !strings.Contains(provisioner, "/"):
 		return &Finding{Reason: ReasonProvisionerMissing, Message: waits + ", and no node has that driver. Install it; a new node would not help.", Command: f.nodes.installer(provisioner)}
+	case blameAbsence && f.choseNodeWithout(provisioner, claim, selected) != (lead{}):
+		return (&Finding{Reason: ReasonDriverMissing, Message: waits + "."}).with(f.choseNodeWithout(provisioner, claim, selected))
 	case blameSilence:
-		return &Finding{Reason: ReasonProvisionerSilent, Message: waits + ", which has neither made a volume nor reported an error. Check that it is installed and runs."}
+		finding := &Finding{Reason: ReasonProvisionerSilent, Message: waits + ", which has neither made a volume nor reported an error."}
+		return finding.with(cmp.Or(controller, lead{message: "Check that it is installed and runs."}))
 	}
 	return nil
+}
+
+// choseNodeWithout finds the first of the names that is a node which, unlike others, lacks the driver.
+func (f *facts) choseNodeWithout(driver string, claim *corev1.PersistentVolumeClaim, names ...string) lead {
+	for _, name := range names {
+		node := f.view.Nodes[name]
+		if node == nil || !f.drivers()[driver] || f.view.CSINodes[name] != nil && !f.unregistered(driver, name) {
+			continue
+		}
+		why, orElse := f.whyUnregistered(driver, node, false), "If the driver cannot run there, keep the pod off that node with a node selector"
+		if claim.Annotations[pins.SelectedNode] == name {
+			orElse += fmt.Sprintf(", and then run `%s`", chooseAgain(claim))
+		}
+		return lead{sentences(fmt.Sprintf("Driver %s is not registered on node %s, which the scheduler chose for the claim, though it is on others.", driver, name),
+			why.message, orElse+"."), why.command}
+	}
+	return lead{}
+}
+
+func chooseAgain(claim *corev1.PersistentVolumeClaim) string {
+	return terminal.Command("kubectl", "annotate", "pvc", claim.Name, "-n", claim.Namespace, pins.SelectedNode+"-")
 }

@@ -141,18 +141,20 @@ func (f *facts) pluginFault(volume *corev1.PersistentVolume, node *corev1.Node, 
 			return lead{}
 		}
 	}
-	var why lead
-	switch {
-	case len(plugins) > 0:
-		why = f.registerAgain(plugins[0], driver)
-	case len(others) > 0:
-		why = keptOff(node, others[0], leaving)
-	case !f.drivers()[driver] && !leaving:
-		why = lead{"No other node has it either: install it.", nodepools.InstallDriver(node, driver)}
-	default:
-		why = keptOff(node, nil, leaving)
-	}
+	why := f.whyUnregistered(driver, node, leaving)
 	return lead{sentences(fmt.Sprintf("Volume %s needs driver %s, which %s on node %s.", volume.Name, driver, state, node.Name), why.message), why.command}
+}
+
+func (f *facts) whyUnregistered(driver string, node *corev1.Node, leaving bool) lead {
+	switch plugins, others := f.pluginsOn(node.Name, driver), f.driverPods().Running(driver, cluster.Registrar); {
+	case len(plugins) > 0:
+		return cmp.Or(f.down("Its node plugin", plugins), f.registerAgain(plugins[0], driver))
+	case len(others) > 0:
+		return keptOff(node, others[0], leaving)
+	case !f.drivers()[driver] && !leaving:
+		return lead{"No other node has it either: install it.", nodepools.InstallDriver(node, driver)}
+	}
+	return keptOff(node, nil, leaving)
 }
 
 // registerAgain restarts no plugin that serves other pods: the mounts of a FUSE driver die with it.

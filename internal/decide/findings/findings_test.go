@@ -282,7 +282,7 @@ var withoutNode = []scenario{
 }
 
 func TestStuckPods(t *testing.T) {
-	for _, s := range slices.Concat(withNode, withDependencies, withoutNode) {
+	for _, s := range slices.Concat(withNode, withDependencies, withoutNode, atFault) {
 		t.Run(s.name, func(t *testing.T) {
 			w := newWorld()
 			s.change(w)
@@ -314,6 +314,11 @@ var risks = []scenario{
 	{"Released on a live node", func(w *world) { w.localOn("n1"); w.released() }, "", "", ""},
 	{"kept", func(w *world) { keep(w, "n9") }, ReasonKept, "apps/data", ""},
 	{"kept, and its node is back", func(w *world) { keep(w, "n1") }, ReasonKeptNodeReturned, "n1 is back", "unmoor restore pv"},
+	{"but not its claim", func(w *world) { keep(w, "n1"); w.remove(w.claim) }, ReasonKept, "no longer exists", ""},
+	{"which a restore has deleted", func(w *world) { keep(w, "n1"); w.remove(w.claim); w.volume.Annotations[pins.RestoringClaim] = "{}" },
+		ReasonKeptNodeReturned, "n1 is back", "unmoor restore pv"},
+	{"its disk was missing, and its claim has gone", func(w *world) { keep(w, "n1"); w.remove(w.claim); w.volume.Annotations[pins.MissingOn] = "n1" },
+		ReasonKept, "node n1. That claim no longer exists", ""},
 	{"set aside by a restore", func(w *world) { keep(w, "n1"); w.volume.Annotations[pins.SetAsideFor] = "old" }, ReasonKept, "was restored", ""},
 	{"a Node held by a finalizer", func(w *world) {
 		w.n2.DeletionTimestamp, w.n2.Finalizers = &hourAgo, []string{"karpenter.sh/termination"}

@@ -57,10 +57,9 @@ func (n *nodeIndex) reaching(volume *corev1.PersistentVolume) []*corev1.Node {
 
 // zoneState is what the nodes of some zones can do for a pod.
 type zoneState struct {
-	usable bool
-	// unusable says what is wrong with each of the others, and cordoned is the first that is only cordoned.
+	// usable is the first that takes pods. Without one, unusable says what is wrong with each.
+	usable   *corev1.Node
 	unusable []string
-	cordoned string
 }
 
 func (n *nodeIndex) inZones(key string, zones []string) zoneState {
@@ -76,12 +75,11 @@ func (n *nodeIndex) inZones(key string, zones []string) zoneState {
 	slices.SortFunc(nodes, compareNodes)
 	for _, node := range slices.Compact(nodes) {
 		why := unusable(node)
-		if state.usable = why == ""; state.usable {
+		if why == "" {
+			state.usable = node
 			break
 		}
-		if state.unusable = append(state.unusable, node.Name+" is "+why); why == "cordoned" {
-			state.cordoned = cmp.Or(state.cordoned, node.Name)
-		}
+		state.unusable = append(state.unusable, node.Name+" is "+why)
 	}
 	n.byZones[id] = state
 	return state
@@ -152,8 +150,8 @@ func unusable(node *corev1.Node) string {
 	switch {
 	case !nodestate.Ready(node):
 		return "not ready"
-	case node.DeletionTimestamp != nil:
-		return "being deleted"
+	case node.DeletionTimestamp != nil, slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "ToBeDeletedByClusterAutoscaler" }):
+		return "being removed"
 	case node.Spec.Unschedulable:
 		return "cordoned"
 	}

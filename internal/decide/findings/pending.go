@@ -9,10 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
 	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/internal/decide/liveness"
+	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
@@ -43,6 +45,7 @@ func (f *facts) reviewPending(answer *plan.PodPlan) *Finding {
 		f.adviseOnHolder(answer)
 	} else {
 		f.reviewPlacement(answer)
+		f.adviseOnSilence(answer)
 	}
 	finding.Reason, finding.Message, finding.Command = answer.Reason, answer.Message, answer.Fix
 
@@ -106,7 +109,9 @@ func (f *facts) claimFault(answer *plan.PodPlan, overdue bool) *Finding {
 	for _, key := range answer.Pod.ClaimKeys() {
 		var finding *Finding
 		switch claim := f.view.Claims[key]; {
-		case claim == nil || claim.DeletionTimestamp != nil || f.repairs[key] != nil:
+		case claim == nil || f.repairs[key] != nil:
+		case claim.DeletionTimestamp != nil:
+			finding = f.keptByPod(key)
 		case claim.Spec.VolumeName != "":
 			finding = f.namedVolumeRefuses(claim)
 		case onlyUnbound:
@@ -137,7 +142,7 @@ func (f *facts) adviseOnTie(answer *plan.PodPlan) {
 			if f.lost(node.Name) {
 				answer.Message += fmt.Sprintf(" If the machine is off, `%s` frees all that waits for it.", liveness.MachineIsOffCommand(node.Name))
 			}
-			answer.Fix = terminal.Command("kubectl", "annotate", "pvc", key.Name, "-n", key.Namespace, pins.SelectedNode+"-")
+			answer.Fix = chooseAgain(claim)
 			return
 		}
 	}
@@ -148,7 +153,7 @@ func (f *facts) adviseOnTie(answer *plan.PodPlan) {
 	case slices.ContainsFunc(volumes, pins.NodeLocal):
 		answer.Message, answer.Fix = sentences(answer.Message, f.ifOff(pod, node.Name)), liveness.MachineIsOffCommand(node.Name)
 	default:
-		answer.Message += " Bring the node back or, if its machine is off, say so: pins are repaired only then."
+		answer.Message += " Bring the node back or, if its machine is off, say so: only then may the volume be used from another node."
 		answer.Fix = liveness.MachineIsOffCommand(node.Name)
 	}
 }
@@ -162,6 +167,20 @@ func (f *facts) adviseOnHolder(answer *plan.PodPlan) {
 				answer.Message, answer.Fix = sentences(answer.Message, fmt.Sprintf("Pod %s is on lost node %s.", holder.Name, holder.NodeName), advice), command
 				return
 			}
+		}
+	}
+}
+
+// adviseOnSilence adds the way out where a node that the pod needs, or that runs a pod in its way, has fallen silent.
+func (f *facts) adviseOnSilence(answer *plan.PodPlan) {
+	for _, node := range answer.NodesAtFault {
+		if outage := f.outageOf(node); outage != nil && outage.Status.State == api.NodeUnreachable {
+			command, how := liveness.MachineIsOffCommand(node), "say so"
+			if answer.Fix = cmp.Or(answer.Fix, command); answer.Fix != command {
+				how += " with `" + command + "`"
+			}
+			answer.Message += fmt.Sprintf(" Node %s is unreachable: bring it back. If, and only if, its machine is off, %s, so that its pods and disks can move.", node, how)
+			return
 		}
 	}
 }
@@ -190,10 +209,29 @@ func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 	f.deferToScheduler(answer)
 	f.reviewZones(answer)
 	answer.Message = sentences(append([]string{answer.Message, heard.Message, delegate.Describe(f.view, pod)}, f.autoscaler().Obstacles()...)...)
-	if poolWouldHelp(answer) && answer.Fix == "" {
+	if poolWouldHelp(answer) && answer.Fix == "" && (!heard.InVain || !heard.NodeComing) {
 		advice := f.pools().Grow(pod, answer.Zones)
-		answer.Message, answer.Fix = sentences(answer.Message, advice.Message), advice.Command
+		answer.Message, answer.Fix = sentences(answer.Message, advice.Message, f.missingTags(pod)), advice.Command
 	}
+}
+
+// missingTags is for a pod that Cluster Autoscaler has turned down.
+func (f *facts) missingTags(pod *cluster.Pod) string {
+	events := f.eventsOn("Pod", pod.Key, pod.UID)
+	refusal := slices.IndexFunc(events, func(event *corev1.Event) bool { return event.Reason == autoscalers.ReasonNotTriggered })
+	if refusal < 0 || len(f.view.Nodes) == 0 || !strings.Contains(events[refusal].Message, "affinity") && !strings.Contains(events[refusal].Message, "Insufficient") {
+		return ""
+	}
+	var keys []string
+	for _, volume := range volumesOf(f.repaired(), pod) {
+		if key, zones := zonesOf(volume); zones != nil && strings.Contains(strings.ToLower(events[refusal].Message), "volume") {
+			keys = append(keys, key)
+		}
+	}
+	if tags := nodepools.Tags(f.nodes.sorted()[0], pod, keys...); tags != nil {
+		return fmt.Sprintf("Cluster Autoscaler knows an empty group by its tags, so check that it has %s.", terminal.Abridge(tags))
+	}
+	return ""
 }
 
 // poolWouldHelp is false where the right new node depends on more than a pool's labels, taints, size and zone.
@@ -233,20 +271,25 @@ func (f *facts) reviewZones(answer *plan.PodPlan) {
 		if len(answer.Zones) == 0 {
 			answer.Zones = zones
 		}
-		state := f.nodes.inZones(key, zones)
-		if state.usable {
-			if answer.Reason == plan.ReasonSchedulerRefuses {
-				answer.Message += fmt.Sprintf(" Volume %s keeps the pod in zone %s.", volume.Name, strings.Join(zones, " or "))
+		state, where := f.nodes.inZones(key, zones), strings.Join(zones, " or ")
+		switch node := state.usable; {
+		case node == nil && state.unusable == nil:
+			answer.Reason, answer.Message = ReasonNoNodeInZone, fmt.Sprintf("Volume %s is in zone %s, which has no node.", volume.Name, where)
+		case node == nil:
+			answer.Reason, answer.Message = ReasonNoNodeInZone, fmt.Sprintf("Volume %s is in zone %s, which has no usable node: %s.", volume.Name, where, terminal.Abridge(state.unusable))
+		case answer.Reason == plan.ReasonVolumeTopology && node.Labels[key] == "":
+			// Another node like it would lack the label too.
+			answer.WantsNode = false
+			answer.Message = fmt.Sprintf("Volume %s needs a node with the label %s=%s. Node %s is in that zone, but lacks the label.", volume.Name, key, where, node.Name)
+			if csi := volume.Spec.CSI; csi != nil && f.unregistered(csi.Driver, node.Name) {
+				why := f.whyUnregistered(csi.Driver, node, false)
+				answer.Message, answer.Fix = sentences(answer.Message, fmt.Sprintf("Driver %s sets it, and is not registered there.", csi.Driver), why.message), why.command
 			}
+		case answer.Reason == plan.ReasonSchedulerRefuses:
+			answer.Message += fmt.Sprintf(" Volume %s keeps the pod in zone %s.", volume.Name, where)
 			continue
-		}
-		answer.Reason, answer.Fix = ReasonNoNodeInZone, ""
-		if state.cordoned != "" {
-			answer.Fix = terminal.Command("kubectl", "uncordon", state.cordoned)
-		}
-		answer.Message = fmt.Sprintf("Volume %s is in zone %s, which has no node.", volume.Name, strings.Join(zones, " or "))
-		if state.unusable != nil {
-			answer.Message = fmt.Sprintf("Volume %s is in zone %s, which has no usable node: %s.", volume.Name, strings.Join(zones, " or "), terminal.Abridge(state.unusable))
+		default:
+			continue
 		}
 		return
 	}

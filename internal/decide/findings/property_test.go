@@ -19,7 +19,7 @@ import (
 
 // mixed piles several scenarios on one world, which gives states that no table row thought of.
 func mixed(random *rand.Rand) (w *world, names []string) {
-	all := slices.Concat(withNode, withDependencies, withoutNode, risks)
+	all := slices.Concat(withNode, withDependencies, withoutNode, atFault, risks)
 	w = newWorld()
 	for range 1 + random.IntN(4) {
 		// A scenario may change a field that an earlier one has cleared.

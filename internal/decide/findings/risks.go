@@ -121,20 +121,19 @@ func releasedOfGoneNode(volume *corev1.PersistentVolume) *Finding {
 
 func keptVolumes(view *cluster.View) (risks []Finding) {
 	for _, kept := range pins.Kept(view) {
-		risk := Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
-			"Volume %s was kept when claim %s gave its data up. Its node is still gone.", kept.Volume, kept.Claim)}
-		switch claim, missingOn := view.Claims[kept.Claim], view.Volumes[kept.Volume].Annotations[pins.MissingOn]; {
+		risk := Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept,
+			Message: fmt.Sprintf("Volume %s is the old volume of claim %s, whose replica was started on an empty one.", kept.Volume, kept.Claim)}
+		restore, obstacle := terminal.Command("unmoor", "restore", kept.Volume), pins.CannotRestore(view, kept)
+		switch missingOn := view.Volumes[kept.Volume].Annotations[pins.MissingOn]; {
 		case missingOn != "":
-			risk.Message = fmt.Sprintf("Volume %s was kept when claim %s gave its data up, which was missing on node %s. If the disk turns up, `%s` puts it back.",
-				kept.Volume, kept.Claim, missingOn, terminal.Command("unmoor", "restore", kept.Volume))
+			risk.Message += fmt.Sprintf(" Its data was missing on node %s. %s", missingOn, cmp.Or(obstacle, "If the disk turns up, `"+restore+"` puts it back."))
 		case kept.ReturnedNode == "":
-		case claim != nil && pins.ReplacesInstances(claim) != "":
-			risk.Message = fmt.Sprintf("Node %s is back, and kept volume %s may have the earlier data of claim %s. It cannot be put back, since %s has replaced that instance.",
-				kept.ReturnedNode, kept.Volume, kept.Claim, pins.ReplacesInstances(claim))
+			risk.Message += " Its node is still gone."
 		default:
-			risk.Reason, risk.Command = ReasonKeptNodeReturned, terminal.Command("unmoor", "restore", kept.Volume)
-			risk.Message = fmt.Sprintf("Node %s is back. If it is the same machine, kept volume %s has the earlier data of claim %s, and can be put back under it.",
-				kept.ReturnedNode, kept.Volume, kept.Claim)
+			risk.Message += fmt.Sprintf(" Node %s is back. If it is the same machine, it has the earlier data. %s", kept.ReturnedNode, cmp.Or(obstacle, "That can be put back under the claim."))
+			if obstacle == "" {
+				risk.Reason, risk.Command = ReasonKeptNodeReturned, restore
+			}
 		}
 		risks = append(risks, risk)
 	}
@@ -149,14 +148,14 @@ func heldObjects(view *cluster.View, now time.Time) (risks []Finding) {
 	for _, node := range view.Nodes {
 		if deleted := node.DeletionTimestamp; deleted != nil && len(node.Finalizers) > 0 && now.Sub(deleted.Time) >= finalizersOverdue {
 			risks = append(risks, Finding{Object: "node/" + node.Name, Reason: ReasonNodeFinalizers, Since: deleted.Time, Message: fmt.Sprintf(
-				"Node %s was deleted, but finalizer %s holds it. It does not count as gone, so its volumes are not repaired. Check the controller behind that finalizer.",
+				"Node %s was deleted, but finalizer %s keeps it. Until it has gone, its volumes are not repaired. Check the controller behind that finalizer.",
 				node.Name, strings.Join(node.Finalizers, ", "))})
 		}
 	}
 	for key, claim := range view.Claims {
 		if deleted := claim.DeletionTimestamp; deleted != nil && len(claim.Finalizers) > 0 && now.Sub(deleted.Time) >= finalizersOverdue {
 			risks = append(risks, Finding{Object: "pvc/" + key.String(), Claims: []cluster.Key{key}, Reason: ReasonClaimFinalizers, Since: deleted.Time, Message: fmt.Sprintf(
-				"Claim %s was deleted, but finalizer %s holds it. No new pod can use it, and a StatefulSet makes none until it has gone.", key, strings.Join(claim.Finalizers, ", "))})
+				"Claim %s was deleted, but finalizer %s keeps it. No new pod can use it, and a StatefulSet makes none until it has gone.", key, strings.Join(claim.Finalizers, ", "))})
 		}
 	}
 	return risks

@@ -13,6 +13,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
@@ -156,4 +157,30 @@ func movedTo(labels map[string]string, zone string) map[string]string {
 		}
 	}
 	return moved
+}
+
+// Tags names the tags without which Cluster Autoscaler does not grow an empty group for the pod, whose volumes
+// need the further labels. The node tells the cloud. AKS sets its pools' tags itself.
+func Tags(node *corev1.Node, pod *cluster.Pod, labels ...string) (tags []string) {
+	add := func(kind, name string) {
+		// Cluster Autoscaler works out Kubernetes' own, and the pool's.
+		known := strings.Contains(name, "kubernetes.io/") && !strings.HasPrefix(name, "node-role.") || name == eksPoolLabel || node.Labels[aksPoolLabel] != ""
+		if tag := clouds.TemplateTag(clouds.ProviderOf(node.Spec.ProviderID), kind, name); !known && tag != "" && !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	for _, requirement := range requirements(pod) {
+		if requirement.Operator == corev1.NodeSelectorOpIn || requirement.Operator == corev1.NodeSelectorOpExists {
+			add("label", requirement.Key)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(pod.Requests)) {
+		if name == corev1.ResourceEphemeralStorage || strings.Contains(string(name), "/") {
+			add("resources", string(name))
+		}
+	}
+	for _, key := range labels {
+		add("label", key)
+	}
+	return tags
 }

@@ -90,7 +90,7 @@ func (pools Pools) selectedBy(pod *cluster.Pod) (selected []*pool) {
 
 // required returns the values of a node label that the pod's selector and affinity list.
 func required(pod *cluster.Pod, key string) (values []string) {
-	for _, requirement := range Requirements(pod) {
+	for _, requirement := range requirements(pod) {
 		if requirement.Key == key && requirement.Operator == corev1.NodeSelectorOpIn {
 			values = append(values, requirement.Values...)
 		}
@@ -98,8 +98,8 @@ func required(pod *cluster.Pod, key string) (values []string) {
 	return values
 }
 
-// Requirements returns what the pod's selector and the terms of its affinity ask of a node's labels.
-func Requirements(pod *cluster.Pod) (all []corev1.NodeSelectorRequirement) {
+// requirements returns what the pod's selector and the terms of its affinity ask of a node's labels.
+func requirements(pod *cluster.Pod) (all []corev1.NodeSelectorRequirement) {
 	for _, key := range slices.Sorted(maps.Keys(pod.NodeSelector)) {
 		all = append(all, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.NodeSelector[key]}})
 	}

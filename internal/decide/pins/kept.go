@@ -93,6 +93,22 @@ func ReplacesInstances(claim *corev1.PersistentVolumeClaim) string {
 	return ""
 }
 
+// RestoringClaim is the annotation in which a restore keeps the claim that it has deleted and will create again.
+const RestoringClaim = "unmoor.io/restoring-claim"
+
+// CannotRestore says why a restore of the volume would be refused for the sake of its claim, or returns "".
+func CannotRestore(view *cluster.View, kept KeptVolume) string {
+	const read = "To read the data, bind the volume to a claim of another name."
+	switch claim := view.Claims[kept.Claim]; {
+	case view.Volumes[kept.Volume].Annotations[RestoringClaim] != "":
+	case claim == nil || claim.DeletionTimestamp != nil:
+		return "That claim no longer exists. " + read
+	case ReplacesInstances(claim) != "":
+		return "It cannot be put back, since " + ReplacesInstances(claim) + " has replaced that instance. " + read
+	}
+	return ""
+}
+
 func keptVolumes(view *cluster.View, setAside bool) []KeptVolume {
 	var kept []KeptVolume
 	nodes := newNodeIndex(view.Nodes)

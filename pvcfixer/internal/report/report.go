@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -157,7 +156,8 @@ func (r *Reporter) reportKept(d *recovery.Decisions) {
 		}
 		claim := d.View.Claims[kept.Claim]
 		message := fmt.Sprintf("Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s. %s",
-			kept.ReturnedNode, kept.Volume, kept.Claim, wayBack(kept.Volume, claim))
+			kept.ReturnedNode, kept.Volume, kept.Claim, cmp.Or(pins.CannotRestore(d.View, kept),
+				withCommand("It can be put back under that claim.", terminal.Command("unmoor", "restore", kept.Volume))))
 		r.outcomes.Normal(d.View.Volumes[kept.Volume], eventNodeReturned, message)
 		if claim != nil {
 			r.outcomes.Normal(claim, eventNodeReturned, message)
@@ -165,16 +165,4 @@ func (r *Reporter) reportKept(d *recovery.Decisions) {
 	}
 	keptVolumes.WithLabelValues("gone").Set(gone)
 	keptVolumes.WithLabelValues("returned").Set(returned)
-}
-
-// wayBack advises a restore only if the claim, which may be nil, can take its old volume.
-func wayBack(volume string, claim *corev1.PersistentVolumeClaim) string {
-	const read = "To read the data, bind the volume to a claim of another name."
-	switch {
-	case claim == nil:
-		return "That claim no longer exists. " + read
-	case pins.ReplacesInstances(claim) != "":
-		return fmt.Sprintf("It cannot be put back, since %s has replaced that instance. %s", pins.ReplacesInstances(claim), read)
-	}
-	return withCommand("It can be put back under that claim.", terminal.Command("unmoor", "restore", volume))
 }
