@@ -16,7 +16,7 @@ import (
 type Verdict struct {
 	// NodeComing is set if the autoscaler has ordered a node that is not overdue.
 	NodeComing bool
-	// InVain is set if it has been ordering for so long that the pod is stuck, whether or not another node is coming.
+	// InVain is set if it believes that it has provided for the pod, by order after order or by a node that exists.
 	InVain bool
 	// Message quotes the autoscaler. It is empty if none has spoken.
 	Message string
@@ -94,9 +94,9 @@ func verdictOf(author string, events []*corev1.Event, provisionTime time.Duratio
 	case recent && !overdue(last.FirstTimestamp):
 		return Verdict{true, false, fmt.Sprintf(`%s has ordered a node: "%s".`, author, last.Message)}
 	case namesExistingNode(events[0]):
-		return Verdict{recent, recent, fmt.Sprintf(`%s adds no node, since it expects one that exists to take the pod: "%s".`, author, events[0].Message)}
+		return Verdict{recent, true, fmt.Sprintf(`%s adds no node, since it expects one that exists to take the pod: "%s".`, author, events[0].Message)}
 	case IsOrder(last):
-		return Verdict{recent, true, fmt.Sprintf(`%s ordered a node over %.0f minutes ago, and the pod still waits: "%s".`, author, provisionTime.Minutes(), last.Message)}
+		return Verdict{recent, recent, fmt.Sprintf(`%s ordered a node over %.0f minutes ago, and the pod still waits: "%s".`, author, provisionTime.Minutes(), last.Message)}
 	}
 	return Verdict{Message: fmt.Sprintf(`%s adds no node: "%s".`, author, last.Message)}
 }

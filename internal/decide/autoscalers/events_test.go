@@ -26,10 +26,10 @@ func TestOnPod(t *testing.T) {
 	}{
 		"an order":                        {events{nominated("nodeclaim/a", 1)}, Verdict{true, false, "has ordered a node"}},
 		"the other autoscaler refuses":    {events{said(ReasonNotTriggered, "", 0, 0), nominated("nodeclaim/a", 1)}, Verdict{true, false, "Karpenter has ordered"}},
-		"a node that exists":              {events{nominated("node/n", 0)}, Verdict{false, false, "one that exists"}},
-		"one of Karpenter's own":          {events{nominated("nodeclaim/a, node/n", 0)}, Verdict{false, false, "node/n"}},
+		"a node that exists":              {events{nominated("node/n", 0)}, Verdict{false, true, "one that exists"}},
+		"one of Karpenter's own":          {events{nominated("nodeclaim/a, node/n", 0)}, Verdict{false, true, "node/n"}},
 		"the ordered node has registered": {events{nominated("nodeclaim/a, node/n", 0), nominated("nodeclaim/a", 2)}, Verdict{true, false, "has ordered a node"}},
-		"long ago":                        {events{nominated("nodeclaim/a, node/n", 0), nominated("nodeclaim/a", 30)}, Verdict{false, false, "one that exists"}},
+		"long ago":                        {events{nominated("nodeclaim/a, node/n", 0), nominated("nodeclaim/a", 30)}, Verdict{false, true, "one that exists"}},
 		"a second try":                    {events{triggered(1), triggered(20)}, Verdict{true, false, "has ordered a node"}},
 		"quick tries":                     {events{triggered(1), triggered(3), triggered(5)}, Verdict{true, false, "has ordered a node"}},
 		"group after group":               {events{triggered(1), triggered(9), triggered(20)}, Verdict{true, true, "node after node"}},

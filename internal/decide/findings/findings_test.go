@@ -337,6 +337,7 @@ var risks = []scenario{
 	}, ReasonUndecodable, "bad time", "kubectl edit nodeoutage n1"},
 	{"kept, since its disk was missing", func(w *world) { keep(w, "n1"); w.volume.Annotations[pins.MissingOn] = "n1" }, ReasonKept, "missing on node n1", ""},
 
+	{"a misspelled annotation", func(w *world) { w.class.Annotations = map[string]string{pins.OnNodeLoss + "s": pins.Release} }, ReasonNoEffect, pins.OnNodeLoss, "kubectl edit storageclass"},
 	{"a failover that would work", func(w *world) { w.failoverAfter("40s") }, "", "", ""},
 	{"a failover without a unit", func(w *world) { w.failoverAfter("60") }, ReasonCannotFailOver, `"60"`, ""},
 	{"a failover too soon", func(w *world) { w.failoverAfter("39s") }, ReasonCannotFailOver, "only after 40s", ""},

@@ -174,7 +174,8 @@ func (f *facts) adviseOnHolder(answer *plan.PodPlan) {
 // adviseOnSilence adds the way out where a node that the pod needs, or that runs a pod in its way, has fallen silent.
 func (f *facts) adviseOnSilence(answer *plan.PodPlan) {
 	for _, node := range answer.NodesAtFault {
-		if outage := f.outageOf(node); outage != nil && outage.Status.State == api.NodeUnreachable {
+		// When most nodes fall silent, the cause is seldom in their machines.
+		if outage := f.outageOf(node); outage != nil && outage.Status.State == api.NodeUnreachable && !f.decisions.Losses.Most() {
 			command, how := liveness.MachineIsOffCommand(node), "say so"
 			if answer.Fix = cmp.Or(answer.Fix, command); answer.Fix != command {
 				how += " with `" + command + "`"
@@ -194,11 +195,21 @@ var beyondAutoscalers = []string{
 // reviewPlacement adds what other autoscalers say, and the pool to grow where Unmoor grows none.
 func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 	pod := answer.Pod
-	if answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming || slices.Contains(beyondAutoscalers, answer.Reason) {
+	if slices.Contains(beyondAutoscalers, answer.Reason) {
 		return
 	}
 	heard := autoscalers.OnPod(f.eventsOn("Pod", pod.Key, pod.UID), f.options.Plan.MaxNodeProvisionTime, f.now)
 	switch {
+	case answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming:
+		// The plan is hopeful of every young node, and one that is ordered in vain is replaced before it is old.
+		node := f.view.Nodes[answer.Node]
+		if !heard.InVain || !heard.NodeComing || node == nil || answer.AwaitsRepair {
+			return
+		}
+		*answer = plan.PodPlan{Pod: pod, Verdict: plan.Blocked, Reason: plan.ReasonSchedulerRefuses, Message: quoting("The scheduler", pod.SchedulerMessage)}
+		if taint := untolerated(node, pod.Tolerations); taint != nil {
+			answer.Message = sentences(fmt.Sprintf("Node %s still has taint %s.", node.Name, taint.ToString()), answer.Message)
+		}
 	case answer.Verdict == plan.Blocked && heard.NodeComing && !heard.InVain:
 		*answer = plan.PodPlan{Pod: pod, Verdict: plan.FitsUpcoming, Reason: plan.ReasonCapacityOnItsWay, Message: heard.Message, AwaitsRepair: answer.AwaitsRepair}
 		return
@@ -209,7 +220,7 @@ func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 	f.deferToScheduler(answer)
 	f.reviewZones(answer)
 	answer.Message = sentences(append([]string{answer.Message, heard.Message, delegate.Describe(f.view, pod)}, f.autoscaler().Obstacles()...)...)
-	if poolWouldHelp(answer) && answer.Fix == "" && (!heard.InVain || !heard.NodeComing) {
+	if poolWouldHelp(answer) && answer.Fix == "" && !heard.InVain {
 		advice := f.pools().Grow(pod, answer.Zones)
 		answer.Message, answer.Fix = sentences(answer.Message, advice.Message, f.missingTags(pod)), advice.Command
 	}
@@ -277,16 +288,16 @@ func (f *facts) reviewZones(answer *plan.PodPlan) {
 			answer.Reason, answer.Message = ReasonNoNodeInZone, fmt.Sprintf("Volume %s is in zone %s, which has no node.", volume.Name, where)
 		case node == nil:
 			answer.Reason, answer.Message = ReasonNoNodeInZone, fmt.Sprintf("Volume %s is in zone %s, which has no usable node: %s.", volume.Name, where, terminal.Abridge(state.unusable))
-		case answer.Reason == plan.ReasonVolumeTopology && node.Labels[key] == "":
+		case volume.Spec.CSI != nil && node.Labels[key] == "" && len(f.nodes.reaching(volume)) == 0:
 			// Another node like it would lack the label too.
-			answer.WantsNode = false
+			answer.Reason, answer.WantsNode = plan.ReasonVolumeTopology, false
 			answer.Message = fmt.Sprintf("Volume %s needs a node with the label %s=%s. Node %s is in that zone, but lacks the label.", volume.Name, key, where, node.Name)
-			if csi := volume.Spec.CSI; csi != nil && f.unregistered(csi.Driver, node.Name) {
+			if csi := volume.Spec.CSI; f.unregistered(csi.Driver, node.Name) {
 				why := f.whyUnregistered(csi.Driver, node, false)
 				answer.Message, answer.Fix = sentences(answer.Message, fmt.Sprintf("Driver %s sets it, and is not registered there.", csi.Driver), why.message), why.command
 			}
 		case answer.Reason == plan.ReasonSchedulerRefuses:
-			answer.Message += fmt.Sprintf(" Volume %s keeps the pod in zone %s.", volume.Name, where)
+			answer.Message = sentences(answer.Message, fmt.Sprintf("Volume %s keeps the pod in zone %s.", volume.Name, where))
 			continue
 		default:
 			continue

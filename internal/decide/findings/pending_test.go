@@ -21,6 +21,15 @@ func withoutDriver(w *world) {
 	w.add(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: "n2"}})
 }
 
+// orderedInVain leaves n1 as the latest of many nodes that Karpenter has ordered for the pod.
+func orderedInVain(w *world) {
+	aloneInZone(w)
+	w.n1.CreationTimestamp, w.n1.Spec.ProviderID = metav1.NewTime(now.Add(-3*time.Minute)), "aws:///a/i-1"
+	for _, age := range []time.Duration{4, 12, 20} {
+		w.event(w.pod, "karpenter", "Nominated", "Pod should schedule on: nodeclaim/general", age*time.Minute)
+	}
+}
+
 // atFault are pods without a node, whose finding must name an object.
 var atFault = []scenario{
 	{"Cluster Autoscaler is removing the zone's node", func(w *world) {
@@ -43,6 +52,21 @@ var atFault = []scenario{
 		w.onEKS()
 		w.csiNode.Spec.Drivers, w.volume.Spec.NodeAffinity = nil, objects.Affinity(objects.Term(objects.In(ebsZone, "a")))
 	}, plan.ReasonVolumeTopology, "Node n1 is in that zone, but lacks the label. Driver " + ebs, "eksctl create addon"},
+	{"node after node keeps its startup taint", func(w *world) {
+		orderedInVain(w)
+		w.n1.Spec.Taints = []corev1.Taint{{Key: ebs + "/agent-not-ready", Effect: corev1.TaintEffectNoExecute}}
+	}, plan.ReasonSchedulerRefuses, "n1 still has taint " + ebs + "/agent-not-ready", ""},
+	{"or never gets the driver", func(w *world) {
+		orderedInVain(w)
+		w.csiNode.Spec.Drivers, w.volume.Spec.NodeAffinity = nil, objects.Affinity(objects.Term(objects.In(ebsZone, "a")))
+	}, plan.ReasonVolumeTopology, "node after node", ""},
+	{"Karpenter counts on a full node, so its pool is not at fault", func(w *world) {
+		aloneInZone(w)
+		w.n1.Labels["karpenter.sh/nodepool"] = "general"
+		w.add(filler("n1"))
+		w.event(w.pod, "karpenter", "Nominated", "Pod should schedule on: nodeclaim/general, node/n1", 0)
+	}, plan.ReasonNoRoom, "expects one that exists", ""},
+	{"every node is silent", func(w *world) { aloneInZone(w); n2Dies(w); setReady(w.n1, corev1.ConditionUnknown) }, ReasonNoNodeInZone, "n1 is not ready", ""},
 	{"an empty group lacks a tag", func(w *world) {
 		w.pending()
 		w.onEKS()

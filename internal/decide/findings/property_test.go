@@ -40,7 +40,8 @@ func TestFailoverRisksForetellTheOutage(t *testing.T) {
 	for seed := range uint64(1000) {
 		w, names := mixed(rand.New(rand.NewPCG(seed, 22)))
 		w.failoverAfter("1m")
-		w.n1 = newNode("n1", "a")
+		// With both nodes silent, every detach would wait.
+		w.n1, w.n2 = newNode("n1", "a"), newNode("n2", "a")
 		view := w.view()
 		pod := view.Pods.Get(client.ObjectKeyFromObject(w.pod))
 		if pod == nil || pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || len(view.NodeLeases) > 0 {

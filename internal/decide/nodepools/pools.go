@@ -140,7 +140,9 @@ func (p *pool) sizeFor(zone string) (size int, how string) {
 		}
 	}
 	how = fmt.Sprintf("from %d to %d nodes", p.size(), size)
-	if size > p.size()+1 {
+	if size == 1 {
+		how = "to one node"
+	} else if size > p.size()+1 {
 		how += ", since it balances its zones and the last may be the first in " + zone
 	}
 	return size, how

@@ -119,7 +119,7 @@ func TestTheObjectAtFaultIsNamed(t *testing.T) {
 		cluster   []objects
 		says, fix string
 	}{
-		"a startup taint among lasting ones": {[]objects{setAside, aNode("n", "a", taintedBy("x/agent-not-ready")), web}, "the agent that lifts x/agent-not-ready", ""},
+		"a startup taint among lasting ones": {[]objects{setAside, aNode("n", "a", taintedBy("x/agent-not-ready")), web}, "an agent lifts x/agent-not-ready", ""},
 		"a toleration that misses": {[]objects{aNode("n", "a", taintedBy("x")), pods("web", 1, "1", func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: "x", Value: "y"}} })},
 			"its toleration of x has another value", ""},
 		"a cordon":                      {[]objects{setAside, aNode("n", "a", cordoned), web}, "n has taint node.kubernetes.io/unschedulable", "kubectl uncordon n"},

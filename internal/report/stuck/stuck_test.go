@@ -118,13 +118,15 @@ func TestNewNodesRewordNoWarning(t *testing.T) {
 	r, sink := newRig(), record.NewFakeRecorder(100)
 	reporter := newReporter(&r.server, events.New(sink), r.options)
 	view := cluster.NewView(r.pod, r.claim, objects.Volume("pv", "ebs.csi.aws.com", r.claim, objects.Term(objects.In(corev1.LabelTopologyZone, "b"))))
+	// A pool in several zones is told to grow, by a size that changes with every node.
+	view.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "first", Labels: map[string]string{corev1.LabelTopologyZone: "c", "eks.amazonaws.com/nodegroup": "work"}}})
 	for minute := 2; minute < 30; minute++ {
 		view.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{
 			Name: fmt.Sprint("n", minute), Labels: map[string]string{corev1.LabelTopologyZone: "a", "eks.amazonaws.com/nodegroup": "work"},
 		}})
 		reporter.report(t.Context(), view, start.Add(time.Duration(minute)*time.Minute))
 	}
-	if written := len(sink.Events); written != 2 || !strings.Contains(<-sink.Events, "from 1 to 2 nodes") {
+	if written := len(sink.Events); written != 2 || !strings.Contains(<-sink.Events, "from 2 to 3 nodes") {
 		t.Errorf("%d Events, want one with the pool's size on the pod, and one on its claim", written)
 	}
 }

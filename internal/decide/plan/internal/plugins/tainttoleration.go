@@ -49,7 +49,7 @@ func (c toleratedTaints) Explain(at framework.Candidate) string {
 		case slices.ContainsFunc(c.tolerations.List, func(t corev1.Toleration) bool { return t.Key == taint.Key }):
 			note = " (its toleration of " + taint.Key + " has another value or effect)"
 		case nodestate.IsStartupTaint(taint.Key, nil):
-			note = " (the agent that lifts " + taint.Key + " has not started there)"
+			note = " (an agent lifts " + taint.Key + " once it runs there)"
 		}
 	}
 	return "has taint " + strings.Join(names, " and ") + ", which the pod does not tolerate" + note
