@@ -10,7 +10,8 @@ import (
 )
 
 func TestADeadMachinesDiskMoves(t *testing.T) {
-	s := begin(t, "dead", nodes.Fenced)
+	s := beginWith(t, nodes.Machine{Name: "dead-home", Zone: zoneA, Group: "dead"}.OnEC2(), nodes.Fenced)
+	s.predicts("Recovers")
 	s.must(s.home.PowerOff())
 	s.deleteNode(s.home)
 	s.awaitMove()

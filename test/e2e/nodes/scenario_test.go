@@ -194,3 +194,24 @@ func (s *scenario) printedCommand(reason string) []string {
 	s.t.Fatalf("explain prints no command for %s:\n%s", reason, output)
 	return nil
 }
+
+// predicts fails unless `unmoor check` foresees that outcome of losing the writer's home. It returns the command that it offers.
+func (s *scenario) predicts(outcome string) []string {
+	s.t.Helper()
+	var answer struct {
+		Workloads []struct {
+			Workload, Outcome, Message, Command string
+			DownSeconds                         int
+		}
+	}
+	output := s.run("unmoor", "check", "--lose=node/"+s.home.Name, "--output=json")
+	s.must(json.NewDecoder(strings.NewReader(output[max(0, strings.Index(output, "{")):])).Decode(&answer))
+	for _, row := range answer.Workloads {
+		if row.Workload == "statefulset/"+s.writer.Namespace+"/db" && row.Outcome == outcome && strings.Contains(row.Message, s.writer.Pod().Name) {
+			s.note("check says %s, down for %d s: %s", row.Outcome, row.DownSeconds, row.Message)
+			return strings.Fields(row.Command)
+		}
+	}
+	s.t.Fatalf("check does not say %s:\n%s", outcome, output)
+	return nil
+}

@@ -65,9 +65,18 @@ func TestANodeStays(t *testing.T) {
 		for _, fate := range []fate{off, cutOff} {
 			name := way.name + "-" + fate.name
 			t.Run(name, func(t *testing.T) {
-				s := beginWith(t, nodes.Machine{Name: name + "-home", Zone: zoneA, Group: name}.OnEC2(), nodes.Fenced)
+				home := nodes.Machine{Name: name + "-home", Zone: zoneA, Group: name}
+				// Off a cloud, check too expects the Node to stay.
+				foreseen := fate == off && (way.name == byWord.name || way.name == byFailoverAfter.name)
+				if !foreseen {
+					home = home.OnEC2()
+				}
+				s, way := beginWith(t, home, nodes.Fenced), way
 				if way.name == byWord.name {
 					s.wordIsRefused("answers")
+				}
+				if foreseen {
+					way = s.foresee(way)
 				}
 				failOver(way, fate, s, s.tolerant())
 			})
@@ -125,6 +134,23 @@ func TestANodeStaysThatRanTheDriversController(t *testing.T) {
 	s.must(cluster.AwaitAttacher(t.Context(), s.home))
 	failOver(byFailoverAfter, cutOff, s)
 	s.must(cluster.AwaitAttacher(t.Context(), added[0]))
+}
+
+// foresee holds check to its word: the writer stays down until a person acts, unless the command that it offers is run.
+func (s *scenario) foresee(way way) way {
+	s.t.Helper()
+	command := s.predicts("NeedsPerson")
+	if way.name == byFailoverAfter.name {
+		s.run(command[0], command[1:]...)
+		s.predicts("Recovers")
+		way.tell = func(all ...*scenario) { byFailoverAfter.tell(all[1:]...) }
+		return way
+	}
+	way.tell = func(all ...*scenario) {
+		s.staysTrue("the disk stays attached", s.attachedAtHome)
+		byWord.tell(all...)
+	}
+	return way
 }
 
 // tolerant starts a second writer at home, which the out-of-service taint does not evict.
