@@ -14,9 +14,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
-	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/findings"
-	"unmoor.io/unmoor/internal/decide/leader"
 	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/plan"
@@ -100,11 +98,9 @@ type forecaster struct {
 	// idle has, by namespace, the claims that no pod mounts, and volumes each claim's present and former ones.
 	idle    map[string][]cluster.Key
 	volumes map[cluster.Key][]string
-	unmoor  []*cluster.Pod
-	// controllers has the pods that attach each CSI driver's disks.
-	controllers map[string][]*cluster.Pod
-	autoscaler  autoscalers.Status
-	pools       nodepools.Pools
+	helpers
+	autoscaler autoscalers.Status
+	pools      nodepools.Pools
 }
 
 // Make answers for the loss of node/NAME or zone/NAME. Given "", it tries each node and keeps each workload's worst.
@@ -136,6 +132,9 @@ func Make(in Input, lose string) (Forecast, error) {
 				keep(s.row(c))
 			}
 		}
+		for _, row := range s.shareRows() {
+			keep(row)
+		}
 	}
 	for workload, pods := range f.workloads {
 		if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.NodeName != "" }) {
@@ -151,23 +150,18 @@ func Make(in Input, lose string) (Forecast, error) {
 
 func newForecaster(in Input) *forecaster {
 	f := &forecaster{
-		Input: in, present: recovery.Decide(in.View, in.Settings, in.Now), controllers: map[string][]*cluster.Pod{},
+		Input: in, present: recovery.Decide(in.View, in.Settings, in.Now),
 		workloads: map[string][]*cluster.Pod{}, families: map[string][]*cluster.Pod{}, idle: map[string][]cluster.Key{}, volumes: map[cluster.Key][]string{},
 	}
 	for _, pod := range slices.SortedFunc(in.View.Pods.All(), cluster.ComparePods) {
 		if len(pod.Claims) > 0 {
 			workload, family := workloadOf(pod), familyOf(pod)
 			f.workloads[workload], f.families[family] = append(f.workloads[workload], pod), append(f.families[family], pod)
-		} else if pod.Namespace == in.Settings.OwnNamespace && pod.Labels[leader.NameLabel] == "unmoor" {
-			f.unmoor = append(f.unmoor, pod)
 		}
 	}
 	f.autoscaler = autoscalers.StatusIn(in.View, in.Plan.AutoscalerNamespace, in.Now)
 	f.pools = nodepools.Find(in.View.Nodes, f.autoscaler)
-	drivers := dependencies.FindDrivers(in.View)
-	for name := range drivers {
-		f.controllers[name] = drivers.Controllers(name)
-	}
+	f.findHelpers()
 	for key := range in.View.Claims {
 		if f.present.Pods(key) == nil {
 			f.idle[key.Namespace] = append(f.idle[key.Namespace], key)

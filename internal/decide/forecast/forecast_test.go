@@ -29,6 +29,14 @@ func (w *world) attacherOn(nodes string, options ...objects.PodOption) *world {
 	return w.run("Deployment/ebs-csi-controller", "", nodes, append(options, func(pod *corev1.Pod) { pod.Spec.Containers[0].Name = "csi-attacher" })...)
 }
 
+// sharing has a Deployment on a1, whose share is served from b1 out of a claim of the class.
+func (w *world) sharing(class string) *world {
+	w.run("Deployment/web", "share", "a1").run("StatefulSet/nfs", class, "b1")
+	w.View.Volumes["data-web-0"].Spec.CSI.VolumeAttributes = map[string]string{"server": "nfs.apps.svc.cluster.local"}
+	w.View.Add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "nfs"}, Spec: corev1.ServiceSpec{Selector: map[string]string{objects.AppLabel: "nfs"}}})
+	return w
+}
+
 func absent(w *world) { w.Absent = true }
 func dryRun(w *world) { w.Settings.DryRun = true }
 
@@ -129,6 +137,11 @@ func TestTheWorstRow(t *testing.T) {
 		"a second CSI controller":       {usual(eks).db("disk", "a1").attacherOn("a1 b1"), "", "Recovers 1m30s healthy", ""},
 		"the only CSI controller":       {usual(eks).db("disk", "a1").attacherOn("a1"), "", "Recovers 1m30s", "ebs.csi.aws.com is lost with it"},
 		"a CSI controller with no node": {usual(eks).db("disk", "a1").attacherOn("a1", onA1), "", "NeedsNode", "controller"},
+
+		"its operator":                  {usual(eks).run("Cluster/pg", "disk", "a1").run("Deployment/cnpg-controller-manager", "", "a1"), "", "Recovers 2m15s", "Its operator, deployment/apps/cnpg"},
+		"a share's server moves":        {usual(eks).sharing("disk"), "node/b1", "Recovers 1m30s", "share hangs while pod apps/nfs-0"},
+		"a share's server is stuck":     {usual(eks).sharing("local"), "node/b1", "NeedsPerson", "share hangs while pod apps/nfs-0"},
+		"a share's server has no claim": {usual(eks).sharing(""), "", "Recovers 2m10s", "cannot see whether its data follows"},
 
 		"no Unmoor: a disk":  {usual(eks).db("disk", "a1").and(absent), "", "Recovers 7m55s healthy", ""},
 		"no Unmoor: a pin":   {usual(eks).db("pinned", "a1").and(absent), "", "NeedsPerson", "With Unmoor acting"},

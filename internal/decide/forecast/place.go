@@ -30,7 +30,7 @@ func (f *forecaster) place(stories []*story) {
 		}
 		s.blocked = s.schedule(rivals, moving)
 		for _, c := range moving {
-			if _, blocked := s.blocked[c.Key]; blocked {
+			if _, blocked := s.blocked[c.Key]; blocked && s.emptied(c) == "" {
 				short[workloadOf(c.Pod)] = true
 			}
 		}

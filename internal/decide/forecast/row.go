@@ -220,6 +220,10 @@ func (s *story) comeBack(c *casualty, row *Row) (remarks []string) {
 			remarks = append(remarks, fmt.Sprintf("That holds only if driver %s has the data on another machine, which Unmoor cannot see.", driver))
 		}
 	}
+	if lost := s.lostOperator(c); lost != nil {
+		row.Down = max(row.Down, s.back(lost))
+		remarks = append(remarks, fmt.Sprintf("Its operator, %s, is lost with it, and makes no pod until it runs again.", workloadOf(lost[0].Pod)))
+	}
 	if row.Down += starting; row.Down >= never {
 		row.Outcome, row.Down, row.Message = NeedsNode, 0, fmt.Sprintf("Pod %s waits for a controller that would run on no other node.", c.Name)
 	}

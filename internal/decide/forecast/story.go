@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -192,42 +191,4 @@ func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time
 	// The limits go by the record.
 	status := &decision.Outages[0].Status
 	status.Actions = append(status.Actions, api.OutageAction{Action: string(decision.Action), Time: metav1.NewMicroTime(s.Now.Add(at))})
-}
-
-// loseHelpers finds whether the loss takes every pod of Unmoor, or of a driver's controller.
-func (s *story) loseHelpers() {
-	if lost := s.allOf(s.unmoor); lost != nil {
-		s.notes = append(s.notes, fmt.Sprintf("Losing %s stops Unmoor, which has no ready pod elsewhere. Run two replicas, apart.", s.words()))
-		// It has to hear the silence for itself.
-		s.unmoorBack = s.back(lost) + cluster.DefaultLeaseDuration
-	}
-	for _, driver := range slices.Sorted(maps.Keys(s.controllers)) {
-		if lost := s.allOf(s.controllers[driver]); lost != nil {
-			s.notes = append(s.notes, fmt.Sprintf("Losing %s stops the controller of CSI driver %s, which has no ready pod elsewhere. Run two replicas of %s, apart.", s.words(), driver, workloadOf(lost[0].Pod)))
-			s.stopped[driver] = lost
-		}
-	}
-}
-
-// allOf returns the casualties among the pods, or nil if one is Ready elsewhere.
-func (s *story) allOf(pods []*cluster.Pod) (lost []*casualty) {
-	for _, pod := range pods {
-		if at := slices.IndexFunc(s.casualties, func(c *casualty) bool { return c.Pod == pod }); at >= 0 {
-			lost = append(lost, s.casualties[at])
-		} else if pod.Ready && !pod.Deleting {
-			return nil
-		}
-	}
-	return lost
-}
-
-// back is when the first of a program's pods is at work again.
-func (s *story) back(lost []*casualty) time.Duration {
-	soonest := never
-	for _, c := range lost {
-		if c.replaced() < soonest && len(s.schedule([]*casualty{c})) == 0 {
-			soonest = c.replaced()
-		}
-	}
-	return soonest + takeover
 }

@@ -1,0 +1,122 @@
+package forecast
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/dependencies"
+	"unmoor.io/unmoor/internal/decide/leader"
+)
+
+// helpers are the pods that a workload needs besides its own.
+type helpers struct {
+	unmoor    []*cluster.Pod
+	operators dependencies.Operators
+	// controllers attach each CSI driver's disks.
+	controllers map[string][]*cluster.Pod
+	shares      []*share
+}
+
+// share is served from within the cluster.
+type share struct {
+	servers []*cluster.Pod
+	// users are workloads.
+	users map[string]bool
+}
+
+func (f *forecaster) findHelpers() {
+	f.operators, f.controllers = dependencies.FindOperators(f.View), map[string][]*cluster.Pod{}
+	drivers, byService := dependencies.FindDrivers(f.View), map[*corev1.Service]*share{}
+	for name := range drivers {
+		f.controllers[name] = drivers.Controllers(name)
+	}
+	for _, pod := range slices.SortedFunc(f.View.Pods.All(), cluster.ComparePods) {
+		if pod.Namespace == f.Settings.OwnNamespace && pod.Labels[leader.NameLabel] == "unmoor" {
+			f.unmoor = append(f.unmoor, pod)
+		}
+		for _, key := range pod.ClaimKeys() {
+			if f.volumeOf(key) == nil {
+				continue
+			}
+			if service := dependencies.ServiceOf(f.View, f.volumeOf(key)); service != nil {
+				if byService[service] == nil {
+					byService[service] = &share{dependencies.Servers(f.View, service), map[string]bool{}}
+					f.shares = append(f.shares, byService[service])
+				}
+				byService[service].users[workloadOf(pod)] = true
+			}
+		}
+	}
+}
+
+// shareRows has a row for each workload, wherever it runs, whose share loses its server. It fares as that does.
+func (s *story) shareRows() (rows []Row) {
+	for _, share := range s.shares {
+		lost := s.allOf(share.servers)
+		if lost == nil {
+			continue
+		}
+		server := Row{Outcome: NeedsPerson, Message: "It would run on no other node."}
+		if len(lost[0].Claims) > 0 {
+			server = s.row(lost[0])
+		} else if back := s.back(lost); back < never {
+			server = Row{Outcome: Recovers, Down: back, Message: "It starts again on another node, but has no claim: Unmoor cannot see whether its data follows."}
+		}
+		for user := range share.users {
+			rows = append(rows, Row{Workload: user, Loss: s.name, Outcome: server.Outcome, Down: server.Down, Command: server.Command,
+				Message: fmt.Sprintf("Its share hangs while pod %s, which serves it, is down. %s", lost[0].Key, server.Message)})
+		}
+	}
+	return rows
+}
+
+// lostOperator returns the pods of the operator that makes this one, if they are all lost with it.
+func (s *story) lostOperator(c *casualty) []*casualty {
+	if owner := dependencies.CustomOwner(s.View, c.Pod); owner != nil && !c.OwnedBy("StatefulSet") {
+		return s.allOf(s.operators.Of(c.Pod, owner))
+	}
+	return nil
+}
+
+// loseHelpers finds whether the loss takes every pod of Unmoor, or of a driver's controller.
+func (s *story) loseHelpers() {
+	if lost := s.allOf(s.unmoor); lost != nil {
+		s.notes = append(s.notes, fmt.Sprintf("Losing %s stops Unmoor, which has no ready pod elsewhere. Run two replicas, apart.", s.words()))
+		// It has to hear the silence for itself.
+		s.unmoorBack = s.back(lost) + cluster.DefaultLeaseDuration
+	}
+	for _, driver := range slices.Sorted(maps.Keys(s.controllers)) {
+		if lost := s.allOf(s.controllers[driver]); lost != nil {
+			s.notes = append(s.notes, fmt.Sprintf("Losing %s stops the controller of CSI driver %s, which has no ready pod elsewhere. Run two replicas of %s, apart.", s.words(), driver, workloadOf(lost[0].Pod)))
+			s.stopped[driver] = lost
+		}
+	}
+}
+
+// allOf returns the casualties among the pods, or nil if one is Ready elsewhere.
+func (s *story) allOf(pods []*cluster.Pod) (lost []*casualty) {
+	for _, pod := range pods {
+		if at := slices.IndexFunc(s.casualties, func(c *casualty) bool { return c.Pod == pod }); at >= 0 {
+			lost = append(lost, s.casualties[at])
+		} else if pod.Ready && !pod.Deleting {
+			return nil
+		}
+	}
+	return lost
+}
+
+// back is when the first of a program's pods is at work again.
+func (s *story) back(lost []*casualty) time.Duration {
+	soonest := never
+	for _, c := range lost {
+		if c.replaced() < soonest && len(s.schedule([]*casualty{c})) == 0 {
+			soonest = c.replaced()
+		}
+	}
+	return soonest + takeover
+}
