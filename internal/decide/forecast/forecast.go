@@ -210,7 +210,7 @@ func (f *forecaster) downAlready() (rows []Row) {
 		case wantsNode(answer):
 			row.Outcome = NeedsNode
 		case answer.Verdict == plan.FitsNode && answer.AwaitsRepair:
-			row.Outcome = Recovers
+			row.Outcome, row.Message = Recovers, row.Message+" No further loss was tried on it: check again once it runs."
 			if slices.ContainsFunc(stuck.Claims, func(claim cluster.Key) bool {
 				repair, _ := f.present.AboutVolume(claim)
 				return repair.Action.GivesUpData()
