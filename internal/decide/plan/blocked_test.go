@@ -129,7 +129,9 @@ func TestTheObjectAtFaultIsNamed(t *testing.T) {
 		"a pod in the zone":             {[]objects{aNode("m", "a"), fullNode("n", "a"), pods("old", 1, "0", on("n"), asWeb), pods("web", 1, "1", apart(zoneKey))}, "zone=a with a pod", ""},
 		"the partner's node is cordoned": {[]objects{aNode("k", "a", cordoned), aNode("m", "a"), aNode("n", "a", cordoned), pods("cache", 1, "1", on("n")), joiner},
 			"join pod apps/cache-0 on node n", "kubectl uncordon n"},
-		"or full":              {[]objects{fullNode("m", "a"), fullNode("n", "a"), pods("cache", 1, "0", on("n")), joiner}, "cache-0 on node n; node n in zone a has less than", ""},
+		"or full": {[]objects{fullNode("m", "a"), fullNode("n", "a"), pods("cache", 1, "0", on("n")), joiner}, "cache-0 on node n; node n in zone a has less than", ""},
+		"the partner's zone is cordoned": {[]objects{aNode("m", "a"), aNode("n", "b", cordoned), pods("cache", 1, "1", on("n")), pods("web", 1, "1", beside("cache", zoneKey))},
+			"node n in zone b has taint", "kubectl uncordon n"},
 		"the partner has none": {[]objects{aNode("n", "a"), pods("cache", 1, "64"), joiner}, "apps/cache-0, which has no node", ""},
 	} {
 		for state, pool := range map[string]objects{"none": nil, "free": aPool("p", "4"), "backed off": aPool("p", "4", backedOff(time.Minute)), "small": aPool("p", "500m")} {

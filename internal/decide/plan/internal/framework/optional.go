@@ -26,6 +26,13 @@ type PodRelation interface {
 	Concerns(pod *cluster.Pod) bool
 }
 
+// Follower is a PodRelation that needs the other pod.
+type Follower interface {
+	PodRelation
+	// NodeIDs returns the nodes that have such a pod, sorted, if the constraint is PerNode.
+	NodeIDs() []int32
+}
+
 // Taggable is a constraint that an empty pool's nodes may meet, though its template does not show that.
 type Taggable interface {
 	// Tag returns the kind and the name of the node-template tag that would show it. The name is empty if none would.

@@ -188,6 +188,8 @@ func (c *affinity) SameDomain(at, other framework.Candidate) bool {
 	return c.counts.Key.Domain(at) == c.counts.Key.Domain(other)
 }
 
+func (c *affinity) NodeIDs() []int32 { return c.counts.NodeIDs() }
+
 func (c *affinity) Concerns(pod *cluster.Pod) bool { return c.terms.selector.Matches(pod) }
 
 func (c *affinity) Explain(at framework.Candidate) string {

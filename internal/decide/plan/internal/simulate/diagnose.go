@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"slices"
+	"sort"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
@@ -97,9 +98,13 @@ func (d *Diagnosis) findPartner(c *state.Cluster, pod *Pod, affinity Refusal) {
 		return
 	}
 	// A pod that seeks its own kind waits for none of its replicas.
-	relation, ok := pod.Constraint(affinity).(framework.PodRelation)
-	for i := 0; ok && i < len(c.Pods) && d.Partner == nil; i++ {
-		if other := &c.Pods[i]; other.Node == nil && relation.Concerns(other.Pod) && !relation.Concerns(pod.Pod.Pod) {
+	follower := pod.Constraint(affinity).(framework.Follower)
+	if follower.Concerns(pod.Pod.Pod) {
+		return
+	}
+	first := sort.Search(len(c.Pods), func(i int) bool { return c.Pods[i].Namespace >= pod.Namespace })
+	for i := first; i < len(c.Pods) && c.Pods[i].Namespace == pod.Namespace && d.Partner == nil; i++ {
+		if other := &c.Pods[i]; other.Node == nil && follower.Concerns(other.Pod) {
 			d.Partner = other.Pod
 		}
 	}
@@ -289,11 +294,30 @@ func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster
 // findNeeded returns those of the nodes that a constraint wants which come nearest to taking the pod.
 func (p *Pod) findNeeded(c *state.Cluster, wants func(framework.Candidate) bool, own Refusal) *Culprit {
 	var culprits []Culprit
-	for i := range c.Nodes {
-		if node := &c.Nodes[i]; wants(node.Candidate()) {
+	try := func(node *state.Node) {
+		if wants(node.Candidate()) {
 			if r := p.checkExisting(node); r != own {
 				culprits = p.addCulprit(culprits, r, node)
 			}
+		}
+	}
+	switch follower, follows := p.Constraint(own).(framework.Follower); {
+	case p.Constraint(own).Traits().Scope != framework.PerNode:
+		for _, list := range c.Lists {
+			for _, node := range p.sampleOf(list) {
+				try(node)
+			}
+		}
+	case follows:
+		// The nodes that exist are numbered from 1, before all others.
+		for _, id := range follower.NodeIDs() {
+			if int(id) <= len(c.Nodes) {
+				try(&c.Nodes[id-1])
+			}
+		}
+	default:
+		for i := range c.Nodes {
+			try(&c.Nodes[i])
 		}
 	}
 	if len(culprits) == 0 {

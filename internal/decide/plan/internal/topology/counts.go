@@ -128,6 +128,15 @@ func (c *Counts) In(d Domain) int32 { return c.pods[d] }
 // Occupied is how many domains have a pod.
 func (c *Counts) Occupied() int { return len(c.pods) }
 
+// NodeIDs returns, sorted, the nodes that have a pod, for a key that is PerNode.
+func (c *Counts) NodeIDs() (ids []int32) {
+	for domain := range c.pods {
+		ids = append(ids, int32(domain))
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // AddReader notes that the pod has a constraint on the counts.
 func (c *Counts) AddReader(pod *framework.PodInfo) {
 	if pod.Waiting > 0 {
