@@ -396,6 +396,8 @@ spec:
                   message:
                     type: string
                   reason:
+                    description: Reason is NoCapacity, Quota, TimedOut, MachineFailed
+                      or CloudError.
                     type: string
                   until:
                     format: date-time
@@ -413,6 +415,7 @@ spec:
                 format: int32
                 type: integer
               instances:
+                description: Instances are the machines that the cloud lists.
                 items:
                   description: Instance is one machine of a pool.
                   properties:
@@ -442,8 +445,7 @@ spec:
                         letter case.
                       type: string
                     state:
-                      description: InstanceState is a machine's state, reduced to
-                        what decisions need.
+                      description: State is Starting, Running, Terminating or Failed.
                       type: string
                     zone:
                       type: string
@@ -512,8 +514,8 @@ spec:
                       description: Message says why the attempt had no effect.
                       type: string
                     outcome:
-                      description: RemovalOutcome is what is known of a call to terminate
-                        a machine.
+                      description: Outcome is Accepted, NoEffect or Unknown. Only
+                        NoEffect is tried again.
                       type: string
                     providerID:
                       type: string
@@ -533,8 +535,8 @@ spec:
                   type: object
                 type: array
               resize:
-                description: Resize is the last growth. It is recorded before the
-                  call and kept until reads have settled.
+                description: Resize is the size last asked for. It is recorded before
+                  the call, and kept until the cloud shows it.
                 properties:
                   size:
                     format: int32
@@ -722,10 +724,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          VolumeRepair is the journal and audit record of one RewriteAffinity, ReleaseClaim or RecreateClaim.
-
-          It has no status subresource, so that one write can end a repair and drop its finalizer.
+        description: VolumeRepair records one replacement of a volume or claim, so
+          that it can be finished after a crash.
         properties:
           apiVersion:
             description: |-
@@ -748,6 +748,8 @@ spec:
             description: VolumeRepairSpec is what is to be done, and to what.
             properties:
               action:
+                description: Action is RewriteAffinity, which keeps the data, or ReleaseClaim
+                  or RecreateClaim, which give the pod a new, empty volume.
                 enum:
                 - RewriteAffinity
                 - ReleaseClaim
@@ -773,8 +775,8 @@ spec:
                 - uid
                 type: object
               diskMissing:
-                description: DiskMissing is set if that node lives, and has lost the
-                  volume's data. The volume is then not put back.
+                description: DiskMissing is set if the node is up but its disk is
+                  gone. Unmoor then does not put the old volume back by itself.
                 type: boolean
               instanceClaims:
                 description: InstanceClaims is set if the owner makes a new pod, under
@@ -1003,6 +1005,7 @@ spec:
                 format: date-time
                 type: string
               message:
+                description: Message says what is being done, or what is in the way.
                 type: string
               reason:
                 description: Reason is what the repair waits for.
@@ -1011,7 +1014,9 @@ spec:
                 format: date-time
                 type: string
               state:
-                description: RepairState sums a repair up.
+                description: |-
+                  State is Pending (nothing changed yet), Running, Stuck (see reason and message), Succeeded, Cancelled (undone)
+                  or Abandoned (left as found).
                 type: string
               waitingSince:
                 format: date-time

@@ -70,9 +70,9 @@ Times go by Kubernetes' default timers, and leave out the cloud's attach and the
 	set := command.Flags()
 	set.StringArrayVar(&lose, "lose", nil, "What to lose: node/NAME or zone/NAME")
 	set.BoolVar(&strict, "strict", false, "Exit with status 2 if any workload is NeedsPerson. NeedsNode passes, since an autoscaler or the cloud may add the node")
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or .tar.gz archives, not the cluster; - is standard input")
+	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
 	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
-	set.StringArrayVar(&options.SchedulerNames, "scheduler-name", nil, "A further scheduler that filters nodes as the default one does. Repeatable")
+	set.StringArrayVar(&options.SchedulerNames, "scheduler-name", nil, "Another scheduler that filters nodes as the default one does. Repeatable")
 	flags.kubectl.addFlags(set)
 	return command
 }

@@ -55,6 +55,7 @@ func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
 		"fix node/ --machine-is-off":        "lacks the node's name",
 		"fix db-0 --machine-is-off":         "want node/NAME",
 		"restore a b":                       "restore takes at most one argument",
+		"run dry-run":                       `run takes only flags, and got ["dry-run"]`,
 		"snapshot -o text":                  "--output=text: want yaml or json",
 
 		"run --scaler=companion --cloud-provider=gce":                "--cloud-provider=gce",

@@ -41,7 +41,7 @@ installed in the cluster. It exits 0 whenever it has an answer, even if pods are
 		RunE: flags.run,
 	}
 	set := command.Flags()
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or .tar.gz archives, not the cluster; - is standard input")
+	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
 	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
 	set.StringVarP(&flags.namespace, "namespace", "n", "", "Show only this namespace")
 	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Show every namespace, which is also the default")

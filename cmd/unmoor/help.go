@@ -79,7 +79,7 @@ func printUsage(command *cobra.Command) error {
 func arguments(least, most int, want string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
-			return fmt.Errorf("%s takes %s, and got %d. See `%s --help`", command.Name(), want, len(args), command.CommandPath())
+			return fmt.Errorf("%s takes %s, and got %q. See `%s --help`", command.Name(), want, args, command.CommandPath())
 		}
 		return nil
 	}

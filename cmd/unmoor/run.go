@@ -47,7 +47,7 @@ Few installations need more than the first group of flags. Many of Cluster Autos
 			if help, _ := command.Flags().GetBool("help"); help {
 				return pflag.ErrHelp
 			}
-			if err := cmp.Or(err, cobra.NoArgs(command, command.Flags().Args()), flags.validate()); err != nil {
+			if err := cmp.Or(err, arguments(0, 0, "only flags")(command, command.Flags().Args()), flags.validate()); err != nil {
 				return err
 			}
 			flags.startLogging()
@@ -101,7 +101,7 @@ func (f *runFlags) run(ctx context.Context) error {
 	log.Log.Info("Starting", "version", buildVersion(), "dryRun", f.dryRun)
 	if err := p.tenure.run(ctx, p.manager.Start); err != nil {
 		// After a lost lease, tasks may still be running, so the process ends at once.
-		return fmt.Errorf("stopped: %w", err)
+		return fmt.Errorf("the controller stopped: %w", err)
 	}
 	flushing, cancel := context.WithTimeout(lasting, flushTimeout)
 	defer cancel()

@@ -49,7 +49,7 @@ func TestRunHasHelpAndNoArguments(t *testing.T) {
 	if out, _, err := execute("", "run", "--help"); err != nil || !strings.Contains(out, "--node-gone-grace") {
 		t.Errorf("%v: %s", err, out)
 	}
-	if _, _, err := execute("", "run", "--kubeconfig=/nonexistent", "--dry-run", "false"); err == nil || !strings.Contains(err.Error(), `unknown command "false"`) {
+	if _, _, err := execute("", "run", "--kubeconfig=/nonexistent", "--dry-run", "false"); err == nil || !strings.Contains(err.Error(), `only flags, and got ["false"]`) {
 		t.Errorf("got %v", err)
 	}
 }

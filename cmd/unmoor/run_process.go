@@ -69,7 +69,7 @@ func (f *runFlags) newProcess(ctx context.Context) (process, error) {
 		WebhookServer:                 f.webhook.server(),
 	})
 	if err != nil {
-		return process{}, fmt.Errorf("start: %w", err)
+		return process{}, fmt.Errorf("set up the controller: %w", err)
 	}
 	recorder, err := events.Start(ctx, config)
 	return process{manager: mgr, cache: viewcache.New(uncached, f.scaler.scope()), recorder: recorder, tenure: tenure}, err

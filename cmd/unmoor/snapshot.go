@@ -18,7 +18,7 @@ func newSnapshotCommand() *cobra.Command {
 It holds names, labels and Events, but no Secrets, environment values, commands, arguments or images.`,
 		Example: `  unmoor snapshot > cluster.yaml
   unmoor explain -f cluster.yaml`,
-		Args: cobra.NoArgs,
+		Args: arguments(0, 0, "no argument"),
 		RunE: func(command *cobra.Command, _ []string) error {
 			if output != "yaml" && output != "json" {
 				return fmt.Errorf("--output=%s: want yaml or json", output)

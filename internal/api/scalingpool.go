@@ -82,6 +82,7 @@ type ScalingPoolStatus struct {
 	// ProvisionSeconds is how long a new machine has to register its Node.
 	ProvisionSeconds int32 `json:"provisionSeconds,omitempty"`
 
+	// Instances are the machines that the cloud lists.
 	Instances []Instance   `json:"instances,omitempty"`
 	Template  NodeTemplate `json:"template,omitempty"`
 	// TemplateSource says whether the template was worked out from the cloud or learned from members.
@@ -93,7 +94,7 @@ type ScalingPoolStatus struct {
 	Orders []Order `json:"orders,omitempty"`
 	// Unfilled is the part of Desired that has no machine and is no longer expected to get one.
 	Unfilled int32 `json:"unfilled,omitempty"`
-	// Resize is the last growth. It is recorded before the call and kept until reads have settled.
+	// Resize is the size last asked for. It is recorded before the call, and kept until the cloud shows it.
 	Resize *Resize `json:"resize,omitempty"`
 	// Removals are recorded before each call, so that no machine is terminated twice.
 	Removals []Removal `json:"removals,omitempty"`
@@ -149,8 +150,9 @@ type Instance struct {
 	// ProviderID matches a Node's spec.providerID, ignoring letter case.
 	ProviderID string `json:"providerID"`
 	// ID is never reused: the EC2 instance ID, or Azure's VMID.
-	ID    string        `json:"id,omitempty"`
-	Zone  string        `json:"zone,omitempty"`
+	ID   string `json:"id,omitempty"`
+	Zone string `json:"zone,omitempty"`
+	// State is Starting, Running, Terminating or Failed.
 	State InstanceState `json:"state"`
 	// FirstSeen starts the wait for the machine's Node.
 	FirstSeen metav1.Time `json:"firstSeen,omitzero,omitempty"`
@@ -204,7 +206,8 @@ type Removal struct {
 	ID         string `json:"id"`
 	ProviderID string `json:"providerID"`
 	// Reason is Unneeded, Unready, Unregistered or Failed.
-	Reason   string         `json:"reason"`
+	Reason string `json:"reason"`
+	// Outcome is Accepted, NoEffect or Unknown. Only NoEffect is tried again.
 	Outcome  RemovalOutcome `json:"outcome"`
 	Attempts int32          `json:"attempts"`
 	Time     metav1.Time    `json:"time"`
@@ -226,8 +229,9 @@ const (
 type Backoff struct {
 	Until    metav1.Time `json:"until"`
 	Failures int32       `json:"failures"`
-	Reason   string      `json:"reason"`
-	Message  string      `json:"message,omitempty"`
+	// Reason is NoCapacity, Quota, TimedOut, MachineFailed or CloudError.
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
 }
 
 // ScalingPoolList is a list of ScalingPools.

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// VolumeRepair is the journal and audit record of one RewriteAffinity, ReleaseClaim or RecreateClaim.
-//
+// VolumeRepair records one replacement of a volume or claim, so that it can be finished after a crash.
+// ---
 // It has no status subresource, so that one write can end a repair and drop its finalizer.
 //
 // +kubebuilder:object:root=true
@@ -33,13 +33,14 @@ type VolumeRepair struct {
 
 // VolumeRepairSpec is what is to be done, and to what.
 type VolumeRepairSpec struct {
+	// Action is RewriteAffinity, which keeps the data, or ReleaseClaim or RecreateClaim, which give the pod a new, empty volume.
 	// +kubebuilder:validation:Enum=RewriteAffinity;ReleaseClaim;RecreateClaim
 	Action string         `json:"action"`
 	Claim  ClaimReference `json:"claim"`
 	// LostNode names the lost node to which the volume was tied, or the zone if that was declared lost. It is empty
 	// if the repair only replaces a retired zone label.
 	LostNode string `json:"lostNode,omitempty"`
-	// DiskMissing is set if that node lives, and has lost the volume's data. The volume is then not put back.
+	// DiskMissing is set if the node is up but its disk is gone. Unmoor then does not put the old volume back by itself.
 	DiskMissing bool `json:"diskMissing,omitempty"`
 	// Volume is the PersistentVolume as it was before the repair. If it went with the Node that owned it and was
 	// made again, it has the copy's UID and owners.
@@ -122,9 +123,12 @@ const (
 
 // VolumeRepairStatus holds what the claim and the volume cannot tell about a repair.
 type VolumeRepairStatus struct {
+	// State is Pending (nothing changed yet), Running, Stuck (see reason and message), Succeeded, Cancelled (undone)
+	// or Abandoned (left as found).
 	State RepairState `json:"state,omitempty"`
 	// Reason is what the repair waits for.
-	Reason       string      `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Message says what is being done, or what is in the way.
 	Message      string      `json:"message,omitempty"`
 	WaitingSince metav1.Time `json:"waitingSince,omitzero,omitempty"`
 

@@ -21,17 +21,19 @@ readOnly: false
 
 repairs:
   # An action that is off loses its rights. Turn one off only while no VolumeRepair is open.
+  # Remove a claim's selected-node annotation when that node is gone.
   stripSelectedNode: true
+  # Remove a lost node from a volume's node affinity if the data is elsewhere.
   rewriteAffinity: true
-  # Acts only where a volume or class has unmoor.io/on-node-loss set to release or recreate.
+  # Start a pod on a new, empty volume, only where the class or volume has unmoor.io/on-node-loss=release or recreate.
   releaseClaims: true
-  # Most volume replacements and claim releases at a time, and begun in an hour. Each also limits the nodes that are failed over.
-  # At 0, five replacements or releases run at a time, 60 releases an hour, and nothing else is limited.
+  # Most volumes or claims replaced, and most nodes failed over: at a time, and in an hour.
+  # 0 means 5 replacements at a time, 60 claims an hour, and no other limit.
   maxConcurrent: 0
   maxPerHour: 0
-  # How long a node must be missing before it counts as gone.
+  # How long a node must be lost before anything is repaired.
   nodeGoneGrace: 10s
-  # How long to wait before giving up a claim whose volume is marked `release`.
+  # How long a node must be lost before its pods start on new, empty volumes.
   releaseGrace: 5m
   # A label selector for the namespaces whose claims are repaired. Empty means all.
   namespaceSelector: ""
@@ -43,7 +45,7 @@ scaler:
   # companion: grows pools beside another autoscaler. standalone: the pools' only autoscaler.
   # Empty is delegate on eks, aks and gke while admissionPolicies confine it, and otherwise "off".
   mode: ""
-  # What delegate's placeholder pods run.
+  # The image of the pods with which delegate asks for a node.
   placeholderImage: registry.k8s.io/pause:3.10
   # aws or azure. Companion and standalone need it. In the other modes, given no pools, Unmoor only
   # asks that cloud whether the machines of silent nodes are off.
@@ -54,7 +56,7 @@ scaler:
   nodes: []
   # In any mode: the namespace of Cluster Autoscaler's priority and status ConfigMaps, if not kube-system. It must exist.
   clusterAutoscalerNamespace: ""
-  # Keep the scaler in dry-run while repairs are live.
+  # Report what the scaler would do, and taint no node out of service. Other repairs go on.
   dryRun: false
   # Let a standalone scaler remove unneeded nodes. Off, it loses the right to evict for that.
   scaleDown: true
@@ -64,7 +66,7 @@ scaler:
   ignoreDaemonSetsUtilization: false
   # Let a standalone scaler grow a pool that is below its minimum.
   enforceMinSize: false
-  # Keys of taints that tell one node's condition, so that its pool's next node will not have them.
+  # Keys of taints that mark one node's condition, and that a new node will not have.
   statusTaints: []
   # Taint a Node out-of-service once its machine is known to be off. It works in every mode, "off" too.
   taintOutOfService: true

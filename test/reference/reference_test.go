@@ -34,7 +34,9 @@ func TestEveryReasonLeadsToTheManual(t *testing.T) {
 					used[code.text(file.Name.Name, node.Args[1])] = path
 				}
 			case *ast.CompositeLit:
-				used[code.text(file.Name.Name, fields(node)["Reason"])] = path
+				if node.Type == nil || !strings.HasPrefix(types.ExprString(node.Type), "corev1.") {
+					used[code.text(file.Name.Name, fields(node)["Reason"])] = path
+				}
 			}
 			return true
 		})
@@ -63,5 +65,22 @@ func TestEveryAnnotationIsListed(t *testing.T) {
 			!strings.Contains(listed, quoted(key)) && !strings.Contains(listed, quoted(strings.TrimPrefix(key, "unmoor.io/"))) {
 			t.Errorf("Annotations lacks %s (%s)", key, name)
 		}
+	}
+}
+
+func TestEveryJSONFieldIsListed(t *testing.T) {
+	listed, found := chapter("JSON"), 0
+	for _, path := range readSource(root).paths() {
+		if !strings.HasPrefix(path, "internal/cli/") {
+			continue
+		}
+		for _, tag := range regexp.MustCompile(`json:"(\w+)`).FindAllStringSubmatch(read(path), -1) {
+			if found++; !strings.Contains(listed, quoted(tag[1])) {
+				t.Errorf("JSON lacks %s, of %s", tag[1], path)
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("found no JSON field in the code")
 	}
 }

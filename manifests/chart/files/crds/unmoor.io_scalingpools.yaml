@@ -75,6 +75,8 @@ spec:
                   message:
                     type: string
                   reason:
+                    description: Reason is NoCapacity, Quota, TimedOut, MachineFailed
+                      or CloudError.
                     type: string
                   until:
                     format: date-time
@@ -92,6 +94,7 @@ spec:
                 format: int32
                 type: integer
               instances:
+                description: Instances are the machines that the cloud lists.
                 items:
                   description: Instance is one machine of a pool.
                   properties:
@@ -121,8 +124,7 @@ spec:
                         letter case.
                       type: string
                     state:
-                      description: InstanceState is a machine's state, reduced to
-                        what decisions need.
+                      description: State is Starting, Running, Terminating or Failed.
                       type: string
                     zone:
                       type: string
@@ -191,8 +193,8 @@ spec:
                       description: Message says why the attempt had no effect.
                       type: string
                     outcome:
-                      description: RemovalOutcome is what is known of a call to terminate
-                        a machine.
+                      description: Outcome is Accepted, NoEffect or Unknown. Only
+                        NoEffect is tried again.
                       type: string
                     providerID:
                       type: string
@@ -212,8 +214,8 @@ spec:
                   type: object
                 type: array
               resize:
-                description: Resize is the last growth. It is recorded before the
-                  call and kept until reads have settled.
+                description: Resize is the size last asked for. It is recorded before
+                  the call, and kept until the cloud shows it.
                 properties:
                   size:
                     format: int32

@@ -43,10 +43,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          VolumeRepair is the journal and audit record of one RewriteAffinity, ReleaseClaim or RecreateClaim.
-
-          It has no status subresource, so that one write can end a repair and drop its finalizer.
+        description: VolumeRepair records one replacement of a volume or claim, so
+          that it can be finished after a crash.
         properties:
           apiVersion:
             description: |-
@@ -69,6 +67,8 @@ spec:
             description: VolumeRepairSpec is what is to be done, and to what.
             properties:
               action:
+                description: Action is RewriteAffinity, which keeps the data, or ReleaseClaim
+                  or RecreateClaim, which give the pod a new, empty volume.
                 enum:
                 - RewriteAffinity
                 - ReleaseClaim
@@ -94,8 +94,8 @@ spec:
                 - uid
                 type: object
               diskMissing:
-                description: DiskMissing is set if that node lives, and has lost the
-                  volume's data. The volume is then not put back.
+                description: DiskMissing is set if the node is up but its disk is
+                  gone. Unmoor then does not put the old volume back by itself.
                 type: boolean
               instanceClaims:
                 description: InstanceClaims is set if the owner makes a new pod, under
@@ -324,6 +324,7 @@ spec:
                 format: date-time
                 type: string
               message:
+                description: Message says what is being done, or what is in the way.
                 type: string
               reason:
                 description: Reason is what the repair waits for.
@@ -332,7 +333,9 @@ spec:
                 format: date-time
                 type: string
               state:
-                description: RepairState sums a repair up.
+                description: |-
+                  State is Pending (nothing changed yet), Running, Stuck (see reason and message), Succeeded, Cancelled (undone)
+                  or Abandoned (left as found).
                 type: string
               waitingSince:
                 format: date-time
