@@ -2,11 +2,8 @@ package fix_test
 
 import (
 	"errors"
-	"slices"
-	"strings"
 	"testing"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -29,17 +26,10 @@ func TestAZoneThatIsGone(t *testing.T) {
 	r.haltNode()
 	r.ends(r.start(r.sayOff("--yes", "--timeout=5s")...), false, "waits for a node in its disk's zone")
 	r.awaitStuck("db")
-	r.succeeds(r.fix("db-0", "--give-up-data", "--yes"), "zone eu-west-1b", "merely at zero")
+	r.succeeds(r.fix("db-0", "--give-up-data", "--yes"), "in lost zone eu-west-1b", "merely at zero")
 	r.wantMoved("db", original)
 	r.wantKept(original, "data-db-0")
 	newer := shared.AwaitBound(t, r.namespace, "data-db-0")
-	var repairs api.VolumeRepairList
-	r.must(shared.Client.List(t.Context(), &repairs))
-	if !slices.ContainsFunc(repairs.Items, func(repair api.VolumeRepair) bool {
-		return strings.Contains(repair.Status.Message, original.Name+" in lost zone eu-west-1b")
-	}) {
-		t.Error("no VolumeRepair says that the volume was in a lost zone")
-	}
 
 	r.add(r.old)
 	r.succeeds(r.sayOff("--yes"), "back in service")
