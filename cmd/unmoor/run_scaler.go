@@ -11,7 +11,6 @@ import (
 
 	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/internal/decide/delegate"
-	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/scaler"
 	"unmoor.io/unmoor/scaler/placeholders"
@@ -137,11 +136,11 @@ func (f *runFlags) setupScaler(p process) error {
 	case f.scaler.ownsPools():
 		return scaler.Setup(p.manager, p.cache, p.recorder, o)
 	case f.scaler.mode == scalerDelegate:
-		// Delegation shares the scaler's delays and the repairs' hourly limit.
-		return placeholders.Setup(p.manager, p.cache, p.recorder, placeholders.Options{DryRun: o.DryRun, Options: delegate.Options{
-			Repairs: o.Repairs, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay,
-			MaxPerHour: cmp.Or(f.repairs.options.PerHour, recovery.DefaultPerHour), Image: f.scaler.image,
-		}})
+		settings := f.repairSettings()
+		settings.DryRun = o.DryRun
+		return placeholders.Setup(p.manager, p.cache, p.recorder, delegate.Options{
+			Settings: settings, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay, Image: f.scaler.image,
+		})
 	}
 	return nil
 }

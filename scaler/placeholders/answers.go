@@ -10,10 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/delegate"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
+// How old a reading of Events may be.
 const (
-	// quickAnswers is the oldest reading that a new try, or the wait for a refusal, goes by.
+	// quickAnswers is for a new try, and for the wait for a refusal.
 	quickAnswers = time.Second
 	// slowAnswers is Cluster Autoscaler's scan interval.
 	slowAnswers = 10 * time.Second
@@ -21,43 +24,55 @@ const (
 	keepAnswers = time.Minute
 )
 
-// answers holds what autoscalers have said in Events. Those are too many to watch, so they are listed
-// for the namespaces where a decision rests on them.
+// answers are one namespace's Events. Those are too many to watch, so they are listed where a decision rests on them.
 type answers struct {
-	client      client.Reader
-	byNamespace map[string]namespaceEvents
-}
-
-type namespaceEvents struct {
 	events map[cluster.Key]*corev1.Event
 	readAt time.Time
 }
 
-// refresh lists the namespaces whose reading is older than their maxAge, and reports whether there were any.
-func (a answers) refresh(ctx context.Context, maxAge map[string]time.Duration, now time.Time) (changed bool, err error) {
-	maps.DeleteFunc(a.byNamespace, func(_ string, read namespaceEvents) bool { return now.Sub(read.readAt) >= keepAnswers })
-	for namespace, age := range maxAge {
-		if now.Sub(a.byNamespace[namespace].readAt) < age {
-			continue
+// decide repeats until it has the autoscaler's latest word on every pod that it would act for.
+func (c *controller) decide(ctx context.Context, view cluster.View) (_ delegate.Decisions, cost time.Duration, _ error) {
+	now := c.clock.Now()
+	maps.DeleteFunc(c.answers, func(_ string, read answers) bool { return now.Sub(read.readAt) >= keepAnswers })
+	for {
+		view.Events = map[cluster.Key]*corev1.Event{}
+		for _, read := range c.answers {
+			maps.Copy(view.Events, read.events)
 		}
-		var list corev1.EventList
-		if err := a.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"involvedObject.kind": "Pod", "type": corev1.EventTypeNormal}); err != nil {
-			return changed, fmt.Errorf("list the Events of namespace %s: %w", namespace, err)
+		began := c.clock.Now()
+		decisions, cost, outdated := delegate.Decide(&view, c.options, now), c.clock.Since(began), false
+		for namespace, maxAge := range c.namespacesOf(decisions) {
+			if now.Sub(c.answers[namespace].readAt) < maxAge {
+				continue
+			}
+			list, read := &corev1.EventList{}, cluster.NewView()
+			if err := c.client.List(ctx, list, client.InNamespace(namespace), client.MatchingFields{"involvedObject.kind": "Pod"}); err != nil {
+				return decisions, cost, fmt.Errorf("list the Events of namespace %s: %w", namespace, err)
+			}
+			for i := range list.Items {
+				read.Add(&list.Items[i])
+			}
+			c.answers[namespace], outdated = answers{events: read.Events, readAt: now}, true
 		}
-		read := cluster.NewView()
-		for i := range list.Items {
-			read.Add(&list.Items[i])
+		if !outdated {
+			return decisions, cost, nil
 		}
-		a.byNamespace[namespace], changed = namespaceEvents{events: read.Events, readAt: now}, true
 	}
-	return changed, nil
 }
 
-func (a answers) addTo(view *cluster.View) *cluster.View {
-	heard := *view
-	heard.Events = map[cluster.Key]*corev1.Event{}
-	for _, read := range a.byNamespace {
-		maps.Copy(heard.Events, read.events)
+// namespacesOf lists where the Events are that the decisions rest on, with how old each reading may be.
+func (c *controller) namespacesOf(decisions delegate.Decisions) map[string]time.Duration {
+	maxAge := map[string]time.Duration{}
+	for _, pod := range decisions.Open {
+		maxAge[pod.Namespace], maxAge[c.options.OwnNamespace] = slowAnswers, quickAnswers
 	}
-	return &heard
+	for _, decision := range decisions.Pods {
+		// A dry run and a failing step decide the same again and again.
+		if decision.Step == recovery.WaitDryRun || decision.Record != "" && c.resting() {
+			maxAge[decision.Pod.Namespace] = keepAnswers
+		} else if decision.Record != "" {
+			maxAge[decision.Pod.Namespace] = quickAnswers
+		}
+	}
+	return maxAge
 }

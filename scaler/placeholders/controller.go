@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -35,169 +34,90 @@ const (
 	shutdownTimeout = 5 * time.Second
 )
 
-// Options configure the controller.
-type Options struct {
-	delegate.Options
-	DryRun bool
-}
-
 // Setup adds the controller to the manager, which runs it on the leader alone.
-func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorder, options Options) error {
-	kube, log := client.WithFieldOwner(mgr.GetClient(), pins.FieldManager), mgr.GetLogger().WithName("delegate")
+func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorder, options delegate.Options) error {
 	return mgr.Add(&controller{
-		options: options, cache: cache.Needing(cluster.CSINodes), clock: clock.RealClock{}, log: log,
-		writer:  writer{client: kube, namespace: options.Repairs.OwnNamespace},
-		answers: answers{client: kube, byNamespace: map[string]namespaceEvents{}},
-		report:  newReporter(recorder, log, clock.RealClock{}),
+		options: options, cache: cache.Needing(cluster.CSINodes), clock: clock.RealClock{}, answers: map[string]answers{},
+		client: client.WithFieldOwner(mgr.GetClient(), pins.FieldManager), reporter: newReporter(recorder, mgr.GetLogger().WithName("delegate")),
 	})
 }
 
 type controller struct {
-	options Options
+	*reporter
+	options delegate.Options
 	cache   *viewcache.Cache
+	client  client.Client
 	clock   clock.Clock
-	log     logr.Logger
-	writer  writer
-	answers answers
-	report  *reporter
-
+	answers map[string]answers
 	// sweptAt and failedAt are the times of the last sweep, and of the last step that failed.
 	sweptAt, failedAt time.Time
 }
 
-// Start decides until the context ends.
+// Start decides until the context ends. It then deletes the placeholders, since no leader may follow.
 func (c *controller) Start(ctx context.Context) error {
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-c.clock.After(c.pass(ctx)):
 		case <-ctx.Done():
-			c.stop(context.WithoutCancel(ctx))
-			return nil
 		}
 	}
-}
-
-// stop deletes the placeholders, since no leader may follow.
-func (c *controller) stop(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, shutdownTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	if !c.options.DryRun {
-		c.sweep(ctx, time.Time{})
+		c.sweep(ctx, 0)
 	}
+	return nil
 }
 
 // pass returns how soon the next is due.
 func (c *controller) pass(ctx context.Context) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	if now := c.clock.Now(); now.Sub(c.sweptAt) >= time.Minute {
-		c.sweptAt = now
-		c.sweep(ctx, now.Add(-c.options.Plan.MaxNodeProvisionTime-time.Minute))
+	if c.clock.Since(c.sweptAt) >= time.Minute {
+		c.sweptAt = c.clock.Now()
+		c.sweep(ctx, c.options.Plan.MaxNodeProvisionTime+time.Minute)
 	}
 	view, fresh := c.cache.View()
 	if !fresh {
 		return idleInterval
 	}
-	decisions, cost, err := c.decide(ctx, view)
+	interval := idleInterval
+	decisions, cost, err := c.decide(ctx, *view)
 	if err != nil {
 		c.log.Error(err, "Cannot read the autoscaler's Events, so no node is asked for")
-		decisions.Pods = slices.DeleteFunc(decisions.Pods, func(decision delegate.Decision) bool { return decision.Step == delegate.Ask })
+		decisions.Pods, interval = slices.DeleteFunc(decisions.Pods, func(decision delegate.Decision) bool { return decision.Step == delegate.Ask }), retryAfter
+	} else if len(decisions.Open) > 0 || slices.ContainsFunc(decisions.Pods, func(decision delegate.Decision) bool { return decision.Record != "" }) {
+		interval = busyInterval
 	}
-	c.apply(ctx, view, decisions)
-	writes := slices.ContainsFunc(decisions.Pods, func(decision delegate.Decision) bool { return decision.Record != "" })
-	switch {
-	case err != nil:
-		return retryAfter
-	case len(decisions.Open) > 0 || writes && !c.options.DryRun:
-		return max(busyInterval, restFactor*cost)
-	}
-	return max(idleInterval, restFactor*cost)
-}
-
-// decide repeats until it has the autoscaler's latest word on every pod that it would act for.
-func (c *controller) decide(ctx context.Context, view *cluster.View) (_ delegate.Decisions, cost time.Duration, _ error) {
-	now := c.clock.Now()
-	for {
-		began := c.clock.Now()
-		decisions := delegate.Decide(c.answers.addTo(view), c.options.Options, now)
-		cost = c.clock.Since(began)
-		if changed, err := c.answers.refresh(ctx, c.namespacesOf(decisions), now); err != nil || !changed {
-			return decisions, cost, err
-		}
-	}
-}
-
-// namespacesOf lists where the Events are that the decisions rest on, with how old each reading may be.
-func (c *controller) namespacesOf(decisions delegate.Decisions) map[string]time.Duration {
-	maxAge := map[string]time.Duration{}
-	for _, pod := range decisions.Open {
-		maxAge[pod.Namespace] = slowAnswers
-	}
-	for _, decision := range decisions.Pods {
-		// A dry run and a failing step decide the same again and again.
-		if decision.Record != "" && (c.options.DryRun || c.clock.Since(c.failedAt) < retryAfter) {
-			maxAge[decision.Pod.Namespace] = time.Minute
-		} else if decision.Record != "" {
-			maxAge[decision.Pod.Namespace] = quickAnswers
-		}
-	}
-	if len(decisions.Open) > 0 {
-		maxAge[c.options.Repairs.OwnNamespace] = quickAnswers
-	}
-	return maxAge
-}
-
-func (c *controller) apply(ctx context.Context, view *cluster.View, decisions delegate.Decisions) {
-	c.report.observe(view, decisions)
-	// Also in a dry run, which may follow a live one.
+	c.observe(view, decisions)
 	for _, placeholder := range decisions.Obsolete {
-		if err := c.writer.delete(ctx, placeholder.Name, placeholder.UID); err != nil {
-			c.log.Error(err, "Cannot delete a placeholder", "placeholder", placeholder.Name)
-		}
+		c.delete(ctx, placeholder.Name, placeholder.UID)
 	}
-	resting := c.clock.Since(c.failedAt) < retryAfter
+	if !c.resting() {
+		c.write(ctx, view, decisions)
+	}
+	return max(interval, restFactor*cost)
+}
+
+func (c *controller) resting() bool { return c.clock.Since(c.failedAt) < retryAfter }
+
+func (c *controller) write(ctx context.Context, view *cluster.View, decisions delegate.Decisions) {
 	for _, decision := range decisions.Pods {
-		switch {
-		case decision.Record == "":
-			c.report.standing(decision)
-		case c.options.DryRun:
-			c.report.rehearsed(decision)
-		case !resting:
-			c.carryOut(ctx, view, decision)
+		if decision.Record == "" {
+			continue
+		}
+		if err := c.carryOut(ctx, view.Claims[decision.Claim], decision); err == nil {
+			c.options.Ledger = c.options.Ledger.With(decision, c.clock.Now())
+			c.done(decision)
+		} else if !guarded.Outdated(err) {
+			c.failedAt = c.clock.Now()
+			c.failed(decision, err)
 		}
 	}
 	for claim, record := range decisions.Pruned {
-		if c.options.DryRun || resting {
-			break
-		}
-		if err := c.writer.record(ctx, view.Claims[claim], record); err != nil && !guarded.Outdated(err) {
+		if err := c.annotate(ctx, view.Claims[claim], record); err != nil && !guarded.Outdated(err) {
 			c.failedAt = c.clock.Now()
 			c.log.Error(err, "Cannot remove old tries", "claim", claim)
 		}
-	}
-}
-
-func (c *controller) carryOut(ctx context.Context, view *cluster.View, decision delegate.Decision) {
-	var err error
-	if decision.Step == delegate.Ask {
-		err = c.writer.ask(ctx, view.Claims[decision.Claim], decision)
-	} else {
-		err = c.writer.record(ctx, view.Claims[decision.Claim], decision.Record)
-	}
-	switch {
-	case guarded.Outdated(err):
-	case err != nil:
-		c.failedAt = c.clock.Now()
-		c.report.failed(decision, err)
-	default:
-		c.options.Ledger = c.options.Ledger.With(decision, c.clock.Now())
-		c.report.done(decision)
-	}
-}
-
-// sweep needs no view. It deletes the placeholders that have finished or are older than the limit, or all if that is zero.
-func (c *controller) sweep(ctx context.Context, createdBefore time.Time) {
-	if err := c.writer.sweep(ctx, createdBefore); err != nil {
-		c.log.Error(err, "Cannot delete old placeholders")
 	}
 }

@@ -1,8 +1,6 @@
 package placeholders
 
 import (
-	"slices"
-
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -14,6 +12,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/internal/report/freed"
 	"unmoor.io/unmoor/internal/report/metrics"
@@ -41,59 +40,48 @@ type reporter struct {
 	counted sets.Set[types.UID]
 }
 
-func newReporter(recorder *events.Recorder, log logr.Logger, clock clock.PassiveClock) *reporter {
-	for _, step := range []string{stepAsked, stepGaveUp, stepDryRun, stepError} {
-		requests.WithLabelValues(step)
-	}
-	for _, outcome := range delegate.Outcomes {
-		requests.WithLabelValues(string(outcome))
+func newReporter(recorder *events.Recorder, log logr.Logger) *reporter {
+	for _, step := range append([]delegate.Outcome{stepAsked, stepGaveUp, stepDryRun, stepError}, delegate.Outcomes...) {
+		requests.WithLabelValues(string(step))
 	}
 	metrics.SetHeld(string(delegate.Action), pins.HoldPaused, 0)
-	return &reporter{recorder: recorder, log: log, freed: freed.NewCounter(clock, delegate.Action), counted: sets.New[types.UID]()}
+	return &reporter{recorder: recorder, log: log, freed: freed.NewCounter(clock.RealClock{}, delegate.Action)}
 }
 
+// observe reports the states that last. The recorder holds back the repeats.
 func (r *reporter) observe(view *cluster.View, decisions delegate.Decisions) {
 	r.freed.Observe(view)
-	held := slices.DeleteFunc(slices.Clone(decisions.Pods), func(decision delegate.Decision) bool { return decision.Step != delegate.Paused })
-	metrics.SetHeld(string(delegate.Action), pins.HoldPaused, len(held))
-	waiting := sets.New[types.UID]()
+	pods := map[delegate.Step]sets.Set[types.UID]{pins.HoldPaused: {}, recovery.WaitDryRun: {}}
 	for _, decision := range decisions.Pods {
-		waiting.Insert(decision.Pod.UID)
+		if same, counted := pods[decision.Step]; counted {
+			same.Insert(decision.Pod.UID)
+		}
+		if decision.Step == recovery.WaitDryRun && !r.counted.Has(decision.Pod.UID) {
+			requests.WithLabelValues(stepDryRun).Inc()
+			r.log.Info(decision.Message, "pod", decision.Pod.Key)
+		}
+		if decision.Record == "" {
+			r.tell(decision)
+		}
 	}
-	r.counted = r.counted.Intersection(waiting)
-}
-
-// standing reports a state that lasts. The recorder holds back the repeats.
-func (r *reporter) standing(decision delegate.Decision) {
-	r.recorder.Warning(events.Pod(decision.Pod), string(decision.Step), decision.Message)
+	r.counted = pods[recovery.WaitDryRun]
+	metrics.SetHeld(string(delegate.Action), pins.HoldPaused, len(pods[pins.HoldPaused]))
 }
 
 func (r *reporter) done(decision delegate.Decision) {
 	r.log.Info(decision.Message, "pod", decision.Pod.Key)
-	switch decision.Step {
-	case delegate.GiveUp:
-		requests.WithLabelValues(stepGaveUp).Inc()
-		r.standing(decision)
-		return
-	case delegate.Ask:
-		requests.WithLabelValues(stepAsked).Inc()
+	requests.WithLabelValues(map[delegate.Step]string{delegate.Ask: stepAsked, delegate.End: string(decision.Try.Outcome), delegate.GiveUp: stepGaveUp}[decision.Step]).Inc()
+	if r.tell(decision); decision.Step == delegate.Ask {
 		r.freed.Acted(delegate.Action, decision.Claim)
-	default:
-		requests.WithLabelValues(string(decision.Outcome)).Inc()
 	}
-	r.recorder.Normal(events.Pod(decision.Pod), string(decision.Step), decision.Message)
 }
 
-func (r *reporter) rehearsed(decision delegate.Decision) {
-	if decision.Step != delegate.Ask {
-		return
+func (r *reporter) tell(decision delegate.Decision) {
+	record := r.recorder.Warning
+	if step := decision.Step; step == delegate.Ask || step == delegate.End || step == recovery.WaitDryRun {
+		record = r.recorder.Normal
 	}
-	r.recorder.Normal(events.Pod(decision.Pod), "DryRun", "Would do "+string(delegate.Action)+". "+decision.Message)
-	if !r.counted.Has(decision.Pod.UID) {
-		r.counted.Insert(decision.Pod.UID)
-		requests.WithLabelValues(stepDryRun).Inc()
-		r.log.Info("Dry run: would ask for a node", "pod", decision.Pod.Key, "detail", decision.Message)
-	}
+	record(events.Pod(decision.Pod), string(decision.Step), decision.Message)
 }
 
 func (r *reporter) failed(decision delegate.Decision, err error) {

@@ -3,7 +3,6 @@ package placeholders
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -14,19 +13,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/delegate"
+	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
-// writer makes the controller's writes.
-type writer struct {
-	client    client.Client
-	namespace string
-}
-
-// ask records a try and creates its placeholder.
-func (w writer) ask(ctx context.Context, claim *corev1.PersistentVolumeClaim, decision delegate.Decision) error {
+// carryOut records a step, and creates its placeholder if it has one.
+func (c *controller) carryOut(ctx context.Context, claim *corev1.PersistentVolumeClaim, decision delegate.Decision) error {
+	if decision.Placeholder == nil {
+		return c.annotate(ctx, claim, decision.Record)
+	}
 	var class schedulingv1.PriorityClass
-	if err := w.client.Get(ctx, client.ObjectKey{Name: delegate.PriorityClass}, &class); apierrors.IsNotFound(err) {
+	if err := c.client.Get(ctx, client.ObjectKey{Name: delegate.PriorityClass}, &class); apierrors.IsNotFound(err) {
 		return fmt.Errorf("there is no PriorityClass %s; the chart makes it with scaler.mode=delegate", delegate.PriorityClass)
 	} else if err != nil {
 		return fmt.Errorf("read the PriorityClass: %w", err)
@@ -36,57 +34,41 @@ func (w writer) ask(ctx context.Context, claim *corev1.PersistentVolumeClaim, de
 	placeholder.OwnerReferences = []metav1.OwnerReference{{APIVersion: schedulingv1.SchemeGroupVersion.String(), Kind: "PriorityClass", Name: class.Name, UID: class.UID}}
 
 	// A quota or a policy that refuses the placeholder must not use up the pod's tries.
-	if err := w.client.Create(ctx, placeholder.DeepCopy(), client.DryRunAll); err != nil {
+	if err := c.client.Create(ctx, placeholder.DeepCopy(), client.DryRunAll); err != nil {
 		return fmt.Errorf("create the placeholder: %w", err)
 	}
-	if err := w.record(ctx, claim, decision.Record); err != nil {
+	if err := c.annotate(ctx, claim, decision.Record); err != nil {
 		return err
 	}
-	if err := w.client.Create(ctx, placeholder); err != nil {
-		return fmt.Errorf("create the placeholder: %w", err)
-	}
-	return nil
+	return c.client.Create(ctx, placeholder)
 }
 
-// record sets the annotation of this version of the claim, or removes it if the value is empty.
-func (w writer) record(ctx context.Context, claim *corev1.PersistentVolumeClaim, value string) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Annotations     map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = claim.ResourceVersion, map[string]*string{delegate.Annotation: nil}
+// annotate writes to this version of the claim. An empty value removes the annotation.
+func (c *controller) annotate(ctx context.Context, claim *corev1.PersistentVolumeClaim, value string) error {
+	encoded := []byte("null")
 	if value != "" {
-		patch.Metadata.Annotations[delegate.Annotation] = &value
+		encoded, _ = json.Marshal(value) // A string always encodes.
 	}
-	encoded, err := json.Marshal(patch)
-	if err == nil {
-		err = w.client.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, encoded))
-	}
-	if err != nil {
-		return fmt.Errorf("annotate claim %s: %w", claim.Name, err)
-	}
-	return nil
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}}}`, claim.ResourceVersion, delegate.Annotation, encoded)
+	return c.client.Patch(ctx, claim.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }
 
-func (w writer) delete(ctx context.Context, name string, uid types.UID) error {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: name}}
-	err := w.client.Delete(ctx, pod, client.Preconditions{UID: &uid}, client.GracePeriodSeconds(0))
-	if apierrors.IsConflict(err) {
-		return nil
+func (c *controller) delete(ctx context.Context, name string, uid types.UID) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.options.OwnNamespace, Name: name}}
+	if err := c.client.Delete(ctx, pod, client.Preconditions{UID: &uid}, client.GracePeriodSeconds(0)); err != nil && !guarded.Outdated(err) {
+		c.log.Error(err, "Cannot delete a placeholder", "placeholder", name)
 	}
-	return client.IgnoreNotFound(err)
 }
 
-func (w writer) sweep(ctx context.Context, createdBefore time.Time) error {
+// sweep needs no view. It deletes the placeholders that have finished or are older than maxAge, or all if that is zero.
+func (c *controller) sweep(ctx context.Context, maxAge time.Duration) {
 	var list corev1.PodList
-	errs := []error{w.client.List(ctx, &list, client.InNamespace(w.namespace), client.HasLabels{delegate.PlaceholderLabel})}
+	if err := c.client.List(ctx, &list, client.InNamespace(c.options.OwnNamespace), client.HasLabels{delegate.PlaceholderLabel}); err != nil {
+		c.log.Error(err, "Cannot list the placeholders")
+	}
 	for _, pod := range list.Items {
-		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if finished || createdBefore.IsZero() || pod.CreationTimestamp.Time.Before(createdBefore) {
-			errs = append(errs, w.delete(ctx, pod.Name, pod.UID))
+		if cluster.Finished(&pod) || maxAge == 0 || c.clock.Since(pod.CreationTimestamp.Time) > maxAge {
+			c.delete(ctx, pod.Name, pod.UID)
 		}
 	}
-	return errors.Join(errs...)
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Verdict is another autoscaler's latest word on a pod.
@@ -58,10 +59,30 @@ func namesExistingNode(event *corev1.Event) bool {
 // Author names the autoscaler that writes Events with the reason.
 func Author(reason string) string { return statements[reason].autoscaler }
 
-// OnlyRefused reports whether Cluster Autoscaler has turned the pod down, and no autoscaler ever ordered a node for it.
-func OnlyRefused(events []*corev1.Event) bool {
-	return slices.ContainsFunc(events, func(event *corev1.Event) bool { return event.Reason == ReasonNotTriggered }) &&
-		!slices.ContainsFunc(events, IsOrder)
+// Authors names the autoscalers that wrote the Events.
+func Authors(events []*corev1.Event) sets.Set[string] {
+	authors := sets.New[string]()
+	for _, event := range events {
+		authors.Insert(Author(event.Reason))
+	}
+	return authors.Delete("")
+}
+
+// Refused reads a pod's Events, the newest first, and reports whether it was turned down and no order stands. An order stands
+// through Cluster Autoscaler's backoff, but not through a Warning. Only a refusal that is not firm may come of a poor template.
+func Refused(events []*corev1.Event) (refused, firm bool) {
+	void, doubtful, failed := map[string]bool{}, false, false
+	for _, event := range events {
+		switch author := Author(event.Reason); {
+		case event.Reason == ReasonNotTriggered:
+			doubtful = true
+		case author != "" && !statements[event.Reason].ordered:
+			void[author], failed = true, failed || author == Author(ReasonNotTriggered)
+		case IsOrder(event) && !void[author]:
+			return false, false
+		}
+	}
+	return doubtful || len(void) > 0, failed || !doubtful
 }
 
 // OnPod reads a pod's Events, which must be sorted with the newest first. Where both autoscalers run,

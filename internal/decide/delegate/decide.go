@@ -1,9 +1,9 @@
 // Package delegate decides when to ask the cluster's own autoscaler for a node, for a pod that it refuses
 // because of a volume. It asks with a placeholder: a pod with the same needs and no volume.
-// The package reads a view and changes nothing.
 package delegate
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -15,43 +15,41 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // Action names a try in the metrics that all actions share.
 const Action pins.Action = "RequestNode"
 
-// The bounds on one pod's tries.
+// The bounds go by what was recorded, so a node counts even after the autoscaler has removed it.
 const (
-	maxTries     = 8
+	maxTries     = 12
 	maxZoneTries = 3
-	// maxFreshNodes counts the tries for any zone that were not refused, since each may buy a useless node.
-	maxFreshNodes = 3
+	// maxMisses bounds the nodes in a wrong zone that one pool is asked for, by all pods together.
+	maxMisses = 3
+	// maxNodes bounds one pod's nodes, and the hour's misses of a namespace's pods that need the same zone.
+	maxNodes = 6
 )
 
 // Options are the settings that decisions go by.
 type Options struct {
-	Repairs pins.Policy
-	Plan    plan.Options
+	recovery.Settings
+	Plan plan.Options
 	// Delay is how long the autoscaler has a pod to itself, and NewPodDelay the least age of a pod.
 	Delay, NewPodDelay time.Duration
-	// MaxPerHour bounds the tries of the whole cluster.
-	MaxPerHour int
-	Ledger     Ledger
+	Ledger             Ledger
 	// Image is what placeholders run.
 	Image string
 }
 
-// Step is what to do for a pod. Each is also the reason of the pod's Event.
+// Step is what to do for a pod, or the reason of a recovery.Wait. Each is also the reason of the pod's Event.
 type Step string
 
-// The steps. The last two are tries that have to wait.
+// The steps. Each changes a claim's Annotation.
 const (
-	Ask          Step = "NodeRequested"         // Your autoscaler was asked for a node.
-	End          Step = "NodeRequestEnded"      // The request ended, and the pod still waits.
-	GiveUp       Step = "NodeRequestsExhausted" // Unmoor has given up asking.
-	Paused       Step = pins.HoldPaused
-	LimitReached Step = "LimitReached" // The hour's limit on requests is reached.
-	Unreadable   Step = pins.ReasonInvalidAnnotation
+	Ask    Step = "NodeRequested"         // Your autoscaler was asked for a node.
+	End    Step = "NodeRequestEnded"      // The request ended, and the pod still waits.
+	GiveUp Step = "NodeRequestsExhausted" // Unmoor has given up asking.
 )
 
 // Decision is the next step for one pod.
@@ -60,16 +58,12 @@ type Decision struct {
 	Step    Step
 	Message string
 
-	// Claim holds the pod's tries. Record, unless it is empty, is the new value of its Annotation.
+	// Claim holds the pod's tries. Record, unless it is empty, is the new value of its Annotation, with Try as the last.
 	Claim  cluster.Key
 	Record string
-	// Outcome is set for End.
-	Outcome Outcome
+	Try    Try
 	// Placeholder is set for Ask. Create it only once Record is written.
 	Placeholder *corev1.Pod
-
-	// try is the one that Ask begins, or that End ends.
-	try Try
 }
 
 // Decisions are all that a view calls for.
@@ -86,112 +80,91 @@ type Decisions struct {
 
 // decider holds what the decisions for one view share.
 type decider struct {
-	view    *cluster.View
-	options Options
-	now     time.Time
-	records records
-	budget  *budget
+	Options
+	records
+	budget
+	now time.Time
+	// wait is what keeps every action back.
+	wait recovery.Wait
 	// proven are the tries that hold for every namespace.
 	proven []Try
 }
 
 // Decide returns what to do now. The autoscalers' answers are read from view.Events.
-func Decide(view *cluster.View, options Options, now time.Time) Decisions {
-	d := &decider{view: view, options: options, now: now, records: readRecords(view)}
-	d.budget, d.proven = d.newBudget(), d.provenTries()
-	needs := findNeeds(view, options, now)
-
-	var decisions Decisions
+func Decide(view *cluster.View, options Options, now time.Time) (decisions Decisions) {
+	d := &decider{Options: options, records: readRecords(view), now: now, wait: options.Stopped(view)}
+	d.readLedger()
+	needs := d.findNeeds()
 	for _, pod := range inTurns(view.Pods.Pending(), now) {
-		decision, open := d.decide(pod, needs[pod.Key])
-		if open {
+		if decision, open := d.decide(pod, needs[pod.Key]); open {
 			decisions.Open = append(decisions.Open, pod)
-		} else if decision != nil {
+		} else if decision.Step != "" {
 			decision.Pod = pod
-			decisions.Pods = append(decisions.Pods, *decision)
+			decisions.Pods = append(decisions.Pods, decision)
 		}
 	}
 	slices.SortFunc(decisions.Pods, func(a, b Decision) int { return cluster.ComparePods(a.Pod, b.Pod) })
-	decisions.Obsolete = d.obsolete()
-	if !options.Repairs.Paused(view) {
-		decisions.Pruned = d.records.pruned(now)
-	}
+	decisions.Obsolete, decisions.Pruned = d.obsolete(), d.pruned()
 	return decisions
 }
 
 // inTurns has another namespace come first each second, so that one whose tries always fail to begin starves no other.
 func inTurns(pods []*cluster.Pod, now time.Time) []*cluster.Pod {
-	var starts []int
-	for i, pod := range pods {
-		if i == 0 || pod.Namespace != pods[i-1].Namespace {
-			starts = append(starts, i)
-		}
-	}
-	if starts == nil {
+	firsts := slices.CompactFunc(slices.Clone(pods), func(a, b *cluster.Pod) bool { return a.Namespace == b.Namespace })
+	if len(firsts) == 0 {
 		return nil
 	}
-	first := starts[rand.New(rand.NewPCG(uint64(now.Unix()), 0)).IntN(len(starts))]
+	first := slices.Index(pods, firsts[rand.New(rand.NewPCG(uint64(now.Unix()), 0)).IntN(len(firsts))])
 	return slices.Concat(pods[first:], pods[:first])
 }
 
 // decide takes a nil need for a pod that Unmoor may not ask for.
-func (d *decider) decide(pod *cluster.Pod, need *need) (_ *Decision, open bool) {
-	claim, tries := d.records.of(pod)
-	if len(tries) > 0 {
-		last := &tries[len(tries)-1]
-		switch {
+func (d *decider) decide(pod *cluster.Pod, need *need) (_ Decision, open bool) {
+	claim, tries := triesOf(d.view, pod)
+	if number := len(tries); number > 0 {
+		switch last := &tries[number-1]; {
 		case last.GaveUp:
-			return &Decision{Step: GiveUp, Message: describeGivingUp(tries)}, false
-		case last.open() && d.options.Repairs.Paused(d.view):
-			return nil, false
+			return Decision{Step: GiveUp, Message: describeGivingUp(tries)}, false
+		case last.open() && d.wait.Reason != "":
+			return Decision{}, false
 		case last.open():
-			if *last = d.review(pod, need, *last, len(tries)); last.open() {
-				return nil, true
+			quote := d.review(pod, need, last, number)
+			if last.open() {
+				return Decision{}, true
 			}
 			last.Ended = metav1.NewTime(d.now)
-			message := fmt.Sprintf("Try %d, for %s, has ended: %s.", len(tries), last.request(), last.result())
-			return &Decision{Step: End, Outcome: last.Outcome, try: *last, Message: message, Claim: claim, Record: d.records.with(claim, tries, d.now)}, false
+			return d.record(End, claim, tries, fmt.Sprintf("Try %d, for %s, has ended: %s.%s", number, last.request(), last.result(), quote)), false
 		}
 	}
-	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.takenOn(pod) {
-		return nil, false
+	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.heard(d.eventsOn(pod)).NodeComing {
+		return Decision{}, false
 	}
-	if len(tries) == 0 {
-		claim = need.claim
-	}
-	if err := d.records.unreadable[claim]; err != nil {
-		return &Decision{Step: Unreadable, Message: fmt.Sprintf(
-			"No node is asked for, since the annotation %s of claim %s cannot be read: %v. Remove it.", Annotation, claim.Name, err)}, false
-	}
-	return d.proceed(need, claim, tries), false
+	return d.proceed(need, cmp.Or(claim, need.claim), tries), false
 }
 
 // proceed begins the next try of a pod that needs a node and has no open try, or gives up.
-func (d *decider) proceed(need *need, claim cluster.Key, tries []Try) *Decision {
+func (d *decider) proceed(need *need, claim cluster.Key, tries []Try) Decision {
+	if _, err := read(d.view.Claims[claim]); err != nil {
+		return Decision{Step: pins.ReasonInvalidAnnotation, Message: fmt.Sprintf(
+			"No node is asked for, since the annotation %s of claim %s cannot be read: %v. Remove it.", Annotation, claim.Name, err)}
+	}
 	next, exhausted := d.nextTry(need, tries)
-	switch {
-	case next == nil && !exhausted:
-		return nil
-	case d.options.Repairs.Paused(d.view):
-		return &Decision{Step: Paused, Message: "No node is asked for while Unmoor is paused."}
-	case exhausted:
+	if exhausted && d.wait.Reason == "" {
 		tries[len(tries)-1].GaveUp = true
-		return &Decision{Step: GiveUp, Message: describeGivingUp(tries), Claim: claim, Record: d.records.with(claim, tries, d.now)}
-	case d.budget.left > 0 && d.budget.shared && d.budget.used[claim.Namespace] >= d.budget.left:
-		return &Decision{Step: LimitReached, Message: fmt.Sprintf(
-			"No node is asked for yet: namespace %s has had its share of the %d tries that --max-repairs-per-hour allows.", claim.Namespace, d.options.MaxPerHour)}
-	case d.budget.left <= 0:
-		return &Decision{Step: LimitReached, Message: fmt.Sprintf(
-			"No node is asked for yet: the cluster has had the %d tries that --max-repairs-per-hour allows.", d.options.MaxPerHour)}
+		return d.record(GiveUp, claim, tries, describeGivingUp(tries))
+	} else if next == nil {
+		return Decision{}
 	}
-	next.Pod, next.Zones, next.Started = need.pod.UID, need.helpful, metav1.NewTime(d.now)
-	d.budget.take(claim.Namespace)
+	next.Pod, next.Zones, next.Started, next.namespace = need.pod.UID, need.helpful, metav1.NewTime(d.now), claim.Namespace
+	if wait := cmp.Or(d.wait, d.limit(need, *next)); wait.Reason != "" {
+		return Decision{Step: Step(wait.Reason), Message: fmt.Sprintf("Would do %s, to ask the autoscaler for %s. %s", Action, next.request(), wait.Message)}
+	}
+	d.take(claim.Namespace)
 	tries, d.proven = append(tries, *next), append(d.proven, *next)
-	placeholder := newPlaceholder(need, *next, len(tries), d.view.Nodes, d.options)
-	return &Decision{
-		Step: Ask, try: *next, Claim: claim, Record: d.records.with(claim, tries, d.now), Placeholder: placeholder,
-		Message: fmt.Sprintf("Try %d: placeholder %s/%s asks the autoscaler for %s.", len(tries), placeholder.Namespace, placeholder.Name, next.request()),
-	}
+	placeholder := d.newPlaceholder(need, *next, len(tries))
+	decision := d.record(Ask, claim, tries, fmt.Sprintf("Try %d: placeholder %s/%s asks the autoscaler for %s.", len(tries), placeholder.Namespace, placeholder.Name, next.request()))
+	decision.Placeholder = placeholder
+	return decision
 }
 
 // nextTry returns nil while the pod has to wait, and once its tries are exhausted.
@@ -199,38 +172,35 @@ func (d *decider) nextTry(need *need, tries []Try) (next *Try, exhausted bool) {
 	if len(tries) == 0 {
 		return &Try{}, false
 	}
-	last := tries[len(tries)-1]
+	last, misses := tries[len(tries)-1], d.misses(need)
 	since := d.now.Sub(last.Ended.Time)
-	if last.Outcome == NodeCame && since < d.options.Delay {
+	switch {
+	case last.Outcome == NodeCame && since < d.Delay:
 		return nil, false
-	}
-	freshLeft := count(tries, func(try Try) bool { return try.Fresh && try.Outcome != Refused }) < maxFreshNodes
-	if last.Outcome == KnownZone || len(tries) >= maxTries || last.Outcome == OtherZone && !freshLeft {
+	case len(tries) >= maxTries, len(filter(tries, func(try Try) bool { return try.Outcome != Refused })) >= maxNodes:
 		return nil, true
-	}
-	if freshLeft && (last.Outcome == Refused || last.Outcome == OtherZone) {
-		// One at a time for a pool: the first node shows whether more are worth buying.
-		if pool, found := d.poolToGrow(need, tries); found && d.busy(need.pod.Namespace, pool) {
+	case last.Outcome == Refused && (last.Fresh || !last.Firm), last.Fresh && last.missed():
+		if pool, found := need.poolToGrow(tries, misses); found && d.busy(need, pool) {
 			return nil, false
 		} else if found {
 			return &Try{Fresh: true, Pool: pool}, false
 		}
 	}
 	// A refusal can pass. With the defaults this is Cluster Autoscaler's first backoff.
-	backingOff := since < d.options.Plan.MaxNodeProvisionTime/3
+	backingOff, node := since < d.Plan.MaxNodeProvisionTime/3, d.view.Nodes[last.Node]
+	switch {
 	// A pool is worth growing only once a node of it has the driver's label, which comes after the node.
-	if node := d.view.Nodes[last.Node]; last.Outcome == OtherZone && backingOff && node != nil && !need.labelled(node) {
+	case last.Fresh && last.Outcome == OtherZone && backingOff && node != nil && !need.labelled(node):
 		return nil, false
-	}
-	if count(tries, func(try Try) bool { return !try.Fresh }) >= maxZoneTries {
+	case len(filter(tries, func(try Try) bool { return !try.Fresh })) >= maxZoneTries,
+		last.Fresh && slices.ContainsFunc(tries, func(try Try) bool { return try.missed() && misses.spent(try.nodePool()) }):
 		return nil, true
-	}
-	if last.Outcome == Refused && backingOff {
+	case last.Outcome == Refused && backingOff:
 		return nil, false
 	}
 	return &Try{}, false
 }
 
-func count(tries []Try, matches func(Try) bool) int {
-	return len(slices.DeleteFunc(slices.Clone(tries), func(try Try) bool { return !matches(try) }))
+func filter[T any](all []T, keeps func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keeps(one) })
 }

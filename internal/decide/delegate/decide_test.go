@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -112,9 +113,13 @@ func TestWhoIsAskedFor(t *testing.T) {
 		"a driver that is not installed": {func(w *world, _ stuck, node *corev1.Node) {
 			w.add(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})
 		}, ""},
-		"paused": {func(w *world, _ stuck, _ *corev1.Node) { w.pause(true) }, "Paused"},
+		"paused":    {func(w *world, _ stuck, _ *corev1.Node) { w.pause(true) }, "Paused"},
+		"a dry run": {func(w *world, _ stuck, _ *corev1.Node) { w.options.DryRun = true }, "DryRun"},
+		"a namespace that is not selected": {func(w *world, _ stuck, _ *corev1.Node) {
+			w.options.Namespaces = labels.Set{"unmoor": "on"}.AsSelector()
+		}, ""},
 		"the hour's limit": {func(w *world, _ stuck, _ *corev1.Node) {
-			w.options.Ledger = slices.Repeat(Ledger{{"shop", Try{Started: metav1.NewTime(w.now)}}}, 60)
+			w.options.Ledger = slices.Repeat(Ledger{{namespace: "shop", Started: metav1.NewTime(w.now)}}, 60)
 		}, "LimitReached"},
 		"an unreadable annotation": {func(_ *world, s stuck, _ *corev1.Node) { s.claim.Annotations[Annotation] = "[{" }, "InvalidAnnotation"},
 	} {
@@ -231,7 +236,11 @@ func TestFreshNodesStopAtAZoneThatThePoolHad(t *testing.T) {
 	w.node("other", "a")
 	expect(t, w, "")
 	last := w.node("main", "a")
-	expect(t, w, "KnownZone, "+gaveUp)
+	expect(t, w, "KnownZone, ask pool other")
+	for _, want := range []string{"Refused, ask pool ", "Refused, " + gaveUp} {
+		w.refuse()
+		expect(t, w, want)
+	}
 	expectPlaceholders(t, w, 0)
 
 	view := w.view()
@@ -252,7 +261,12 @@ func TestFreshNodesStopAfterThree(t *testing.T) {
 		expect(t, w, "OtherZone, ask pool main")
 	}
 	w.node("main", "d")
-	expect(t, w, "OtherZone, "+gaveUp)
+	expect(t, w, "OtherZone, ask pool ")
+	if w.admits(w.placeholders()[0], like("main", "a")) || !w.admits(w.placeholders()[0], like("other", "a")) {
+		t.Errorf("the last try does not ask for another pool: %v", w.placeholders()[0].Spec.Affinity)
+	}
+	w.refuse()
+	expect(t, w, "Refused, "+gaveUp)
 }
 
 func TestOneUselessNodeServesAsProofForAllPods(t *testing.T) {
@@ -262,7 +276,11 @@ func TestOneUselessNodeServesAsProofForAllPods(t *testing.T) {
 	w.refuse()
 	expect(t, w, "Refused, Refused, ask pool main")
 	w.node("main", "a")
-	expect(t, w, "KnownZone, "+gaveUp)
+	expect(t, w, "KnownZone, ask pool ")
+	w.refuse()
+	expect(t, w, "Refused, "+gaveUp+", ask pool ")
+	w.refuse()
+	expect(t, w, "Refused, "+gaveUp)
 	expectPlaceholders(t, w, 0)
 }
 
@@ -328,12 +346,12 @@ func TestThePlaceholderAsksWhatThePodDoes(t *testing.T) {
 	}
 	expect(t, w, "ask zone b, ask zone b")
 	placeholder := w.placeholders()[0]
-	spec, admits := placeholder.Spec, matcher(placeholder.Spec.NodeSelector, placeholder.Spec.Affinity)
+	spec := placeholder.Spec
 
 	unlabelled := w.node("main", "b")
 	delete(unlabelled.Labels, driverZone)
 	for node, want := range map[*corev1.Node]bool{unlabelled: true, full: false, w.node("main", "a"): false, w.node("other", "b"): false} {
-		if admits(node) != want {
+		if w.admits(placeholder, node) != want {
 			t.Errorf("admits %s: %t, want %t", node.Name, !want, want)
 		}
 	}

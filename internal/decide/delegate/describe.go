@@ -1,6 +1,7 @@
 package delegate
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -9,11 +10,7 @@ import (
 
 // Describe tells a pod's tries in sentences. It is empty if there were none.
 func Describe(view *cluster.View, pod *cluster.Pod) string {
-	r := records{byClaim: map[cluster.Key][]Try{}, unreadable: map[cluster.Key]error{}}
-	for _, claim := range pod.ClaimKeys() {
-		r.read(view, claim)
-	}
-	_, tries := r.of(pod)
+	_, tries := triesOf(view, pod)
 	var sentences []string
 	for i, try := range tries {
 		sentences = append(sentences, fmt.Sprintf("Unmoor's try %d asked the autoscaler for %s: %s.", i+1, try.request(), try.result()))
@@ -37,30 +34,14 @@ func (t Try) request() string {
 }
 
 func (t Try) result() string {
-	switch t.Outcome {
-	case "":
-		return "no node has come yet"
-	case NodeCame:
-		return "a node for the pod has come"
-	case OtherZone:
-		return fmt.Sprintf("node %s came in zone %s", t.Node, t.NodeZone)
-	case KnownZone:
-		return fmt.Sprintf("node %s came in zone %s, where the pool already had one", t.Node, t.NodeZone)
-	case Refused:
-		return "the autoscaler refused"
-	case TimedOut:
-		return "no node came within --max-node-provision-time"
-	case TakenOn:
-		return "the autoscaler ordered a node for the pod itself"
-	}
-	return "the placeholder was withdrawn"
+	came := fmt.Sprintf("node %s came in zone %s", t.Node, t.NodeZone)
+	return cmp.Or(map[Outcome]string{
+		"": "no node has come yet", NodeCame: "a node for the pod has come", OtherZone: came, KnownZone: came + ", where the pool already had one",
+		Refused: "the autoscaler refused", TimedOut: "no node came within --max-node-provision-time", TakenOn: "the autoscaler ordered a node for the pod itself",
+	}[t.Outcome], "the placeholder was withdrawn")
 }
 
 func describeGivingUp(tries []Try) string {
-	last := tries[len(tries)-1]
-	why := fmt.Sprintf("%d tries did not place the pod", len(tries))
-	if last.Outcome == KnownZone {
-		why = "more nodes of that pool may never reach " + last.zones()
-	}
-	return fmt.Sprintf("Unmoor has given up, since %s. Once the autoscaler can add a node in %s, delete the pod to start again.", why, last.zones())
+	return fmt.Sprintf("Unmoor has given up, since %d tries did not place the pod. Once the autoscaler can add a node in %s, delete the pod to start again.",
+		len(tries), tries[len(tries)-1].zones())
 }

@@ -1,69 +1,42 @@
 package delegate
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // Ledger has the tries that this process began in the last hour. A tenant can write a claim's Annotation,
 // so only the ledger lets one namespace's tries hold up another's.
-type Ledger []entry
-
-type entry struct {
-	namespace string
-	Try
-}
+type Ledger []Try
 
 // With returns the ledger after a decision has been carried out.
 func (l Ledger) With(decision Decision, now time.Time) Ledger {
-	l = slices.DeleteFunc(slices.Clone(l), func(e entry) bool { return !e.inLastHour(now) })
-	try := decision.try
+	l, try := filter(l, func(try Try) bool { return try.inLastHour(now) }), decision.Try
 	if decision.Step == Ask {
-		return append(l, entry{decision.Pod.Namespace, try})
+		return append(l, try)
 	}
-	for i := range l {
+	for i, begun := range l {
 		// The outcome was judged on the Annotation, so it counts only if that still has the same request.
-		if e := &l[i]; decision.Step == End && e.open() && e.Pod == try.Pod && e.Started.Unix() == try.Started.Unix() &&
-			e.Fresh == try.Fresh && e.Pool == try.Pool && slices.Equal(e.Zones, try.Zones) {
-			e.Outcome = try.Outcome
+		if decision.Step == End && begun.open() && begun.Pod == try.Pod && begun.Started.Unix() == try.Started.Unix() &&
+			begun.Fresh == try.Fresh && begun.Pool == try.Pool && slices.Equal(begun.Zones, try.Zones) {
+			l[i] = try
 		}
 	}
 	return l
 }
 
-// budget shares the hour's tries out.
+// budget has the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
 type budget struct {
-	left int
-	used map[string]int
-	// shared is set if several namespaces have claims. Each then leaves the others as many tries as it has had.
-	shared bool
-}
-
-func (d *decider) newBudget() *budget {
-	b, namespaces, recorded := &budget{left: d.options.MaxPerHour, used: map[string]int{}}, sets.New[string](), map[string]int{}
-	for _, e := range d.options.Ledger {
-		if e.inLastHour(d.now) {
-			b.take(e.namespace)
-		}
-	}
-	for claim := range d.view.Claims {
-		namespaces.Insert(claim.Namespace)
-		recorded[claim.Namespace] += count(d.records.byClaim[claim], func(try Try) bool { return try.inLastHour(d.now) })
-	}
-	b.shared = len(namespaces) > 1
-	// What only claims record is an earlier leader's, or forged. It takes no more from the others than real tries could.
-	for _, namespace := range slices.Sorted(maps.Keys(recorded)) {
-		unproven := max(0, recorded[namespace]-b.used[namespace])
-		b.used[namespace] += unproven
-		if b.shared {
-			unproven = min(unproven, max(0, b.left/2))
-		}
-		b.left -= unproven
-	}
-	return b
+	perHour, left int
+	used          map[string]int
 }
 
 func (b *budget) take(namespace string) {
@@ -71,37 +44,88 @@ func (b *budget) take(namespace string) {
 	b.used[namespace]++
 }
 
-// anyTry reports whether a try matches, of those that the namespace's pods may go by.
-func (d *decider) anyTry(namespace string, matches func(Try) bool) bool {
-	return slices.ContainsFunc(d.records.byNamespace[namespace], matches) || slices.ContainsFunc(d.proven, matches)
-}
-
-// provenTries are the ledger's, less the open ones that have lost their placeholder.
-func (d *decider) provenTries() (tries []Try) {
+func (d *decider) readLedger() {
+	perHour, recent := cmp.Or(d.PerHour, recovery.DefaultPerHour), func(try Try) bool { return try.inLastHour(d.now) }
+	d.budget = budget{perHour: perHour, left: perHour, used: map[string]int{}}
 	asking := sets.New[string]()
-	for pod := range d.view.Pods.All() {
-		if IsPlaceholder(pod, d.options.Repairs.OwnNamespace) {
-			asking.Insert(pod.Labels[PlaceholderLabel])
+	for _, placeholder := range d.placeholders() {
+		asking.Insert(placeholder.Labels[PlaceholderLabel])
+	}
+	for _, try := range filter(d.Ledger, recent) {
+		if d.take(try.namespace); !try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag {
+			d.proven = append(d.proven, try)
 		}
 	}
-	for _, e := range d.options.Ledger {
-		if !e.open() || asking.Has(string(e.Pod)) || d.now.Sub(e.Started.Time) <= viewLag {
-			tries = append(tries, e.Try)
+	// What only claims record is an earlier leader's, or forged. It takes no more from the others than real tries could.
+	for _, namespace := range slices.Sorted(maps.Keys(d.byNamespace)) {
+		unproven := max(0, len(filter(d.byNamespace[namespace], recent))-d.used[namespace])
+		if d.used[namespace] += unproven; len(d.byNamespace) > 1 {
+			unproven = min(unproven, max(0, d.left/2))
 		}
+		d.left -= unproven
 	}
-	return tries
 }
 
-// busy reports whether a try for a fresh node of the pool is open.
-func (d *decider) busy(namespace, pool string) bool {
-	return d.anyTry(namespace, func(try Try) bool {
-		return try.Fresh && try.open() && try.Pool == pool && d.records.waiting[try.Pod] != nil
+// limit also keeps a pod that is made again and again from buying nodes with each new set of tries.
+func (d *decider) limit(need *need, next Try) recovery.Wait {
+	own := misses(filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) }))
+	var message string
+	switch {
+	case d.left <= 0:
+		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
+	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
+		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
+	case own.nodes() >= maxNodes, !next.Fresh && misses(filter(own, func(try Try) bool { return !try.Fresh })).nodes() >= maxMisses:
+		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
+	default:
+		return recovery.Wait{}
+	}
+	return recovery.Wait{Reason: recovery.WaitLimit, Message: message}
+}
+
+// known returns the tries that the pod may go by. Some are there twice.
+func (d *decider) known(need *need) []Try {
+	return slices.Concat(d.byNamespace[need.pod.Namespace], d.proven)
+}
+
+// busy reports whether the pool may be growing for another pod. That node shows whether more are worth buying.
+func (d *decider) busy(need *need, pool string) bool {
+	return slices.ContainsFunc(d.known(need), func(try Try) bool {
+		overlaps := try.namespace == need.pod.Namespace && slices.Equal(try.Zones, need.helpful) && !labels.Conflicts(labelsOf(try.Pool), labelsOf(pool))
+		return try.Fresh && try.open() && d.waiting[try.Pod] != nil && (try.Pool == pool || overlaps)
 	})
 }
 
-// missed reports whether a try for any pod has shown that growing the pool does not reach the zones that would help.
-func (d *decider) missed(need *need, pool string) bool {
-	return d.anyTry(need.pod.Namespace, func(try Try) bool {
-		return try.Outcome == KnownZone && try.Pool == pool && sets.New(try.Zones...).HasAll(need.helpful...)
+// misses are tries, for any pod, whose node came in none of the zones that would help this one.
+type misses []Try
+
+// misses leaves out the nodes that were steps on the way to the right zone.
+func (d *decider) misses(need *need) misses {
+	var reached time.Time
+	alike := filter(d.known(need), func(try Try) bool {
+		return sets.New(try.Zones...).HasAll(need.helpful...) && !labels.Conflicts(labelsOf(try.nodePool()), need.rules.selector)
 	})
+	for _, try := range alike {
+		if try.Outcome == NodeCame && slices.Equal(try.Zones, need.helpful) && try.Ended.After(reached) {
+			reached = try.Ended.Time
+		}
+	}
+	return filter(alike, func(try Try) bool { return try.Outcome == KnownZone || try.missed() && try.Ended.After(reached) })
+}
+
+func (m misses) in(pool string) misses {
+	return filter(m, func(try Try) bool { return try.nodePool() == pool })
+}
+
+func (m misses) nodes() int {
+	names := sets.New[string]()
+	for _, try := range m {
+		names.Insert(try.Node)
+	}
+	return len(names)
+}
+
+// spent reports whether growing the pool has been shown not to reach the zones.
+func (m misses) spent(pool string) bool {
+	return m.in(pool).nodes() >= maxMisses || slices.ContainsFunc(m.in(pool), func(try Try) bool { return try.Outcome == KnownZone })
 }

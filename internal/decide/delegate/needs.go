@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,8 +28,8 @@ type need struct {
 	zones, zoneKeys []string
 	drivers         []string
 	rules           nodeRules
-	// suitable are the nodes, by name, whose like in the right zone has the labels, taints and size for the pod.
-	suitable []*corev1.Node
+	// nodes are all, by name. The suitable are those whose like in the right zone has the labels, taints and size for the pod.
+	nodes, suitable []*corev1.Node
 
 	// hasNode is set if the pod fits a node that exists, though that may still be starting.
 	hasNode bool
@@ -39,68 +40,59 @@ type need struct {
 }
 
 // findNeeds returns the needs by pod, each with the planner's answer.
-func findNeeds(view *cluster.View, options Options, now time.Time) map[cluster.Key]*need {
-	due := slices.DeleteFunc(slices.Clone(view.Pods.Pending()), func(pod *cluster.Pod) bool { return !isDue(view, pod, options, now) })
+func (d *decider) findNeeds() map[cluster.Key]*need {
+	due := filter(d.view.Pods.Pending(), d.isDue)
 	if len(due) == 0 {
 		return nil
 	}
-	nodes := slices.SortedFunc(maps.Values(view.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	keys := zoneKeys{nodes: nodes, known: map[string]bool{corev1.LabelTopologyZone: true}}
+	nodes := slices.SortedFunc(maps.Values(d.view.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	isZone, repairs := zoneKeys(nodes), sync.OnceValue(func() *recovery.Decisions { return recovery.Decide(d.view, d.Settings, d.now) })
+	awaitsRepair := func(claim cluster.Key) bool {
+		return slices.ContainsFunc(repairs().About(claim), func(decision recovery.Decision) bool { return decision.Node == "" && !decision.Tidying })
+	}
 	var needs []*need
+	byPod := map[cluster.Key]*need{}
 	for _, pod := range due {
-		if need := newNeed(view, pod, keys); need != nil {
-			needs = append(needs, need)
+		if need := newNeed(d.view, pod, nodes, isZone); need != nil && !slices.ContainsFunc(pod.ClaimKeys(), awaitsRepair) {
+			needs, byPod[pod.Key] = append(needs, need), need
 		}
 	}
-	if len(needs) == 0 {
-		return nil
-	}
-
-	repairs := recovery.Repairs(view, options.Repairs, now)
-	needs = slices.DeleteFunc(needs, func(n *need) bool {
-		return slices.ContainsFunc(repairs, func(repair pins.Repair) bool {
-			return !repair.Tidying && slices.Contains(n.pod.ClaimKeys(), repair.Claim)
-		})
-	})
-	askPlanner(view, needs, options.Plan, now)
-	byPod := map[cluster.Key]*need{}
-	for _, need := range needs {
-		need.checkDriver(view, now.Add(-options.Plan.MaxNodeProvisionTime))
-		byPod[need.pod.Key] = need
+	if len(needs) > 0 {
+		askPlanner(d.view, needs, d.Plan, d.now)
 	}
 	return byPod
 }
 
 // isDue reports whether the autoscaler has had its time for a pod with claims that are Unmoor's to touch.
 // A repair starts that time again, since the autoscaler may now accept the pod.
-func isDue(view *cluster.View, pod *cluster.Pod, options Options, now time.Time) bool {
-	if len(pod.Claims) == 0 || pod.Deleting || pod.UnschedulableSince.IsZero() || now.Sub(pod.UnschedulableSince) < options.Delay {
+func (d *decider) isDue(pod *cluster.Pod) bool {
+	if len(pod.Claims) == 0 || pod.Deleting || pod.UnschedulableSince.IsZero() || d.now.Sub(pod.UnschedulableSince) < d.Delay {
 		return false
 	}
 	own, _ := time.ParseDuration(pod.Annotations[scaleUpDelay]) // Cluster Autoscaler ignores a bad value too.
-	if now.Sub(pod.Created) < max(own, options.NewPodDelay) {
+	if d.now.Sub(pod.Created) < max(own, d.NewPodDelay) {
 		return false
 	}
 	return !slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
-		claim := view.Claims[key]
-		if claim == nil || !pins.MayAct(view, claim, options.Repairs) || slices.Contains(claim.Finalizers, pins.Finalizer) {
+		claim := d.view.Claims[key]
+		if claim == nil || !pins.MayAct(d.view, claim, d.Policy) || slices.Contains(claim.Finalizers, pins.Finalizer) {
 			return true
 		}
 		repaired, err := time.Parse(time.RFC3339, claim.Annotations[pins.RepairedAt])
-		return err == nil && now.Sub(repaired) < options.Delay
+		return err == nil && d.now.Sub(repaired) < d.Delay
 	})
 }
 
 // newNeed returns nil unless the pod's volumes name a zone, and none has its data on one node.
-func newNeed(view *cluster.View, pod *cluster.Pod, keys zoneKeys) *need {
-	n := &need{pod: pod}
+func newNeed(view *cluster.View, pod *cluster.Pod, nodes []*corev1.Node, isZone func(key string) bool) *need {
+	n := &need{pod: pod, nodes: nodes}
 	for _, key := range pod.ClaimKeys() {
 		claim := view.Claims[key]
 		volume := view.Volumes[claim.Spec.VolumeName]
 		if volume != nil && pins.NodeLocal(volume) {
 			return nil
 		}
-		zones, zoneKeys := keys.ofClaim(view, claim)
+		zones, zoneKeys := zonesOf(view, claim, isZone)
 		if len(zones) == 0 {
 			continue
 		}
@@ -113,17 +105,12 @@ func newNeed(view *cluster.View, pod *cluster.Pod, keys zoneKeys) *need {
 		return nil
 	}
 	n.zones = slices.Compact(slices.Sorted(slices.Values(n.zones)))
-	n.rules = rulesOf(pod, n.zones, keys)
-	selected := matcher(n.rules.selector, n.rules.affinity())
-	for _, node := range keys.nodes {
-		if node.DeletionTimestamp == nil && nodestate.Readiness(node) != corev1.ConditionUnknown && selected(node) && nodepools.Accepts(node, pod) {
-			n.suitable = append(n.suitable, node)
-		}
-	}
+	n.rules = rulesOf(pod, n.zones, isZone)
+	n.suitable = filter(filter(nodes, n.rules.matcher()), func(node *corev1.Node) bool {
+		return node.DeletionTimestamp == nil && nodestate.Readiness(node) != corev1.ConditionUnknown && nodepools.Accepts(node, pod)
+	})
 	return n
 }
-
-func (n *need) inZones(node *corev1.Node) bool { return slices.Contains(n.zones, nodestate.Zone(node)) }
 
 // labelled reports whether the node has the labels that the volumes go by. A CSI driver adds its own once it runs.
 func (n *need) labelled(node *corev1.Node) bool {
@@ -134,25 +121,18 @@ func (n *need) labelled(node *corev1.Node) bool {
 // A node that was created after newSince may still get it.
 func (n *need) checkDriver(view *cluster.View, newSince time.Time) {
 	settled := func(node *corev1.Node) bool { return !node.CreationTimestamp.After(newSince) }
-	awaitsLabel := func(node *corev1.Node) bool { return n.inZones(node) && !n.labelled(node) && !settled(node) }
+	inZones := filter(n.suitable, func(node *corev1.Node) bool { return slices.Contains(n.zones, nodestate.Zone(node)) })
+	// Then one more node would not get the driver either.
+	lacksDriver := len(inZones) > 0 && !slices.ContainsFunc(inZones, n.labelled) ||
+		len(n.suitable) > 0 && len(view.CSINodes) > 0 && slices.ContainsFunc(n.drivers, func(driver string) bool { return !registered(view, driver) })
 	switch {
-	case slices.ContainsFunc(n.suitable, awaitsLabel):
+	case slices.ContainsFunc(inZones, func(node *corev1.Node) bool { return !n.labelled(node) && !settled(node) }):
 		n.hasNode, n.helpful = true, nil
-	case !n.lacksDriver(view):
-	case slices.ContainsFunc(n.suitable, settled):
+	case lacksDriver && slices.ContainsFunc(n.suitable, settled):
 		n.helpful = nil
 	default:
-		n.driverInDoubt = true
+		n.driverInDoubt = lacksDriver
 	}
-}
-
-// lacksDriver reports whether the nodes show that one more would not get the volumes' driver either.
-func (n *need) lacksDriver(view *cluster.View) bool {
-	inZones := slices.DeleteFunc(slices.Clone(n.suitable), func(node *corev1.Node) bool { return !n.inZones(node) })
-	if len(inZones) > 0 && !slices.ContainsFunc(inZones, n.labelled) {
-		return true
-	}
-	return len(n.suitable) > 0 && len(view.CSINodes) > 0 && slices.ContainsFunc(n.drivers, func(driver string) bool { return !registered(view, driver) })
 }
 
 func registered(view *cluster.View, driver string) bool {

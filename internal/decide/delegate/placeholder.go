@@ -1,6 +1,7 @@
 package delegate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,8 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/decide/nodepools"
 )
 
 const (
@@ -37,16 +41,40 @@ func IsPlaceholder(pod *cluster.Pod, ownNamespace string) bool {
 	return pod.Namespace == ownNamespace && pod.Labels[PlaceholderLabel] != "" && len(pod.Claims) == 0
 }
 
-func placeholderKey(namespace string, pod types.UID, try int) cluster.Key {
-	return cluster.Key{Namespace: namespace, Name: fmt.Sprintf("placeholder-%s-%d", pod, try)}
+func (d *decider) placeholderKey(pod types.UID, try int) cluster.Key {
+	return cluster.Key{Namespace: d.OwnNamespace, Name: fmt.Sprintf("placeholder-%s-%d", pod, try)}
+}
+
+func (d *decider) placeholders() (found []*cluster.Pod) {
+	for pod := range d.view.Pods.All() {
+		if IsPlaceholder(pod, d.OwnNamespace) {
+			found = append(found, pod)
+		}
+	}
+	return slices.SortedFunc(slices.Values(found), cluster.ComparePods)
+}
+
+// obsolete returns the placeholders that no open try of a waiting pod stands behind, and during a pause or a dry run all of them.
+func (d *decider) obsolete() []*cluster.Pod {
+	return slices.DeleteFunc(d.placeholders(), func(placeholder *cluster.Pod) bool {
+		pod := d.waiting[types.UID(placeholder.Labels[PlaceholderLabel])]
+		if placeholder.Deleting || pod == nil || d.wait.Reason != "" {
+			return placeholder.Deleting
+		}
+		_, tries := triesOf(d.view, pod)
+		return placeholder.Key == d.placeholderKey(pod.UID, len(tries)) && len(tries) > 0 && tries[len(tries)-1].open() ||
+			placeholder.Key == d.placeholderKey(pod.UID, len(tries)+1) && d.now.Sub(placeholder.Created).Abs() <= viewLag
+	})
 }
 
 // newPlaceholder meets the restricted Pod Security level. The chart's admission policy refuses a pod that differs in more
 // than where it may run, so change the two together.
-func newPlaceholder(need *need, try Try, number int, nodes map[string]*corev1.Node, options Options) *corev1.Pod {
-	pod, rules := need.pod, need.rules
-	rules.selector = labels.Merge(rules.selector, labelsOf(try.Pool))
-	key := placeholderKey(options.Repairs.OwnNamespace, pod.UID, number)
+func (d *decider) newPlaceholder(need *need, try Try, number int) *corev1.Pod {
+	pod, key, limits := need.pod, d.placeholderKey(need.pod.UID, number), maps.Clone(need.pod.Requests)
+	// The API server demands limits for huge pages and extended resources.
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		delete(limits, name)
+	}
 	placeholder := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: key.Namespace, Name: key.Name,
@@ -55,12 +83,11 @@ func newPlaceholder(need *need, try Try, number int, nodes map[string]*corev1.No
 			Annotations: map[string]string{forAnnotation: pod.String(), "cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
 		},
 		Spec: corev1.PodSpec{
-			NodeSelector: rules.selector, Affinity: newNodeAffinity(rules, try, nodes), Tolerations: pod.Tolerations,
-			PriorityClassName: PriorityClass, RestartPolicy: corev1.RestartPolicyNever,
+			Tolerations: pod.Tolerations, PriorityClassName: PriorityClass, RestartPolicy: corev1.RestartPolicyNever,
 			ActiveDeadlineSeconds: new(int64(runSeconds)), TerminationGracePeriodSeconds: new(int64(0)),
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 			Containers: []corev1.Container{{
-				Name: "pause", Image: options.Image, Resources: resourcesFor(pod),
+				Name: "pause", Image: d.Image, Resources: corev1.ResourceRequirements{Requests: pod.Requests, Limits: limits},
 				SecurityContext: &corev1.SecurityContext{
 					RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
 					Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -69,48 +96,50 @@ func newPlaceholder(need *need, try Try, number int, nodes map[string]*corev1.No
 			}},
 		},
 	}
+	d.aim(placeholder, need, try)
+	// The autoscaler then orders a node for each replica at once, where one node would hold all their placeholders.
 	if pod.Owner != nil && (len(pod.HostPorts) > 0 || pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil) {
-		keepApart(placeholder, string(pod.Owner.UID))
+		placeholder.Labels[groupLabel] = string(pod.Owner.UID)
+		avoid(placeholder, &metav1.LabelSelector{MatchLabels: map[string]string{groupLabel: string(pod.Owner.UID)}}, nil)
 	}
 	return placeholder
 }
 
-// newNodeAffinity admits only nodes that do not exist yet. The planner has found that the pod fits none that does,
+// aim keeps the placeholder off the nodes that exist. The planner has found that the pod fits none of them,
 // perhaps for a reason that the placeholder does not carry.
-func newNodeAffinity(rules nodeRules, try Try, nodes map[string]*corev1.Node) *corev1.Affinity {
-	var further []corev1.NodeSelectorRequirement
-	if !try.Fresh {
-		further = append(further, corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: try.Zones})
+func (d *decider) aim(placeholder *corev1.Pod, need *need, try Try) {
+	rules := need.rules
+	switch {
+	case !try.Fresh:
+		rules = rules.and([]corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: try.Zones}})
+	case try.Pool == need.anyPool():
+		rules = rules.and(need.otherThan(d.misses(need))...)
+	default:
+		rules.selector = labels.Merge(rules.selector, labelsOf(try.Pool))
 	}
 	var existing []string
-	admits := matcher(rules.selector, rules.affinity(further...))
-	for _, node := range nodes {
-		if hostname := node.Labels[corev1.LabelHostname]; hostname != "" && admits(node) {
-			existing = append(existing, hostname)
-		}
+	for _, node := range filter(need.nodes, rules.matcher()) {
+		existing = append(existing, node.Labels[corev1.LabelHostname])
 	}
-	if slices.Sort(existing); len(existing) > 0 {
-		further = append(further, corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpNotIn, Values: existing})
+	// Karpenter rejects a pod that names nodes. So only one that is meant for Cluster Autoscaler does, and tells Karpenter to pass it by.
+	byName := try.Fresh || autoscalers.Authors(d.eventsOn(need.pod)).Equal(sets.New(autoscalers.Author(autoscalers.ReasonNotTriggered)))
+	if len(existing) > 0 && byName {
+		rules = rules.and([]corev1.NodeSelectorRequirement{notIn(corev1.LabelHostname, existing...), {Key: nodepools.KarpenterLabel, Operator: corev1.NodeSelectorOpDoesNotExist}})
 	}
-	return rules.affinity(further...)
+	placeholder.Spec.NodeSelector, placeholder.Spec.Affinity = rules.selector, affinityOf(rules.terms)
+	if len(existing) > 0 && !byName {
+		// What keeps the pod off a node with room is other pods. A new node has only those of DaemonSets, and static ones.
+		avoid(placeholder, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: "pod-template-generation", Operator: metav1.LabelSelectorOpDoesNotExist}, {Key: PlaceholderLabel, Operator: metav1.LabelSelectorOpDoesNotExist},
+		}}, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{metav1.NamespaceSystem}},
+		}})
+	}
 }
 
-// resourcesFor adds the limits that the API server demands for huge pages and extended resources.
-func resourcesFor(pod *cluster.Pod) corev1.ResourceRequirements {
-	limits := maps.Clone(pod.Requests)
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
-		delete(limits, name)
-	}
-	return corev1.ResourceRequirements{Requests: pod.Requests, Limits: limits}
-}
-
-// keepApart has the autoscaler order a node for each replica at once, where one node would hold all their placeholders.
-func keepApart(placeholder *corev1.Pod, group string) {
-	placeholder.Labels[groupLabel] = group
-	if placeholder.Spec.Affinity == nil {
-		placeholder.Spec.Affinity = &corev1.Affinity{}
-	}
-	placeholder.Spec.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
-		{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{groupLabel: group}}},
-	}}
+func avoid(placeholder *corev1.Pod, pods, namespaces *metav1.LabelSelector) {
+	apart := cmp.Or(placeholder.Spec.Affinity.PodAntiAffinity, &corev1.PodAntiAffinity{})
+	apart.RequiredDuringSchedulingIgnoredDuringExecution = append(apart.RequiredDuringSchedulingIgnoredDuringExecution,
+		corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: pods, NamespaceSelector: namespaces})
+	placeholder.Spec.Affinity.PodAntiAffinity = apart
 }

@@ -1,13 +1,14 @@
 package delegate
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"unmoor.io/unmoor/internal/api"
@@ -33,22 +34,17 @@ func askPlanner(view *cluster.View, needs []*need, options plan.Options, now tim
 	for _, pod := range view.Pods.Pending() {
 		options.Withheld[pod.Key] = "it is left to the autoscaler"
 	}
-	byTemplate := map[string]*api.ScalingPool{}
-	poolsOf := map[cluster.Key][]string{}
 	for _, need := range needs {
 		delete(options.Withheld, need.pod.Key)
 		for _, zone := range need.zones {
 			template := need.bestLabels(zone)
-			pool := byTemplate[template.String()]
-			if pool == nil {
-				pool = &api.ScalingPool{Status: api.ScalingPoolStatus{
+			name := template.String()
+			if offered.Pools[name] == nil {
+				offered.Pools[name] = &api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: api.ScalingPoolStatus{
 					Max: int32(len(needs)) + 1, Zones: []string{zone}, Template: api.NodeTemplate{Labels: template, Allocatable: maps.Clone(largestMachine)},
 				}}
-				pool.Name = fmt.Sprint("pool-", len(byTemplate))
-				byTemplate[template.String()], offered.Pools[pool.Name] = pool, pool
 			}
-			addRoom(pool.Status.Template.Allocatable, need.pod.Requests)
-			poolsOf[need.pod.Key] = append(poolsOf[need.pod.Key], pool.Name)
+			addRoom(offered.Pools[name].Status.Template.Allocatable, need.pod.Requests)
 		}
 	}
 
@@ -59,11 +55,11 @@ func askPlanner(view *cluster.View, needs []*need, options plan.Options, now tim
 	for _, need := range needs {
 		answer := answers[need.pod.Key]
 		need.hasNode = answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming
-		for i, pool := range poolsOf[need.pod.Key] {
-			if answer.Verdict == plan.NeedsScaleUp && slices.ContainsFunc(answer.Pools, func(a plan.PoolAnswer) bool { return a.Pool == pool && a.Helps }) {
-				need.helpful = append(need.helpful, need.zones[i])
-			}
-		}
+		need.helpful = filter(need.zones, func(zone string) bool {
+			pool := need.bestLabels(zone).String()
+			return answer.Verdict == plan.NeedsScaleUp && slices.ContainsFunc(answer.Pools, func(a plan.PoolAnswer) bool { return a.Pool == pool && a.Helps })
+		})
+		need.checkDriver(view, now.Add(-options.MaxNodeProvisionTime))
 	}
 }
 
@@ -80,23 +76,32 @@ func addRoom(allocatable, requests corev1.ResourceList) {
 
 // bestLabels are those of a suitable node, moved to the zone. Without one they are made from the pod's rules.
 func (n *need) bestLabels(zone string) labels.Set {
-	best := n.rules.labels()
-	if len(n.suitable) > 0 {
-		node := n.suitable[0]
-		best = map[string]string{}
-		for key, value := range node.Labels {
-			switch {
-			case value == "":
-			case value == node.Name || value == node.Labels[corev1.LabelHostname]:
-				continue
-			case value == nodestate.Zone(node):
-				value = zone
-			}
-			best[key] = value
+	best := labels.Set{}
+	for _, requirement := range n.rules.terms[0] {
+		if requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0 {
+			best[requirement.Key] = requirement.Values[0]
+		} else if requirement.Operator == corev1.NodeSelectorOpExists {
+			best[requirement.Key] = cmp.Or(best[requirement.Key], "true")
 		}
+	}
+	if best = labels.Merge(best, n.rules.selector); len(n.suitable) > 0 {
+		best = likeOf(n.suitable[0], zone)
 	}
 	for _, key := range slices.Concat(n.zoneKeys, n.rules.zoneKeys, []string{corev1.LabelTopologyZone}) {
 		best[key] = zone
 	}
 	return best
+}
+
+// likeOf returns the labels of another node of the same pool, in the zone.
+func likeOf(node *corev1.Node, zone string) labels.Set {
+	like := labels.Merge(node.Labels, nil)
+	for key, value := range like {
+		if value != "" && (value == node.Name || value == node.Labels[corev1.LabelHostname]) {
+			delete(like, key)
+		} else if value != "" && value == nodestate.Zone(node) {
+			like[key] = zone
+		}
+	}
+	return like
 }

@@ -3,6 +3,7 @@ package delegate
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,101 +13,120 @@ import (
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
-// poolOf returns a label selector for the node's pool. Where no platform's label names the pool, the pod's own
-// selector and the machine type tell it best.
+// poolKey matches the labels that people and other platforms give a whole pool.
+var poolKey = regexp.MustCompile(`^[^/]*$|pool|group|role|^node\.kubernetes\.io/instance-type$`)
+
+// maxWays keeps a placeholder small, whatever a claim says of a pool.
+const maxWays = 8
+
+// poolOf returns a label selector for the node's pool.
 func (n *need) poolOf(node *corev1.Node) string {
 	if key := nodepools.PoolLabel(node); key != "" {
 		return labels.Set{key: node.Labels[key]}.String()
 	}
-	if machineType := node.Labels[corev1.LabelInstanceTypeStable]; machineType != "" {
-		return labels.Merge(n.rules.selector, labels.Set{corev1.LabelInstanceTypeStable: machineType}).String()
+	pool := labels.Merge(n.rules.selector, nil)
+	for key, value := range likeOf(node, "") {
+		if poolKey.MatchString(key) && value != "" {
+			pool[key] = value
+		}
 	}
-	return n.anyPool()
+	return pool.String()
 }
 
 // anyPool leaves the choice to the autoscaler.
-func (n *need) anyPool() string { return labels.Set(n.rules.selector).String() }
+func (n *need) anyPool() string { return n.rules.selector.String() }
 
 func labelsOf(pool string) labels.Set {
 	set, _ := labels.ConvertSelectorToLabelsMap(pool) // Only an edited annotation can fail, and then selects more.
 	return set
 }
 
-// members returns the pool's suitable nodes.
-func (n *need) members(pool string) []*corev1.Node {
-	selector := labels.SelectorFromSet(labelsOf(pool))
-	return slices.DeleteFunc(slices.Clone(n.suitable), func(node *corev1.Node) bool { return !selector.Matches(labels.Set(node.Labels)) })
-}
-
-// poolZones counts a pool's nodes by zone.
-type poolZones map[string]int
-
-func (p poolZones) has(zones []string) bool {
-	return slices.ContainsFunc(zones, func(zone string) bool { return p[zone] > 0 })
-}
-
-func (p poolZones) within(zones []string) bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Keys(p)), func(zone string) bool { return !slices.Contains(zones, zone) })
-}
-
-// mayReach reports whether the pool's next node can land in one of the zones. A cloud fills its emptiest.
-func (p poolZones) mayReach(zones []string) bool {
-	fewest := slices.Min(slices.Collect(maps.Values(p)))
-	return slices.ContainsFunc(zones, func(zone string) bool { return p[zone] <= fewest })
-}
-
-// poolToGrow picks the pool to ask a fresh node of. Cluster Autoscaler takes one node for all of a pool, so it
-// refuses any other zone of a pool that spans several.
-func (d *decider) poolToGrow(need *need, tries []Try) (pool string, found bool) {
-	pools := map[string]poolZones{}
-	for _, node := range need.suitable {
-		name := need.poolOf(node)
+// pools counts the suitable nodes by pool and zone.
+func (n *need) pools() map[string]map[string]int {
+	pools := map[string]map[string]int{}
+	for _, node := range n.suitable {
+		name := n.poolOf(node)
 		if pools[name] == nil {
-			pools[name] = poolZones{}
+			pools[name] = map[string]int{}
 		}
 		pools[name][nodestate.Zone(node)]++
 	}
-	// The autoscaler saw such a pool in the right zone and still refused, so the pools follow zones and that one is at a limit.
-	zonal := slices.ContainsFunc(slices.Collect(maps.Values(pools)), func(p poolZones) bool { return p.within(need.helpful) })
-
-	var candidates []string
-	allRefused := true
-	for name, zones := range pools {
-		if refusedLately(tries, name) {
-			continue
-		}
-		allRefused = false
-		switch {
-		case zones[""] > 0, zones.within(need.helpful), zonal && len(zones) == 1, !zones.mayReach(need.helpful):
-		case labelsOf(name).Has(nodepools.KarpenterLabel), !slices.ContainsFunc(need.members(name), need.labelled), d.missed(need, name):
-		default:
-			candidates = append(candidates, name)
-		}
-	}
-	if len(candidates) == 0 {
-		// What is left is a pool without nodes, which only the autoscaler can name.
-		pool = need.anyPool()
-		return pool, allRefused && !refusedLately(tries, pool) && !d.missed(need, pool)
-	}
-	// A pool that is known to span the zone is best, and then the one that spans most.
-	rank := func(name string) int {
-		if pools[name].has(need.helpful) {
-			return len(need.suitable) + 1
-		}
-		return len(pools[name])
-	}
-	return slices.MinFunc(candidates, func(a, b string) int { return cmp.Or(rank(b)-rank(a), cmp.Compare(a, b)) }), true
+	return pools
 }
 
-// refusedLately reports whether a fresh node of the pool was refused since the last try for the zone.
-func refusedLately(tries []Try, pool string) bool {
-	for _, try := range slices.Backward(tries) {
-		if !try.Fresh {
-			break
+// reached counts the helpful zones that a pool has nodes in.
+func (n *need) reached(zones map[string]int) int {
+	return len(filter(n.helpful, func(zone string) bool { return zones[zone] > 0 }))
+}
+
+// poolToGrow picks the pool to ask a new node of. Cluster Autoscaler takes one node for all of a pool, so it
+// refuses any other zone of a pool that spans several.
+func (n *need) poolToGrow(tries []Try, misses misses) (pool string, found bool) {
+	refused := map[string]bool{}
+	for i := len(tries) - 1; i >= 0 && tries[i].Fresh; i-- {
+		refused[tries[i].Pool] = refused[tries[i].Pool] || tries[i].Outcome == Refused
+	}
+	pools := n.pools()
+	// The autoscaler saw such a pool in the right zone and still refused, so the pools follow zones and that one is at a limit.
+	zonal := slices.ContainsFunc(slices.Collect(maps.Values(pools)), func(zones map[string]int) bool { return n.reached(zones) == len(zones) })
+	left := filter(slices.Sorted(maps.Keys(pools)), func(name string) bool { return !refused[name] && !misses.spent(name) })
+	if len(left) == 0 {
+		// What is left is a pool without nodes, which only the autoscaler can name.
+		return n.anyPool(), !refused[n.anyPool()] && len(n.otherThan(misses)) > 0
+	}
+	left = filter(left, func(name string) bool {
+		zones, fewest := pools[name], slices.Min(slices.Collect(maps.Values(pools[name])))
+		// A cloud fills the emptiest zone.
+		mayReach := slices.ContainsFunc(n.helpful, func(zone string) bool { return zones[zone] <= fewest })
+		return mayReach && zones[""] == 0 && n.reached(zones) < len(zones) && (!zonal || len(zones) > 1) && !labelsOf(name).Has(nodepools.KarpenterLabel) &&
+			slices.ContainsFunc(n.suitable, func(node *corev1.Node) bool { return n.labelled(node) && n.poolOf(node) == name })
+	})
+	if len(left) == 0 {
+		return "", false
+	}
+	// A pool that is known to span the zone is best, and then the one that spans most.
+	return slices.MaxFunc(left, func(a, b string) int {
+		return cmp.Or(n.reached(pools[a])-n.reached(pools[b]), len(pools[a])-len(pools[b]))
+	}), true
+}
+
+// otherThan returns lists of requirements, each of which rules out all the spent pools. There are several since
+// another pool may differ in any one label. There are none if nothing tells a spent pool from the others.
+func (n *need) otherThan(misses misses) [][]corev1.NodeSelectorRequirement {
+	marks := map[string][]corev1.NodeSelectorRequirement{}
+	ways := 1
+	for _, miss := range misses {
+		name, pool := miss.nodePool(), labelsOf(miss.nodePool())
+		if !misses.spent(name) || marks[name] != nil {
+			continue
 		}
-		if try.Pool == pool && try.Outcome == Refused {
-			return true
+		for _, key := range slices.Sorted(maps.Keys(pool)) {
+			if !n.rules.selector.Has(key) {
+				marks[name] = append(marks[name], notIn(key, pool[key]))
+			}
+		}
+		// Pools that no platform names can be alike in every label but the zone.
+		if nodepools.PoolLabel(nodeWith(pool)) == "" && misses.in(name).nodes() < maxMisses {
+			var zones []string
+			for _, try := range misses.in(name) {
+				zones = append(zones, try.NodeZone)
+			}
+			marks[name] = append(marks[name], notIn(corev1.LabelTopologyZone, zones...))
+		}
+		if marks[name] == nil {
+			return nil
+		}
+		ways = max(ways, len(marks[name]))
+	}
+	lists := make([][]corev1.NodeSelectorRequirement, min(ways, maxWays))
+	for i := range lists {
+		for _, name := range slices.Sorted(maps.Keys(marks)) {
+			lists[i] = append(lists[i], marks[name][min(i, len(marks[name])-1)])
 		}
 	}
-	return false
+	return lists
+}
+
+func notIn(key string, values ...string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: slices.Compact(slices.Sorted(slices.Values(values)))}
 }

@@ -26,7 +26,7 @@ func TestBoundsHoldInRandomClusters(t *testing.T) {
 	var asks, exhausted int
 	for seed := range uint64(20) {
 		random, w := rand.New(rand.NewPCG(seed, 0)), newWorld()
-		w.options.MaxPerHour = 4 + random.IntN(20)
+		w.options.PerHour = 4 + random.IntN(20)
 		h := &history{asks: map[types.UID]int{}, gaveUp: map[types.UID]bool{}}
 		var pods []stuck
 		for range 100 {
@@ -78,7 +78,7 @@ func disturb(random *rand.Rand, w *world, pods []stuck) []stuck {
 }
 
 func (h *history) check(w *world, pods []stuck, decisions Decisions) error {
-	paused := w.options.Repairs.Paused(cluster.NewView(w.own))
+	paused := w.options.Paused(cluster.NewView(w.own))
 	for _, decision := range decisions.Pods {
 		switch uid := decision.Pod.UID; {
 		case paused && decision.Record != "":
@@ -92,8 +92,8 @@ func (h *history) check(w *world, pods []stuck, decisions Decisions) error {
 			}
 		}
 	}
-	if recent := slices.DeleteFunc(slices.Clone(h.askedAt), func(at time.Time) bool { return w.now.Sub(at) >= time.Hour }); len(recent) > w.options.MaxPerHour {
-		return fmt.Errorf("%d tries in an hour, with a limit of %d", len(recent), w.options.MaxPerHour)
+	if recent := slices.DeleteFunc(slices.Clone(h.askedAt), func(at time.Time) bool { return w.now.Sub(at) >= time.Hour }); len(recent) > w.options.PerHour {
+		return fmt.Errorf("%d tries in an hour, with a limit of %d", len(recent), w.options.PerHour)
 	}
 	served := map[string]bool{}
 	for _, placeholder := range w.placeholders() {
@@ -106,12 +106,12 @@ func (h *history) check(w *world, pods []stuck, decisions Decisions) error {
 	return checkNewPlaceholders(w, decisions)
 }
 
-// checkNewPlaceholders makes sure that only a new node can satisfy them.
+// checkNewPlaceholders makes sure that none can go to a node that exists. Those are all full.
 func checkNewPlaceholders(w *world, decisions Decisions) error {
 	for _, decision := range decisions.Pods {
 		for _, object := range w.objects {
 			node, isNode := object.(*corev1.Node)
-			if placeholder := decision.Placeholder; isNode && placeholder != nil && matcher(placeholder.Spec.NodeSelector, placeholder.Spec.Affinity)(node) {
+			if placeholder := decision.Placeholder; isNode && placeholder != nil && w.admits(placeholder, node) {
 				return fmt.Errorf("%s admits the existing node %s", placeholder.Name, node.Name)
 			}
 		}

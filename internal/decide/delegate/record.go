@@ -1,10 +1,11 @@
 package delegate
 
 import (
+	"cmp"
 	"encoding/json"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,18 +31,24 @@ type Try struct {
 	Ended    metav1.Time `json:"ended,omitzero"`
 	Node     string      `json:"node,omitempty"`
 	NodeZone string      `json:"nodeZone,omitempty"`
+	NodePool string      `json:"nodePool,omitempty"`
+	// Firm is set on a refusal by Karpenter, which knows its pools' zones, or by the cloud.
+	Firm bool `json:"firm,omitempty"`
 	// GaveUp is set on a pod's last try.
 	GaveUp bool `json:"gaveUp,omitempty"`
+
+	namespace string
 }
 
-func (t Try) open() bool { return t.Outcome == "" }
-
+func (t Try) open() bool                    { return t.Outcome == "" }
+func (t Try) missed() bool                  { return t.Outcome == OtherZone || t.Outcome == KnownZone }
+func (t Try) nodePool() string              { return cmp.Or(t.NodePool, t.Pool) }
 func (t Try) inLastHour(now time.Time) bool { return now.Sub(t.Started.Time).Abs() < time.Hour }
 
 // Outcome is how a try ended.
 type Outcome string
 
-// The outcomes. A fresh node in the wrong zone is KnownZone if its pool already had a node there, and else OtherZone.
+// The outcomes. A node in the wrong zone is KnownZone if its pool already had one there, and none in the right zone.
 const (
 	NodeCame  Outcome = "NodeCame"
 	OtherZone Outcome = "OtherZone"
@@ -57,18 +64,18 @@ var Outcomes = []Outcome{NodeCame, OtherZone, KnownZone, Refused, TimedOut, Take
 
 // records are the tries on all claims.
 type records struct {
-	byClaim     map[cluster.Key][]Try
+	view *cluster.View
+	// byNamespace has every namespace with a claim.
 	byNamespace map[string][]Try
-	unreadable  map[cluster.Key]error
 	// waiting has the pods with a claim that still want a node.
 	waiting map[types.UID]*cluster.Pod
 }
 
 func readRecords(view *cluster.View) records {
-	r := records{byClaim: map[cluster.Key][]Try{}, byNamespace: map[string][]Try{}, unreadable: map[cluster.Key]error{}, waiting: map[types.UID]*cluster.Pod{}}
-	for key := range view.Claims {
-		r.read(view, key)
-		r.byNamespace[key.Namespace] = append(r.byNamespace[key.Namespace], r.byClaim[key]...)
+	r := records{view: view, byNamespace: map[string][]Try{}, waiting: map[types.UID]*cluster.Pod{}}
+	for key, claim := range view.Claims {
+		tries, _ := read(claim)
+		r.byNamespace[key.Namespace] = append(r.byNamespace[key.Namespace], tries...)
 	}
 	for _, pod := range view.Pods.Pending() {
 		if len(pod.Claims) > 0 && !pod.Deleting {
@@ -78,45 +85,46 @@ func readRecords(view *cluster.View) records {
 	return r
 }
 
-func (r records) read(view *cluster.View, key cluster.Key) {
-	claim := view.Claims[key]
+// read returns no tries with an error, which only a decision to write needs.
+func read(claim *corev1.PersistentVolumeClaim) (tries []Try, _ error) {
 	if claim == nil || claim.Annotations[Annotation] == "" {
-		return
+		return nil, nil
 	}
-	var tries []Try
 	if err := json.Unmarshal([]byte(claim.Annotations[Annotation]), &tries); err != nil {
-		r.unreadable[key] = err
-		return
+		return nil, err
 	}
-	r.byClaim[key] = tries
+	for i := range tries {
+		tries[i].namespace = claim.Namespace
+	}
+	return tries, nil
 }
 
-// of returns a copy of the pod's tries, oldest first, and the claim that holds them.
-func (r records) of(pod *cluster.Pod) (cluster.Key, []Try) {
+// triesOf returns the pod's tries, oldest first, and the claim that holds them.
+func triesOf(view *cluster.View, pod *cluster.Pod) (cluster.Key, []Try) {
 	for _, claim := range pod.ClaimKeys() {
-		if tries := slices.DeleteFunc(slices.Clone(r.byClaim[claim]), func(try Try) bool { return try.Pod != pod.UID }); len(tries) > 0 {
+		all, _ := read(view.Claims[claim])
+		if tries := filter(all, func(try Try) bool { return try.Pod == pod.UID }); len(tries) > 0 {
 			return claim, tries
 		}
 	}
 	return cluster.Key{}, nil
 }
 
-// with returns the claim's Annotation with one pod's tries replaced.
-func (r records) with(claim cluster.Key, tries []Try, now time.Time) string {
-	others := slices.DeleteFunc(r.current(claim, now), func(try Try) bool { return try.Pod == tries[0].Pod })
-	return encode(append(others, tries...))
+// record returns a step that replaces one pod's tries on the claim.
+func (d *decider) record(step Step, claim cluster.Key, tries []Try, message string) Decision {
+	all, _ := read(d.view.Claims[claim])
+	others := filter(all, func(try Try) bool { return try.Pod != tries[0].Pod && d.counts(try) })
+	return Decision{Step: step, Message: message, Claim: claim, Record: encode(append(others, tries...)), Try: tries[len(tries)-1]}
 }
 
-// current returns the tries that still count: against a waiting pod's bounds, or against the hour's.
-func (r records) current(claim cluster.Key, now time.Time) []Try {
-	return slices.DeleteFunc(slices.Clone(r.byClaim[claim]), func(try Try) bool { return r.waiting[try.Pod] == nil && !try.inLastHour(now) })
-}
+// counts reports whether a try still counts: against a waiting pod's bounds, or against the hour's.
+func (d *decider) counts(try Try) bool { return d.waiting[try.Pod] != nil || try.inLastHour(d.now) }
 
-func (r records) pruned(now time.Time) map[cluster.Key]string {
+func (d *decider) pruned() map[cluster.Key]string {
 	pruned := map[cluster.Key]string{}
-	for claim, tries := range r.byClaim {
-		if current := r.current(claim, now); len(current) < len(tries) {
-			pruned[claim] = encode(current)
+	for key, claim := range d.view.Claims {
+		if tries, _ := read(claim); d.wait.Reason == "" && len(filter(tries, d.counts)) < len(tries) {
+			pruned[key] = encode(filter(tries, d.counts))
 		}
 	}
 	return pruned

@@ -6,79 +6,82 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
+	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
-// viewLag is how long a try and its placeholder may be seen without each other, since they come by two watches.
-const viewLag = 10 * time.Second
+const (
+	// viewLag is how long a try and its placeholder may be seen without each other, since they come by two watches.
+	viewLag = 10 * time.Second
+	// answerTime is how long one autoscaler's refusal waits for another's answer: three of Cluster Autoscaler's scans.
+	answerTime = 30 * time.Second
+)
 
-// review returns an open try with its outcome, if it has one by now.
-func (d *decider) review(pod *cluster.Pod, need *need, try Try, number int) Try {
-	placeholder := d.view.Pods.Get(placeholderKey(d.options.Repairs.OwnNamespace, pod.UID, number))
-	age := d.now.Sub(try.Started.Time)
+// review gives an open try its outcome, if it has one by now. It returns the words of a refusal.
+func (d *decider) review(pod *cluster.Pod, need *need, try *Try, number int) (quote string) {
+	placeholder, age := d.view.Pods.Get(d.placeholderKey(pod.UID, number)), d.now.Sub(try.Started.Time).Abs()
 	switch {
 	case need != nil && need.hasNode:
 		try.Outcome = NodeCame
 	case need == nil || len(need.helpful) == 0:
 		try.Outcome = Withdrawn
 	case placeholder == nil || placeholder.Deleting:
-		if age.Abs() > viewLag {
+		if age > viewLag {
 			try.Outcome = Withdrawn
 		}
-	case d.takenOn(pod):
+	case d.heard(d.eventsOn(pod)).NodeComing:
 		try.Outcome = TakenOn
 	default:
-		if node := d.arrival(need, try, placeholder); node != nil {
-			try.Outcome, try.Node, try.NodeZone = d.judge(need, try, placeholder, node), node.Name, nodestate.Zone(node)
-		} else if d.refused(placeholder) {
-			try.Outcome = Refused
-		} else if age.Abs() > d.options.Plan.MaxNodeProvisionTime {
+		answers := d.eventsOn(placeholder)
+		refused, firm := autoscalers.Refused(answers)
+		if node := d.arrival(need, *try, placeholder, answers); node != nil {
+			try.Outcome, try.Node, try.NodeZone, try.NodePool = need.judge(*try, node), node.Name, nodestate.Zone(node), need.poolOf(node)
+		} else if refused && (age >= answerTime || autoscalers.Authors(answers).IsSuperset(autoscalers.Authors(d.eventsOn(pod)))) {
+			try.Outcome, try.Firm = Refused, firm
+			return " " + d.heard(answers).Message
+		} else if age > d.Plan.MaxNodeProvisionTime {
 			try.Outcome = TimedOut
 		}
 	}
-	return try
+	return ""
 }
 
-// arrival returns the node that has come for a placeholder, or nil. A fresh node is judged as soon as it has a
-// zone. A node in the right zone is left to the planner, which knows how many of the waiting pods it can take.
-func (d *decider) arrival(need *need, try Try, placeholder *cluster.Pod) (arrived *corev1.Node) {
-	if placeholder.NodeName != "" || !try.Fresh {
+// arrival returns the node that has come for a placeholder, or nil. One that cannot take the placeholder counts too, or the
+// autoscaler would order again and again. One in the zone that was asked for is left to the planner, which knows how many pods it can take.
+func (d *decider) arrival(need *need, try Try, placeholder *cluster.Pod, answers []*corev1.Event) (arrived *corev1.Node) {
+	if placeholder.NodeName != "" {
 		return d.view.Nodes[placeholder.NodeName]
 	}
-	// The placeholder rules out the nodes that were there before it.
-	admits := matcher(placeholder.NodeSelector, placeholder.Affinity)
-	for _, node := range need.suitable {
-		if nodestate.Zone(node) != "" && admits(node) && (arrived == nil || slices.Contains(try.Zones, nodestate.Zone(node))) {
+	orders, admits, selected := filter(answers, autoscalers.IsOrder), matcher(placeholder.NodeSelector, placeholder.Affinity), need.rules.matcher()
+	for _, node := range need.nodes {
+		key, zone := nodepools.PoolLabel(node), nodestate.Zone(node)
+		asked, named := placeholder.NodeSelector[key]
+		wanted := admits(node) && slices.Contains(need.suitable, node)
+		stray := !wanted && len(orders) > 0 && selected(node) && (!named || asked == node.Labels[key]) &&
+			!node.CreationTimestamp.Time.Before(cmp.Or(orders[len(orders)-1].FirstTimestamp, orders[len(orders)-1].LastTimestamp).Time)
+		// A try for any zone rules out the nodes that were there before it.
+		if zone != "" && (try.Fresh && wanted || stray) && (arrived == nil || slices.Contains(try.Zones, zone)) {
 			arrived = node
 		}
 	}
 	return arrived
 }
 
-func (d *decider) judge(need *need, try Try, placeholder *cluster.Pod, node *corev1.Node) Outcome {
-	if !try.Fresh || slices.Contains(try.Zones, nodestate.Zone(node)) {
+func (n *need) judge(try Try, node *corev1.Node) Outcome {
+	switch zone, zones := nodestate.Zone(node), n.pools()[n.poolOf(node)]; {
+	case slices.Contains(try.Zones, zone):
 		return NodeCame
-	}
-	isNew := matcher(placeholder.NodeSelector, placeholder.Affinity)
-	if slices.ContainsFunc(need.members(try.Pool), func(member *corev1.Node) bool {
-		return !isNew(member) && nodestate.Zone(member) == nodestate.Zone(node)
-	}) {
+	case zones[zone] > 1 && n.reached(zones) == 0:
 		return KnownZone
 	}
 	return OtherZone
 }
 
-// refused is false after an order. A refusal is then a backoff, which is worth waiting out.
-func (d *decider) refused(placeholder *cluster.Pod) bool {
-	return autoscalers.OnlyRefused(d.eventsOn(placeholder))
-}
-
-func (d *decider) takenOn(pod *cluster.Pod) bool {
-	return autoscalers.OnPod(d.eventsOn(pod), d.options.Plan.MaxNodeProvisionTime, d.now).NodeComing
+func (d *decider) heard(events []*corev1.Event) autoscalers.Verdict {
+	return autoscalers.OnPod(events, d.Plan.MaxNodeProvisionTime, d.now)
 }
 
 // eventsOn returns the newest first. A name ends in the time of the first occurrence, which breaks ties.
@@ -93,30 +96,4 @@ func (d *decider) eventsOn(pod *cluster.Pod) (events []*corev1.Event) {
 		return cmp.Or(b.LastTimestamp.Compare(a.LastTimestamp.Time), cmp.Compare(b.Name, a.Name))
 	})
 	return events
-}
-
-// obsolete returns the placeholders that no open try of a waiting pod stands behind, and during a pause all of them.
-func (d *decider) obsolete() (placeholders []*cluster.Pod) {
-	own, paused := d.options.Repairs.OwnNamespace, d.options.Repairs.Paused(d.view)
-	for pod := range d.view.Pods.All() {
-		if !IsPlaceholder(pod, own) || pod.Deleting {
-			continue
-		}
-		if served := d.records.waiting[types.UID(pod.Labels[PlaceholderLabel])]; paused || served == nil || !d.serves(pod, served) {
-			placeholders = append(placeholders, pod)
-		}
-	}
-	slices.SortFunc(placeholders, cluster.ComparePods)
-	return placeholders
-}
-
-func (d *decider) serves(placeholder, pod *cluster.Pod) bool {
-	_, tries := d.records.of(pod)
-	switch placeholder.Key {
-	case placeholderKey(placeholder.Namespace, pod.UID, len(tries)):
-		return len(tries) > 0 && tries[len(tries)-1].open()
-	case placeholderKey(placeholder.Namespace, pod.UID, len(tries)+1):
-		return d.now.Sub(placeholder.Created).Abs() <= viewLag
-	}
-	return false
 }

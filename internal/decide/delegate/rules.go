@@ -1,44 +1,61 @@
 package delegate
 
 import (
-	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-// nodeRules are a pod's node selector and required node affinity, less what they say about the zone.
+// reservedKey matches the labels that Karpenter lets no pod select by.
+var reservedKey = regexp.MustCompile(`^kubernetes\.io/hostname$|^(.*\.)?karpenter\.sh/`)
+
+func reserved(key string) bool {
+	return reservedKey.MatchString(key) && key != "karpenter.sh/nodepool" && key != "karpenter.sh/capacity-type"
+}
+
+// nodeRules are a pod's node selector and required node affinity, less what they say about the zone and about single nodes.
+// The planner has judged those.
 type nodeRules struct {
-	selector map[string]string
+	selector labels.Set
 	// terms is never empty. A term without requirements admits every node.
-	terms []corev1.NodeSelectorTerm
-	// zoneKeys are the labels that were left out.
+	terms [][]corev1.NodeSelectorRequirement
+	// zoneKeys are the zone's labels that were left out.
 	zoneKeys []string
 }
 
-// rulesOf leaves out the terms that admit none of the zones.
-func rulesOf(pod *cluster.Pod, zones []string, keys zoneKeys) nodeRules {
-	rules := nodeRules{selector: map[string]string{}}
+// rulesOf leaves out the terms that no new node in the zones can meet.
+func rulesOf(pod *cluster.Pod, zones []string, isZone func(key string) bool) nodeRules {
+	rules := nodeRules{selector: labels.Set{}}
 	for key, value := range pod.NodeSelector {
-		if keys.has(key) {
+		switch {
+		case isZone(key):
 			rules.zoneKeys = append(rules.zoneKeys, key)
-		} else {
+		case !reserved(key):
 			rules.selector[key] = value
 		}
 	}
 	if pod.Affinity != nil && pod.Affinity.NodeAffinity != nil {
 		for _, term := range pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-			rest, admitted := corev1.NodeSelectorTerm{MatchFields: term.MatchFields}, slices.Clone(zones)
-			for _, requirement := range term.MatchExpressions {
-				if !keys.has(requirement.Key) {
-					rest.MatchExpressions = append(rest.MatchExpressions, requirement)
-					continue
+			var rest []corev1.NodeSelectorRequirement
+			admitted := zones
+			for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				switch key := requirement.Key; {
+				case isZone(key):
+					rules.zoneKeys = append(rules.zoneKeys, key)
+					admitted = filter(admitted, func(zone string) bool {
+						return matcher(nil, affinityOf([][]corev1.NodeSelectorRequirement{{requirement}}))(nodeWith(labels.Set{key: zone}))
+					})
+				case (key == metav1.ObjectNameField || key == corev1.LabelHostname) && requirement.Operator == corev1.NodeSelectorOpIn:
+					admitted = nil
+				case key != metav1.ObjectNameField && !reserved(key):
+					rest = append(rest, requirement)
 				}
-				rules.zoneKeys = append(rules.zoneKeys, requirement.Key)
-				admitted = slices.DeleteFunc(admitted, func(zone string) bool { return !admitsValue(requirement, zone) })
 			}
 			if len(admitted) > 0 {
 				rules.terms = append(rules.terms, rest)
@@ -46,43 +63,34 @@ func rulesOf(pod *cluster.Pod, zones []string, keys zoneKeys) nodeRules {
 		}
 	}
 	if len(rules.terms) == 0 {
-		rules.terms = []corev1.NodeSelectorTerm{{}}
+		rules.terms = append(rules.terms, nil)
 	}
 	return rules
 }
 
-func admitsValue(requirement corev1.NodeSelectorRequirement, value string) bool {
-	node := &corev1.Node{}
-	node.Labels = map[string]string{requirement.Key: value}
-	return matcher(nil, nodeRules{terms: []corev1.NodeSelectorTerm{{}}}.affinity(requirement))(node)
+// and returns the rules for a node that also meets one of the lists.
+func (r nodeRules) and(lists ...[]corev1.NodeSelectorRequirement) nodeRules {
+	terms := r.terms
+	r.terms = nil
+	for _, term := range terms {
+		for _, list := range lists {
+			r.terms = append(r.terms, slices.Concat(term, list))
+		}
+	}
+	return r
 }
 
-// affinity returns the terms, each with the further requirements. It is nil if they admit every node.
-func (r nodeRules) affinity(further ...corev1.NodeSelectorRequirement) *corev1.Affinity {
+func (r nodeRules) matcher() func(*corev1.Node) bool { return matcher(r.selector, affinityOf(r.terms)) }
+
+func affinityOf(terms [][]corev1.NodeSelectorRequirement) *corev1.Affinity {
 	required := &corev1.NodeSelector{}
-	for _, term := range r.terms {
-		term.MatchExpressions = slices.Concat(term.MatchExpressions, further)
-		if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
-			return nil
+	for _, term := range terms {
+		if len(term) == 0 {
+			return &corev1.Affinity{}
 		}
-		required.NodeSelectorTerms = append(required.NodeSelectorTerms, term)
+		required.NodeSelectorTerms = append(required.NodeSelectorTerms, corev1.NodeSelectorTerm{MatchExpressions: term})
 	}
 	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
-}
-
-// labels are those of a node that is made to meet the rules.
-func (r nodeRules) labels() map[string]string {
-	labels := map[string]string{}
-	for _, requirement := range r.terms[0].MatchExpressions {
-		switch {
-		case requirement.Operator == corev1.NodeSelectorOpExists && labels[requirement.Key] == "":
-			labels[requirement.Key] = "true"
-		case requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0:
-			labels[requirement.Key] = requirement.Values[0]
-		}
-	}
-	maps.Copy(labels, r.selector)
-	return labels
 }
 
 func matcher(selector map[string]string, affinity *corev1.Affinity) func(*corev1.Node) bool {
@@ -91,4 +99,8 @@ func matcher(selector map[string]string, affinity *corev1.Affinity) func(*corev1
 		matches, _ := required.Match(node) // A rule that cannot be parsed matches no node, as in the scheduler.
 		return matches
 	}
+}
+
+func nodeWith(set labels.Set) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: set}}
 }

@@ -9,13 +9,15 @@ import (
 )
 
 func TestStoredTriesOpenWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/placeholders.json")
-	var tries []Try
-	var compact bytes.Buffer
-	if err := errors.Join(err, json.Unmarshal(stored, &tries), json.Compact(&compact, stored)); err != nil {
-		t.Fatal(err)
-	}
-	if written := encode(tries); written != compact.String() {
-		t.Errorf("opened and written, they are %s", written)
+	for _, name := range []string{"placeholders.json", "placeholders-pools.json"} {
+		stored, err := os.ReadFile("testdata/" + name)
+		var tries []Try
+		var compact bytes.Buffer
+		if err := errors.Join(err, json.Unmarshal(stored, &tries), json.Compact(&compact, stored)); err != nil {
+			t.Fatal(err)
+		}
+		if written := encode(tries); written != compact.String() {
+			t.Errorf("opened and written, they are %s", written)
+		}
 	}
 }

@@ -68,7 +68,7 @@ func TestATenantCannotHoldUpAnothersTries(t *testing.T) {
 
 func TestANamespaceLeavesTriesForTheOthers(t *testing.T) {
 	w := newWorld()
-	w.remembers, w.options.MaxPerHour = true, 10
+	w.remembers, w.options.PerHour = true, 10
 	ours := w.stuck("ours", "z")
 	unschedulable := ours.Status.Conditions
 	ours.Status.Conditions = nil
@@ -100,8 +100,11 @@ func TestWhatUnmoorSawItselfHoldsForEveryNamespace(t *testing.T) {
 	w.say(w.placeholders()[1], "NotTriggerScaleUp")
 	w.settle()
 	w.node("main", "a")
-	w.settle()
-	if got := w.told(first) + "; " + w.told(second); got != "Refused, main KnownZone; Refused" {
+	for range 3 {
+		w.settle()
+		w.refuse()
+	}
+	if got := w.told(first) + "; " + w.told(second); got != "Refused, main KnownZone, Refused; Refused, Refused" {
 		t.Errorf("the tries are %q, want one useless node for both", got)
 	}
 }

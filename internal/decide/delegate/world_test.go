@@ -9,12 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -39,7 +41,7 @@ type world struct {
 
 func newWorld() *world {
 	w := &world{now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), namespace: "shop", own: objects.Namespace(ownNamespace), options: Options{
-		Repairs: pins.Policy{OwnNamespace: ownNamespace}, Plan: plan.DefaultOptions(), Delay: time.Minute, MaxPerHour: 60, Image: DefaultImage,
+		Settings: recovery.Defaults(ownNamespace), Plan: plan.DefaultOptions(), Delay: time.Minute, Image: DefaultImage,
 	}}
 	w.add(w.own, objects.Namespace("shop"))
 	return w
@@ -77,6 +79,25 @@ func (w *world) node(pool, zone string) *corev1.Node {
 	return node
 }
 
+// like returns a node that is in no world.
+func like(pool, zone string) *corev1.Node { return newWorld().node(pool, zone) }
+
+// admits reports whether the placeholder's selector and affinities let it go to the node.
+func (w *world) admits(placeholder *corev1.Pod, node *corev1.Node) bool {
+	if apart := placeholder.Spec.Affinity.PodAntiAffinity; apart != nil {
+		for _, term := range apart.RequiredDuringSchedulingIgnoredDuringExecution {
+			pods, _ := metav1.LabelSelectorAsSelector(term.LabelSelector)
+			namespaces, _ := metav1.LabelSelectorAsSelector(term.NamespaceSelector)
+			for pod := range w.view().Pods.All() {
+				if pod.NodeName == node.Name && pods.Matches(labels.Set(pod.Labels)) && namespaces.Matches(labels.Set{corev1.LabelMetadataName: pod.Namespace}) {
+					return false
+				}
+			}
+		}
+	}
+	return matcher(placeholder.Spec.NodeSelector, placeholder.Spec.Affinity)(node)
+}
+
 // fullNode adds a node with no room.
 func (w *world) fullNode(pool, zone string) *corev1.Node {
 	node := w.node(pool, zone)
@@ -106,12 +127,17 @@ func (w *world) stuck(name, zones string, options ...objects.PodOption) stuck {
 	return s
 }
 
-// say adds an autoscaler's Event.
+// say adds an autoscaler's Event, a second later.
 func (w *world) say(pod *corev1.Pod, reason string) {
+	w.wait(time.Second)
+	component := "cluster-autoscaler"
+	if reason == "Nominated" || reason == "FailedScheduling" {
+		component = "karpenter"
+	}
 	w.add(&corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: fmt.Sprintf("event.%06d", w.serial)},
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Name: pod.Name, UID: pod.UID},
-		Source:         corev1.EventSource{Component: "cluster-autoscaler"}, Reason: reason, LastTimestamp: metav1.NewTime(w.now),
+		Source:         corev1.EventSource{Component: component}, Reason: reason, LastTimestamp: metav1.NewTime(w.now),
 	})
 }
 
@@ -172,13 +198,13 @@ func (w *world) settle() string {
 		decisions, again = w.pass(false)
 		for _, decision := range decisions.Pods {
 			step := string(decision.Step)
-			switch _, tries := readRecords(w.view()).of(decision.Pod); {
+			switch {
 			case decision.Step == End:
-				step = string(decision.Outcome)
-			case decision.Step == Ask && tries[len(tries)-1].Fresh:
-				step = "ask pool " + strings.TrimPrefix(tries[len(tries)-1].Pool, poolLabel+"=")
+				step = string(decision.Try.Outcome)
+			case decision.Step == Ask && decision.Try.Fresh:
+				step = "ask pool " + strings.TrimPrefix(decision.Try.Pool, poolLabel+"=")
 			case decision.Step == Ask:
-				step = "ask " + tries[len(tries)-1].zones()
+				step = "ask " + decision.Try.zones()
 			case decision.Record == "" && again || decision.Record == "" && slices.Contains(steps, step):
 				continue
 			}

@@ -11,34 +11,24 @@ import (
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
-// zoneKeys tells the labels that repeat a node's zone, and remembers its answers.
-type zoneKeys struct {
-	nodes []*corev1.Node
-	known map[string]bool
-}
-
-// has goes by the nodes that have the label and a zone, and by the label's name if there are none.
-func (z zoneKeys) has(key string) bool {
-	if answer, known := z.known[key]; known {
-		return answer
-	}
-	answer := strings.HasSuffix(key, "/zone")
-	for _, node := range z.nodes {
-		if node.Labels[key] != "" && nodestate.Zone(node) != "" {
-			if answer = node.Labels[key] == nodestate.Zone(node); !answer {
-				break
-			}
+// zoneKeys tells the labels that repeat a node's zone. It goes by the nodes that have the label and a zone, and by the label's name if there are none.
+func zoneKeys(nodes []*corev1.Node) func(key string) bool {
+	known := map[string]bool{corev1.LabelTopologyZone: true}
+	return func(key string) bool {
+		if _, found := known[key]; !found {
+			having := filter(nodes, func(node *corev1.Node) bool { return node.Labels[key] != "" && nodestate.Zone(node) != "" })
+			known[key] = (len(having) > 0 || strings.HasSuffix(key, "/zone")) &&
+				!slices.ContainsFunc(having, func(node *corev1.Node) bool { return node.Labels[key] != nodestate.Zone(node) })
 		}
+		return known[key]
 	}
-	z.known[key] = answer
-	return answer
 }
 
-// ofClaim returns the zones that a claim's volume names, or its class while it has no volume, and the labels that name them.
+// zonesOf returns the zones that a claim's volume names, or its class while it has no volume, and the labels that name them.
 // The planner decides which of them the pod can use.
-func (z zoneKeys) ofClaim(view *cluster.View, claim *corev1.PersistentVolumeClaim) (zones, keys []string) {
+func zonesOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, isZone func(key string) bool) (zones, keys []string) {
 	add := func(key string, values []string) {
-		if z.has(key) {
+		if isZone(key) {
 			zones, keys = append(zones, values...), append(keys, key)
 		}
 	}

@@ -155,6 +155,12 @@ func (d *Decisions) noteHold(decision *Decision) (lifted time.Time) {
 	return time.Time{}
 }
 
+// Stopped returns what keeps back even an action that rests on no outage, such as a request for a node.
+func (s Settings) Stopped(view *cluster.View) Wait {
+	d := &Decisions{Settings: s, Paused: s.Paused(view)}
+	return cmp.Or(d.pause(), d.dryRun())
+}
+
 func (d *Decisions) pause() Wait {
 	if !d.Paused {
 		return Wait{}

@@ -25,7 +25,9 @@ import (
 
 func newStuckPod(t *testing.T, options ...objects.PodOption) *corev1.Pod {
 	t.Helper()
-	return createStuckPod(t, shared.NewNamespace(t), csi.EBSZoneKey, "us-east-1b", options...)
+	namespace := shared.NewNamespace(t)
+	createDisk(t, namespace, "db", csi.EBSZoneKey, "us-east-1b")
+	return createPod(t, namespace, "db", options...)
 }
 
 func setPaused(t *testing.T, paused bool) {
@@ -38,10 +40,8 @@ func TestADryRunOnlyReports(t *testing.T) {
 	pod := newStuckPod(t)
 	runUnmoor(t, "--scaler-dry-run")
 	awaitEvents(t, pod, "DryRun", 1)
-	claim := objects.Claim(pod.Namespace, "data-"+pod.Name, "")
-	lab.Must(t, shared.Refresh(t.Context(), claim))
-	if tries := claim.Annotations[delegate.Annotation]; tries != "" || len(placeholdersOf(t, pod)) > 0 {
-		t.Errorf("the dry run made a try: %s", tries)
+	if tries := triesOf(t, pod); len(tries)+len(placeholdersOf(t, pod)) > 0 {
+		t.Errorf("the dry run made a try: %v", tries)
 	}
 }
 

@@ -3,11 +3,14 @@
 package delegate
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,7 +76,9 @@ func startAutoscaler(t *testing.T, cloud *fakeaws.Cloud, groups []fakecloud.Pool
 	lab.Must(t, err)
 	process, err := shared.Spawn("peer", cloud.ClusterAutoscalerEnv(), peer, append(cloud.Flags(),
 		"--kubeconfig="+shared.Kubeconfig, "--cloud-config="+config, "--aws-use-static-instance-list=true",
-		fmt.Sprint("--address=127.0.0.1:", ports[0]), "--leader-elect=false", "--v=2")...)
+		fmt.Sprint("--address=127.0.0.1:", ports[0]), "--leader-elect=false", "--v=2",
+		// Only a group with the tag has an unneeded time that is short enough to matter.
+		"--scale-down-delay-after-add=0s", "--scale-down-delay-after-delete=0s", "--scale-down-unneeded-time=1h")...)
 	lab.Must(t, err)
 	t.Cleanup(func() {
 		process.Kill()
@@ -83,26 +88,42 @@ func startAutoscaler(t *testing.T, cloud *fakeaws.Cloud, groups []fakecloud.Pool
 	})
 }
 
-// createStuckPod creates a pod of 3 CPUs, with a disk that names its zone by the key.
-func createStuckPod(t *testing.T, namespace, key, zone string, options ...objects.PodOption) *corev1.Pod {
-	t.Helper()
-	return createStuckReplica(t, namespace, "db", key, zone, options...)
+// patience allows for the real autoscaler, which can take a minute over each node.
+func patience() time.Duration {
+	if os.Getenv("PEER") != "" {
+		return 15 * time.Minute
+	}
+	return lab.Patience
 }
 
-func createStuckReplica(t *testing.T, namespace, name, key, zone string, options ...objects.PodOption) *corev1.Pod {
+// createDisk creates a pod's claim, with a disk that names its zone by the key.
+func createDisk(t *testing.T, namespace, pod, key, zone string) {
 	t.Helper()
-	claim := objects.Claim(namespace, "data-"+name, csi.ClassEBS)
-	claim.Spec.VolumeName = namespace + "-" + name
+	claim := objects.Claim(namespace, "data-"+pod, csi.ClassEBS)
+	claim.Spec.VolumeName = namespace + "-" + pod
 	shared.Create(t, objects.Volume(claim.Spec.VolumeName, csi.EBS, claim, objects.Term(objects.In(key, zone))), claim)
-	shared.AwaitBound(t, namespace, claim.Name)
+}
+
+// createPod creates a pod of 3 CPUs, once its disk is bound.
+func createPod(t *testing.T, namespace, name string, options ...objects.PodOption) *corev1.Pod {
+	t.Helper()
+	shared.AwaitBound(t, namespace, "data-"+name)
 	pod := objects.Pod(namespace, name, append([]objects.PodOption{
-		objects.Mounting(claim.Name), objects.Selecting(testLabel, namespace), objects.Requesting("3", "1Gi"),
+		objects.Mounting("data-" + name), objects.Selecting(testLabel, namespace), objects.Requesting("3", "1Gi"),
 	}, options...)...)
 	shared.Create(t, pod)
 	t.Cleanup(func() {
 		lab.Must(t, client.IgnoreNotFound(shared.Client.Delete(context.WithoutCancel(t.Context()), pod, client.GracePeriodSeconds(0))))
 	})
 	return pod
+}
+
+func triesOf(t *testing.T, pod *corev1.Pod) (tries []delegate.Try) {
+	t.Helper()
+	claim := objects.Claim(pod.Namespace, "data-"+pod.Name, "")
+	lab.Must(t, shared.Refresh(t.Context(), claim))
+	lab.Must(t, json.Unmarshal([]byte(cmp.Or(claim.Annotations[delegate.Annotation], "[]")), &tries))
+	return tries
 }
 
 func placeholdersOf(t *testing.T, pod *corev1.Pod) []corev1.Pod {

@@ -1,8 +1,8 @@
 // Package autoscaler is a stand-in for Cluster Autoscaler, with the blind spot that --scaler=delegate works round:
 // it takes one node for all of a group, so it sees one zone and only the labels of that node or of the group's tags.
 //
-// It grows a group by one node at a time, and knows only selectors, taints, size, volume affinity and anti-affinity by host.
-// test/e2e/delegate runs the same tests against it and against the real program.
+// It grows a group by one node at a time, empties one that has the UnneededTimeTag, and knows only selectors, taints, size,
+// volume affinity and anti-affinity by host. test/e2e/delegate runs the same tests against it and against the real program.
 package autoscaler
 
 import (
@@ -24,6 +24,9 @@ import (
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/fakecloud"
 )
+
+// UnneededTimeTag sets Cluster Autoscaler's --scale-down-unneeded-time for one group. The stand-in takes any value for none.
+const UnneededTimeTag = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime"
 
 const (
 	scanInterval = 500 * time.Millisecond
@@ -71,6 +74,12 @@ func (a *Autoscaler) scan(ctx context.Context) error {
 	if err := errors.Join(a.client.List(ctx, &nodes), a.client.List(ctx, &pods)); err != nil {
 		return err
 	}
+	for _, group := range a.groups {
+		members := a.members(group, nodes.Items)
+		if group.Tags[UnneededTimeTag] != "" && len(members) > 0 && len(members) == int(a.cloud.Desired(group.Name)) && !slices.ContainsFunc(members, wantedBy(pods.Items)) {
+			a.cloud.Resize(group.Name, 0)
+		}
+	}
 	var errs []error
 	for i := range pods.Items {
 		if pod := &pods.Items[i]; lab.Unschedulable(pod) != "" && *pod.Spec.Priority >= priorityCutoff {
@@ -91,7 +100,7 @@ func (a *Autoscaler) consider(ctx context.Context, pod *corev1.Pod, nodes []core
 			continue
 		}
 		size := a.cloud.Desired(group.Name)
-		if int(size) > len(members) || slices.ContainsFunc(members, func(node *corev1.Node) bool { return awaited(node, pod, volumes, pods) }) {
+		if int(size) != len(members) || slices.ContainsFunc(members, func(node *corev1.Node) bool { return awaited(node, pod, volumes, pods) }) {
 			return nil
 		}
 		if size < group.Max {
@@ -100,6 +109,16 @@ func (a *Autoscaler) consider(ctx context.Context, pod *corev1.Pod, nodes []core
 		}
 	}
 	return a.say(ctx, pod, "NotTriggerScaleUp", "pod didn't trigger scale-up: no group's template fits it")
+}
+
+// wantedBy reports whether a node runs one of the pods, or is what one without a volume waits for.
+func wantedBy(pods []corev1.Pod) func(*corev1.Node) bool {
+	return func(node *corev1.Node) bool {
+		untainted := &corev1.Node{ObjectMeta: node.ObjectMeta, Status: node.Status}
+		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+			return pod.Spec.NodeName == node.Name || pod.Spec.NodeName == "" && len(pod.Spec.Volumes) == 0 && fits(&pod, nil, untainted)
+		})
+	}
 }
 
 // awaited reports whether the pod has only to wait for the node, or for the scheduler, whose next attempt can be 30 s away.
