@@ -70,8 +70,8 @@ func requiring(terms ...corev1.NodeSelectorTerm) objects.PodOption {
 func TestKarpenterIsAskedForNothingThatItRejects(t *testing.T) {
 	for name, option := range map[string]objects.PodOption{
 		"no rules":            func(*corev1.Pod) {},
-		"not on a host":       requiring(objects.Term(notIn(corev1.LabelHostname, "slow"))),
-		"not on a node":       requiring(corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{notIn("metadata.name", "slow")}}),
+		"not on a host":       requiring(objects.Term(notIn(corev1.LabelHostname, "slow")...)),
+		"not on a node":       requiring(corev1.NodeSelectorTerm{MatchFields: notIn("metadata.name", "slow")}),
 		"a host, or the pool": requiring(objects.Term(objects.In(corev1.LabelHostname, "gone")), objects.Term(objects.In(poolLabel, "main"))),
 		"an initialized node": objects.Selecting("karpenter.sh/initialized", "true"),
 	} {
@@ -100,7 +100,7 @@ func TestKarpenterIsAskedForNothingThatItRejects(t *testing.T) {
 // Anti-affinity would not keep it off an empty node.
 func TestClusterAutoscalerAloneIsToldTheNodesByName(t *testing.T) {
 	w := newWorld()
-	empty, s := w.node("main", "b"), w.stuck("db-0", "b", requiring(objects.Term(notIn(corev1.LabelHostname, "main-b2"))))
+	empty, s := w.node("main", "b"), w.stuck("db-0", "b", requiring(objects.Term(notIn(corev1.LabelHostname, "main-b2")...)))
 	w.say(s.Pod, "NotTriggerScaleUp")
 	expect(t, w, "ask zone b")
 	if placeholder := w.placeholders()[0]; w.admits(placeholder, empty) || !w.admits(placeholder, w.node("main", "b")) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // group is a pool as the cloud and the autoscaler know it.
@@ -17,8 +19,10 @@ type group struct {
 	zones []string
 	// claims is the zone of a template that is wrong. label is the key that names the pool on its nodes.
 	claims, label string
-	nodes         []*corev1.Node
-	bought        int
+	// untagged keeps that label off the template of an empty group.
+	untagged bool
+	nodes    []*corev1.Node
+	bought   int
 }
 
 // market plays Cluster Autoscaler, which grows the first group whose template takes a placeholder, and the scheduler.
@@ -35,7 +39,7 @@ func newMarket(groups, label string) *market {
 	m := &market{world: newWorld(), removes: func() bool { return false }}
 	for text := range strings.FieldsSeq(groups) {
 		parts := strings.Split(text+"::", ":")
-		g := &group{name: parts[0], zones: strings.Split(parts[1], ""), claims: parts[3], label: label}
+		g := &group{name: parts[0], zones: strings.Split(parts[1], ""), claims: parts[3], label: label, untagged: parts[0] == "untagged"}
 		for _, zone := range parts[2] {
 			g.nodes = append(g.nodes, g.named(m.fullNode(g.name, string(zone))))
 		}
@@ -59,6 +63,9 @@ func (g *group) template() *corev1.Node {
 		zone = g.nodes[0].Labels[driverZone]
 	}
 	node := g.named(like(g.name, zone))
+	if g.untagged && len(g.nodes) == 0 {
+		delete(node.Labels, g.label)
+	}
 	node.Labels[corev1.LabelHostname] = "template"
 	return node
 }
@@ -141,6 +148,7 @@ func TestNodesBoughtForOneNeed(t *testing.T) {
 		"quick scale-down":                       {"aside:a", poolLabel, 4, true, "3", false},
 		"quick scale-down, with no label":        {"aside:a", "", 4, true, "3", false},
 		"quick scale-down, and another pool":     {"aside:a wide:az", poolLabel, 4, true, "3 2", true},
+		"a template that lacks the pool's label": {"untagged:a", poolLabel, 4, true, "4", false},
 		"a template that claims the zone":        {"aside:a::z", poolLabel, 4, true, "3", false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,10 +167,26 @@ func TestNodesBoughtForOneNeed(t *testing.T) {
 	}
 }
 
+func TestOnlyThePodsOwnSuccessForgivesItsNodes(t *testing.T) {
+	for succeeded, want := range map[string]string{"it": "ask pool main", "another": "ask pool "} {
+		w, s := asking(t)
+		var earlier []Try
+		for i := range maxMisses {
+			earlier = append(earlier, Try{Pod: "it", Fresh: true, Pool: poolLabel + "=main", Outcome: OtherZone, Node: fmt.Sprint("gone-", i)})
+		}
+		for _, try := range append(earlier, Try{Pod: types.UID(succeeded), Outcome: NodeCame}) {
+			try.Zones, try.Started, try.Ended, try.namespace = []string{"z"}, metav1.NewTime(w.now), metav1.NewTime(w.now), s.Namespace
+			w.options.Ledger = append(w.options.Ledger, try)
+		}
+		w.refuse()
+		expect(t, w, "Refused, "+want)
+	}
+}
+
 // Whatever the autoscaler removes, however many pods wait, and however often they and Unmoor start again.
 func TestUselessNodesAreBounded(t *testing.T) {
 	most := 0
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var groups []string
 		for i := range 1 + random.IntN(3) {

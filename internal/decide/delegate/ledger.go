@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
@@ -75,7 +77,7 @@ func (d *decider) limit(need *need, next Try) recovery.Wait {
 		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
 	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
 		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
-	case own.nodes() >= maxNodes, !next.Fresh && misses(filter(own, func(try Try) bool { return !try.Fresh })).nodes() >= maxMisses:
+	case len(own.each(nodeOf)) >= maxNodes, !next.Fresh && len(misses(filter(own, func(try Try) bool { return !try.Fresh })).each(nodeOf)) >= maxMisses:
 		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
 	default:
 		return recovery.Wait{}
@@ -99,33 +101,38 @@ func (d *decider) busy(need *need, pool string) bool {
 // misses are tries, for any pod, whose node came in none of the zones that would help this one.
 type misses []Try
 
-// misses leaves out the nodes that were steps on the way to the right zone.
+// misses leaves out the nodes that were a pod's steps on its way to the right zone.
 func (d *decider) misses(need *need) misses {
-	var reached time.Time
-	alike := filter(d.known(need), func(try Try) bool {
-		return sets.New(try.Zones...).HasAll(need.helpful...) && !labels.Conflicts(labelsOf(try.nodePool()), need.rules.selector)
-	})
-	for _, try := range alike {
-		if try.Outcome == NodeCame && slices.Equal(try.Zones, need.helpful) && try.Ended.After(reached) {
-			reached = try.Ended.Time
-		}
+	known, reached := d.known(need), map[types.UID]time.Time{}
+	for _, try := range filter(known, func(try Try) bool { return try.Outcome == NodeCame }) {
+		reached[try.Pod] = cluster.Latest(reached[try.Pod], try.Ended.Time)
 	}
-	return filter(alike, func(try Try) bool { return try.Outcome == KnownZone || try.missed() && try.Ended.After(reached) })
+	return filter(known, func(try Try) bool {
+		return (try.Outcome == KnownZone || try.missed() && try.Ended.After(reached[try.Pod])) &&
+			sets.New(try.Zones...).HasAll(need.helpful...) && !labels.Conflicts(labelsOf(try.nodePool()), need.rules.selector)
+	})
 }
 
 func (m misses) in(pool string) misses {
 	return filter(m, func(try Try) bool { return try.nodePool() == pool })
 }
 
-func (m misses) nodes() int {
-	names := sets.New[string]()
-	for _, try := range m {
-		names.Insert(try.Node)
-	}
-	return len(names)
+func (m misses) before(later Try) misses {
+	return filter(m, func(try Try) bool { return try.Node != later.Node && try.Ended.Unix() <= later.Started.Unix() })
 }
+
+// each returns the different values of a field.
+func (m misses) each(field func(Try) string) []string {
+	values := sets.New[string]()
+	for _, try := range m {
+		values.Insert(field(try))
+	}
+	return sets.List(values)
+}
+
+func nodeOf(try Try) string { return try.Node }
 
 // spent reports whether growing the pool has been shown not to reach the zones.
 func (m misses) spent(pool string) bool {
-	return m.in(pool).nodes() >= maxMisses || slices.ContainsFunc(m.in(pool), func(try Try) bool { return try.Outcome == KnownZone })
+	return len(m.in(pool).each(nodeOf)) >= maxMisses || slices.ContainsFunc(m.in(pool), func(try Try) bool { return try.Outcome == KnownZone })
 }

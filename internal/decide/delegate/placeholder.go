@@ -113,7 +113,7 @@ func (d *decider) aim(placeholder *corev1.Pod, need *need, try Try) {
 	case !try.Fresh:
 		rules = rules.and([]corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: try.Zones}})
 	case try.Pool == need.anyPool():
-		rules = rules.and(need.otherThan(d.misses(need))...)
+		rules, _ = need.withoutSpent(d.misses(need))
 	default:
 		rules.selector = labels.Merge(rules.selector, labelsOf(try.Pool))
 	}
@@ -124,7 +124,7 @@ func (d *decider) aim(placeholder *corev1.Pod, need *need, try Try) {
 	// Karpenter rejects a pod that names nodes. So only one that is meant for Cluster Autoscaler does, and tells Karpenter to pass it by.
 	byName := try.Fresh || autoscalers.Authors(d.eventsOn(need.pod)).Equal(sets.New(autoscalers.Author(autoscalers.ReasonNotTriggered)))
 	if len(existing) > 0 && byName {
-		rules = rules.and([]corev1.NodeSelectorRequirement{notIn(corev1.LabelHostname, existing...), {Key: nodepools.KarpenterLabel, Operator: corev1.NodeSelectorOpDoesNotExist}})
+		rules = rules.and(append(notIn(corev1.LabelHostname, existing...), corev1.NodeSelectorRequirement{Key: nodepools.KarpenterLabel, Operator: corev1.NodeSelectorOpDoesNotExist}))
 	}
 	placeholder.Spec.NodeSelector, placeholder.Spec.Affinity = rules.selector, affinityOf(rules.terms)
 	if len(existing) > 0 && !byName {

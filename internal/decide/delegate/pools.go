@@ -16,8 +16,8 @@ import (
 // poolKey matches the labels that people and other platforms give a whole pool.
 var poolKey = regexp.MustCompile(`^[^/]*$|pool|group|role|^node\.kubernetes\.io/instance-type$`)
 
-// maxWays keeps a placeholder small, whatever a claim says of a pool.
-const maxWays = 8
+// maxTerms keeps a placeholder small, whatever a claim says of a pool.
+const maxTerms = 64
 
 // poolOf returns a label selector for the node's pool.
 func (n *need) poolOf(node *corev1.Node) string {
@@ -72,7 +72,8 @@ func (n *need) poolToGrow(tries []Try, misses misses) (pool string, found bool) 
 	left := filter(slices.Sorted(maps.Keys(pools)), func(name string) bool { return !refused[name] && !misses.spent(name) })
 	if len(left) == 0 {
 		// What is left is a pool without nodes, which only the autoscaler can name.
-		return n.anyPool(), !refused[n.anyPool()] && len(n.otherThan(misses)) > 0
+		_, found = n.withoutSpent(misses)
+		return n.anyPool(), found && !refused[n.anyPool()]
 	}
 	left = filter(left, func(name string) bool {
 		zones, fewest := pools[name], slices.Min(slices.Collect(maps.Values(pools[name])))
@@ -90,43 +91,34 @@ func (n *need) poolToGrow(tries []Try, misses misses) (pool string, found bool) 
 	}), true
 }
 
-// otherThan returns lists of requirements, each of which rules out all the spent pools. There are several since
-// another pool may differ in any one label. There are none if nothing tells a spent pool from the others.
-func (n *need) otherThan(misses misses) [][]corev1.NodeSelectorRequirement {
-	marks := map[string][]corev1.NodeSelectorRequirement{}
-	ways := 1
-	for _, miss := range misses {
-		name, pool := miss.nodePool(), labelsOf(miss.nodePool())
-		if !misses.spent(name) || marks[name] != nil {
+// withoutSpent returns the rules for a node that differs from each spent pool in some label. It fails if none can.
+func (n *need) withoutSpent(all misses) (rules nodeRules, found bool) {
+	rules, done := n.rules, map[string]bool{}
+	for _, miss := range all {
+		name, pool, own := miss.nodePool(), labelsOf(miss.nodePool()), all.in(miss.nodePool())
+		// An empty pool's template can lack the labels that should have ruled it out.
+		if miss.Fresh && miss.Pool == n.anyPool() && own.before(miss).spent(name) {
+			return rules, false
+		}
+		if done[name] || !all.spent(name) {
 			continue
 		}
-		for _, key := range slices.Sorted(maps.Keys(pool)) {
-			if !n.rules.selector.Has(key) {
-				marks[name] = append(marks[name], notIn(key, pool[key]))
-			}
+		var ways [][]corev1.NodeSelectorRequirement
+		for _, key := range filter(slices.Sorted(maps.Keys(pool)), func(key string) bool { return !n.rules.selector.Has(key) }) {
+			ways = append(ways, notIn(key, pool[key]))
 		}
 		// Pools that no platform names can be alike in every label but the zone.
-		if nodepools.PoolLabel(nodeWith(pool)) == "" && misses.in(name).nodes() < maxMisses {
-			var zones []string
-			for _, try := range misses.in(name) {
-				zones = append(zones, try.NodeZone)
-			}
-			marks[name] = append(marks[name], notIn(corev1.LabelTopologyZone, zones...))
+		if nodepools.PoolLabel(nodeWith(pool)) == "" && len(own.each(nodeOf)) < maxMisses {
+			ways = append(ways, notIn(corev1.LabelTopologyZone, own.each(func(try Try) string { return try.NodeZone })...))
 		}
-		if marks[name] == nil {
-			return nil
+		if len(ways) == 0 || len(ways)*len(rules.terms) > maxTerms {
+			return rules, false
 		}
-		ways = max(ways, len(marks[name]))
+		rules, done[name] = rules.and(ways...), true
 	}
-	lists := make([][]corev1.NodeSelectorRequirement, min(ways, maxWays))
-	for i := range lists {
-		for _, name := range slices.Sorted(maps.Keys(marks)) {
-			lists[i] = append(lists[i], marks[name][min(i, len(marks[name])-1)])
-		}
-	}
-	return lists
+	return rules, true
 }
 
-func notIn(key string, values ...string) corev1.NodeSelectorRequirement {
-	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: slices.Compact(slices.Sorted(slices.Values(values)))}
+func notIn(key string, values ...string) []corev1.NodeSelectorRequirement {
+	return []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values}}
 }

@@ -46,13 +46,15 @@ type Autoscaler struct {
 
 	mutex  sync.Mutex
 	groups []fakecloud.Pool
+	// seen has a Node of each group that has had one.
+	seen map[string]*corev1.Node
 	// said is the reason of the last Event on each pod.
 	said map[types.UID]string
 }
 
 // Start scans until the context ends.
 func Start(ctx context.Context, kube client.Client, cloud fakecloud.Cloud) *Autoscaler {
-	a := &Autoscaler{client: kube, cloud: cloud, said: map[types.UID]string{}}
+	a := &Autoscaler{client: kube, cloud: cloud, seen: map[string]*corev1.Node{}, said: map[types.UID]string{}}
 	// A scan that fails is made up for by the next.
 	go wait.UntilWithContext(ctx, func(ctx context.Context) { _ = a.scan(ctx) }, scanInterval)
 	return a
@@ -76,6 +78,9 @@ func (a *Autoscaler) scan(ctx context.Context) error {
 	}
 	for _, group := range a.groups {
 		members := a.members(group, nodes.Items)
+		if len(members) > 0 {
+			a.seen[group.Name] = members[0]
+		}
 		if group.Tags[UnneededTimeTag] != "" && len(members) > 0 && len(members) == int(a.cloud.Desired(group.Name)) && !slices.ContainsFunc(members, wantedBy(pods.Items)) {
 			a.cloud.Resize(group.Name, 0)
 		}
@@ -96,7 +101,7 @@ func (a *Autoscaler) consider(ctx context.Context, pod *corev1.Pod, nodes []core
 	}
 	for _, group := range a.groups {
 		members := a.members(group, nodes)
-		if !fits(pod, volumes, a.template(group, members)) {
+		if !fits(pod, volumes, a.template(group)) {
 			continue
 		}
 		size := a.cloud.Desired(group.Name)
@@ -137,11 +142,11 @@ func (a *Autoscaler) members(group fakecloud.Pool, nodes []corev1.Node) (members
 	return members
 }
 
-// template is a copy of one member or, for an empty group, what the cloud tells: the tags and the first zone.
-func (a *Autoscaler) template(group fakecloud.Pool, members []*corev1.Node) *corev1.Node {
+// template is a copy of one member, past or present, or else what the cloud tells: the tags and the first zone.
+func (a *Autoscaler) template(group fakecloud.Pool) *corev1.Node {
 	node := &corev1.Node{Spec: corev1.NodeSpec{Taints: group.Taints}}
-	if len(members) > 0 {
-		node.Labels, node.Status = maps.Clone(members[0].Labels), members[0].Status
+	if member := a.seen[group.Name]; member != nil {
+		node.Labels, node.Status = maps.Clone(member.Labels), member.Status
 	} else {
 		node.Labels = map[string]string{corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: group.Zones[0], a.cloud.CSIZoneKey(): group.Zones[0]}
 		maps.Copy(node.Labels, group.Labels)
