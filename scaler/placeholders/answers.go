@@ -14,15 +14,8 @@ import (
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
-// How old a reading of Events may be.
-const (
-	// quickAnswers is for a new try, and for the wait for a refusal.
-	quickAnswers = time.Second
-	// slowAnswers is Cluster Autoscaler's scan interval.
-	slowAnswers = 10 * time.Second
-	// keepAnswers is how long a pod that an autoscaler has taken on is left before Unmoor looks again.
-	keepAnswers = time.Minute
-)
+// keepAnswers is how long a pod that an autoscaler has taken on is left before Unmoor looks again.
+const keepAnswers = time.Minute
 
 // answers are one namespace's Events. Those are too many to watch, so they are listed where a decision rests on them.
 type answers struct {
@@ -64,14 +57,15 @@ func (c *controller) decide(ctx context.Context, view cluster.View) (_ delegate.
 func (c *controller) namespacesOf(decisions delegate.Decisions) map[string]time.Duration {
 	maxAge := map[string]time.Duration{}
 	for _, pod := range decisions.Open {
-		maxAge[pod.Namespace], maxAge[c.options.OwnNamespace] = slowAnswers, quickAnswers
+		// Cluster Autoscaler scans every ten seconds.
+		maxAge[pod.Namespace], maxAge[c.options.OwnNamespace] = 10*time.Second, time.Second
 	}
 	for _, decision := range decisions.Pods {
 		// A dry run and a failing step decide the same again and again.
 		if decision.Step == recovery.WaitDryRun || decision.Record != "" && c.resting() {
 			maxAge[decision.Pod.Namespace] = keepAnswers
 		} else if decision.Record != "" {
-			maxAge[decision.Pod.Namespace] = quickAnswers
+			maxAge[decision.Pod.Namespace] = time.Second
 		}
 	}
 	return maxAge

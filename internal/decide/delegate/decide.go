@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -81,18 +82,34 @@ type Decisions struct {
 // decider holds what the decisions for one view share.
 type decider struct {
 	Options
-	records
-	budget
-	now time.Time
+	view *cluster.View
+	now  time.Time
 	// wait is what keeps every action back.
 	wait recovery.Wait
-	// proven are the tries that hold for every namespace.
-	proven []Try
+	// waiting has the pods with a claim that still want a node.
+	waiting map[types.UID]*cluster.Pod
+	// byNamespace has the tries on the claims of every namespace with one, and proven those that hold for all namespaces.
+	byNamespace map[string][]Try
+	proven      []Try
+	// left and used share the hour's tries out.
+	left int
+	used map[string]int
 }
 
 // Decide returns what to do now. The autoscalers' answers are read from view.Events.
 func Decide(view *cluster.View, options Options, now time.Time) (decisions Decisions) {
-	d := &decider{Options: options, records: readRecords(view), now: now, wait: options.Stopped(view)}
+	d := &decider{Options: options, view: view, now: now, wait: options.Stopped(view), waiting: map[types.UID]*cluster.Pod{}, byNamespace: map[string][]Try{}}
+	for _, pod := range filter(view.Pods.Pending(), func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 && !pod.Deleting }) {
+		d.waiting[pod.UID] = pod
+	}
+	decisions.Pruned = map[cluster.Key]string{}
+	for key, claim := range view.Claims {
+		tries, _ := read(claim)
+		d.byNamespace[key.Namespace] = append(d.byNamespace[key.Namespace], tries...)
+		if current := filter(tries, d.counts); len(current) < len(tries) && d.wait.Reason == "" {
+			decisions.Pruned[key] = encode(current)
+		}
+	}
 	d.readLedger()
 	needs := d.findNeeds()
 	for _, pod := range inTurns(view.Pods.Pending(), now) {
@@ -104,7 +121,7 @@ func Decide(view *cluster.View, options Options, now time.Time) (decisions Decis
 		}
 	}
 	slices.SortFunc(decisions.Pods, func(a, b Decision) int { return cluster.ComparePods(a.Pod, b.Pod) })
-	decisions.Obsolete, decisions.Pruned = d.obsolete(), d.pruned()
+	decisions.Obsolete = d.obsolete()
 	return decisions
 }
 
@@ -159,8 +176,8 @@ func (d *decider) proceed(need *need, claim cluster.Key, tries []Try) Decision {
 	if wait := cmp.Or(d.wait, d.limit(need, *next)); wait.Reason != "" {
 		return Decision{Step: Step(wait.Reason), Message: fmt.Sprintf("Would do %s, to ask the autoscaler for %s. %s", Action, next.request(), wait.Message)}
 	}
-	d.take(claim.Namespace)
-	tries, d.proven = append(tries, *next), append(d.proven, *next)
+	d.used[claim.Namespace]++
+	tries, d.proven, d.left = append(tries, *next), append(d.proven, *next), d.left-1
 	placeholder := d.newPlaceholder(need, *next, len(tries))
 	decision := d.record(Ask, claim, tries, fmt.Sprintf("Try %d: placeholder %s/%s asks the autoscaler for %s.", len(tries), placeholder.Namespace, placeholder.Name, next.request()))
 	decision.Placeholder = placeholder
@@ -201,6 +218,6 @@ func (d *decider) nextTry(need *need, tries []Try) (next *Try, exhausted bool) {
 	return &Try{}, false
 }
 
-func filter[T any](all []T, keeps func(T) bool) []T {
+func filter[S ~[]T, T any](all S, keeps func(T) bool) S {
 	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keeps(one) })
 }

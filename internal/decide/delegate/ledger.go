@@ -35,26 +35,17 @@ func (l Ledger) With(decision Decision, now time.Time) Ledger {
 	return l
 }
 
-// budget has the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
-type budget struct {
-	perHour, left int
-	used          map[string]int
-}
-
-func (b *budget) take(namespace string) {
-	b.left--
-	b.used[namespace]++
-}
-
+// readLedger counts the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
 func (d *decider) readLedger() {
-	perHour, recent := cmp.Or(d.PerHour, recovery.DefaultPerHour), func(try Try) bool { return try.inLastHour(d.now) }
-	d.budget = budget{perHour: perHour, left: perHour, used: map[string]int{}}
+	recent := func(try Try) bool { return try.inLastHour(d.now) }
+	d.PerHour = cmp.Or(d.PerHour, recovery.DefaultPerHour)
+	d.left, d.used = d.PerHour-len(filter(d.Ledger, recent)), map[string]int{}
 	asking := sets.New[string]()
 	for _, placeholder := range d.placeholders() {
 		asking.Insert(placeholder.Labels[PlaceholderLabel])
 	}
 	for _, try := range filter(d.Ledger, recent) {
-		if d.take(try.namespace); !try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag {
+		if d.used[try.namespace]++; !try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag {
 			d.proven = append(d.proven, try)
 		}
 	}
@@ -70,14 +61,14 @@ func (d *decider) readLedger() {
 
 // limit also keeps a pod that is made again and again from buying nodes with each new set of tries.
 func (d *decider) limit(need *need, next Try) recovery.Wait {
-	own := misses(filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) }))
+	own := filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) })
 	var message string
 	switch {
 	case d.left <= 0:
-		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
+		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.PerHour)
 	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
-		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
-	case len(own.each(nodeOf)) >= maxNodes, !next.Fresh && len(misses(filter(own, func(try Try) bool { return !try.Fresh })).each(nodeOf)) >= maxMisses:
+		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.PerHour)
+	case own.nodes() >= maxNodes, !next.Fresh && filter(own, func(try Try) bool { return !try.Fresh }).nodes() >= maxMisses:
 		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
 	default:
 		return recovery.Wait{}
@@ -117,22 +108,15 @@ func (m misses) in(pool string) misses {
 	return filter(m, func(try Try) bool { return try.nodePool() == pool })
 }
 
-func (m misses) before(later Try) misses {
-	return filter(m, func(try Try) bool { return try.Node != later.Node && try.Ended.Unix() <= later.Started.Unix() })
-}
-
-// each returns the different values of a field.
-func (m misses) each(field func(Try) string) []string {
-	values := sets.New[string]()
+func (m misses) nodes() int {
+	names := sets.New[string]()
 	for _, try := range m {
-		values.Insert(field(try))
+		names.Insert(try.Node)
 	}
-	return sets.List(values)
+	return len(names)
 }
-
-func nodeOf(try Try) string { return try.Node }
 
 // spent reports whether growing the pool has been shown not to reach the zones.
 func (m misses) spent(pool string) bool {
-	return len(m.in(pool).each(nodeOf)) >= maxMisses || slices.ContainsFunc(m.in(pool), func(try Try) bool { return try.Outcome == KnownZone })
+	return m.in(pool).nodes() >= maxMisses || slices.ContainsFunc(m.in(pool), func(try Try) bool { return try.Outcome == KnownZone })
 }

@@ -50,27 +50,23 @@ func (d *decider) findNeeds() map[cluster.Key]*need {
 	awaitsRepair := func(claim cluster.Key) bool {
 		return slices.ContainsFunc(repairs().About(claim), func(decision recovery.Decision) bool { return decision.Node == "" && !decision.Tidying })
 	}
-	var needs []*need
-	byPod := map[cluster.Key]*need{}
+	needs := map[cluster.Key]*need{}
 	for _, pod := range due {
 		if need := newNeed(d.view, pod, nodes, isZone); need != nil && !slices.ContainsFunc(pod.ClaimKeys(), awaitsRepair) {
-			needs, byPod[pod.Key] = append(needs, need), need
+			needs[pod.Key] = need
 		}
 	}
 	if len(needs) > 0 {
-		askPlanner(d.view, needs, d.Plan, d.now)
+		d.askPlanner(needs)
 	}
-	return byPod
+	return needs
 }
 
 // isDue reports whether the autoscaler has had its time for a pod with claims that are Unmoor's to touch.
 // A repair starts that time again, since the autoscaler may now accept the pod.
 func (d *decider) isDue(pod *cluster.Pod) bool {
-	if len(pod.Claims) == 0 || pod.Deleting || pod.UnschedulableSince.IsZero() || d.now.Sub(pod.UnschedulableSince) < d.Delay {
-		return false
-	}
 	own, _ := time.ParseDuration(pod.Annotations[scaleUpDelay]) // Cluster Autoscaler ignores a bad value too.
-	if d.now.Sub(pod.Created) < max(own, d.NewPodDelay) {
+	if d.waiting[pod.UID] == nil || pod.UnschedulableSince.IsZero() || d.now.Sub(pod.UnschedulableSince) < d.Delay || d.now.Sub(pod.Created) < max(own, d.NewPodDelay) {
 		return false
 	}
 	return !slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
@@ -87,19 +83,10 @@ func (d *decider) isDue(pod *cluster.Pod) bool {
 func newNeed(view *cluster.View, pod *cluster.Pod, nodes []*corev1.Node, isZone func(key string) bool) *need {
 	n := &need{pod: pod, nodes: nodes}
 	for _, key := range pod.ClaimKeys() {
-		claim := view.Claims[key]
-		volume := view.Volumes[claim.Spec.VolumeName]
-		if volume != nil && pins.NodeLocal(volume) {
+		if volume := view.Volumes[view.Claims[key].Spec.VolumeName]; volume != nil && pins.NodeLocal(volume) {
 			return nil
 		}
-		zones, zoneKeys := zonesOf(view, claim, isZone)
-		if len(zones) == 0 {
-			continue
-		}
-		n.claim, n.zones, n.zoneKeys = cmp.Or(n.claim, key), append(n.zones, zones...), append(n.zoneKeys, zoneKeys...)
-		if volume != nil && volume.Spec.CSI != nil {
-			n.drivers = append(n.drivers, volume.Spec.CSI.Driver)
-		}
+		n.addZones(view, key, isZone)
 	}
 	if len(n.zones) == 0 {
 		return nil

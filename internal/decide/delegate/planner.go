@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -27,11 +26,10 @@ var largestMachine = corev1.ResourceList{
 // Only the autoscaler knows the pools, since an empty one leaves no trace in the cluster. So the planner is offered,
 // in each zone, the best node that a pool could have. That leaves it the rules which a placeholder does not carry:
 // those about volumes and other pods.
-func askPlanner(view *cluster.View, needs []*need, options plan.Options, now time.Time) {
-	offered := *view
-	offered.Pools = map[string]*api.ScalingPool{}
-	options.Withheld = map[cluster.Key]string{}
-	for _, pod := range view.Pods.Pending() {
+func (d *decider) askPlanner(needs map[cluster.Key]*need) {
+	offered, options := *d.view, d.Plan
+	offered.Pools, options.Withheld = map[string]*api.ScalingPool{}, map[cluster.Key]string{}
+	for _, pod := range d.view.Pods.Pending() {
 		options.Withheld[pod.Key] = "it is left to the autoscaler"
 	}
 	for _, need := range needs {
@@ -44,32 +42,22 @@ func askPlanner(view *cluster.View, needs []*need, options plan.Options, now tim
 					Max: int32(len(needs)) + 1, Zones: []string{zone}, Template: api.NodeTemplate{Labels: template, Allocatable: maps.Clone(largestMachine)},
 				}}
 			}
-			addRoom(offered.Pools[name].Status.Template.Allocatable, need.pod.Requests)
+			// Only some machines have GPUs and the like. This one has any number.
+			for wanted := range need.pod.Requests {
+				if _, fixed := largestMachine[wanted]; !fixed {
+					offered.Pools[name].Status.Template.Allocatable[wanted] = largestMachine[corev1.ResourceMemory]
+				}
+			}
 		}
 	}
-
-	answers := map[cluster.Key]plan.PodPlan{}
-	for _, answer := range plan.Make(&offered, nil, options, now).Pods {
-		answers[answer.Pod.Key] = answer
-	}
-	for _, need := range needs {
-		answer := answers[need.pod.Key]
-		need.hasNode = answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming
-		need.helpful = filter(need.zones, func(zone string) bool {
-			pool := need.bestLabels(zone).String()
-			return answer.Verdict == plan.NeedsScaleUp && slices.ContainsFunc(answer.Pools, func(a plan.PoolAnswer) bool { return a.Pool == pool && a.Helps })
-		})
-		need.checkDriver(view, now.Add(-options.MaxNodeProvisionTime))
-	}
-}
-
-// addRoom adds what a pod asks for of the resources that only some machines have.
-func addRoom(allocatable, requests corev1.ResourceList) {
-	for name, wanted := range requests {
-		if _, fixed := largestMachine[name]; !fixed {
-			sum := allocatable[name].DeepCopy()
-			sum.Add(wanted)
-			allocatable[name] = sum
+	for _, answer := range plan.Make(&offered, nil, options, d.now).Pods {
+		if need := needs[answer.Pod.Key]; need != nil {
+			need.hasNode = answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming
+			need.helpful = filter(need.zones, func(zone string) bool {
+				pool := need.bestLabels(zone).String()
+				return answer.Verdict == plan.NeedsScaleUp && slices.ContainsFunc(answer.Pools, func(a plan.PoolAnswer) bool { return a.Pool == pool && a.Helps })
+			})
+			need.checkDriver(d.view, d.now.Add(-options.MaxNodeProvisionTime))
 		}
 	}
 }
@@ -84,7 +72,7 @@ func (n *need) bestLabels(zone string) labels.Set {
 			best[requirement.Key] = cmp.Or(best[requirement.Key], "true")
 		}
 	}
-	if best = labels.Merge(best, n.rules.selector); len(n.suitable) > 0 {
+	if best = labels.Merge(best, n.pod.NodeSelector); len(n.suitable) > 0 {
 		best = likeOf(n.suitable[0], zone)
 	}
 	for _, key := range slices.Concat(n.zoneKeys, n.rules.zoneKeys, []string{corev1.LabelTopologyZone}) {

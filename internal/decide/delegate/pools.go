@@ -96,8 +96,9 @@ func (n *need) withoutSpent(all misses) (rules nodeRules, found bool) {
 	rules, done := n.rules, map[string]bool{}
 	for _, miss := range all {
 		name, pool, own := miss.nodePool(), labelsOf(miss.nodePool()), all.in(miss.nodePool())
+		earlier := filter(own, func(try Try) bool { return try.Node != miss.Node && try.Ended.Unix() <= miss.Started.Unix() })
 		// An empty pool's template can lack the labels that should have ruled it out.
-		if miss.Fresh && miss.Pool == n.anyPool() && own.before(miss).spent(name) {
+		if miss.Fresh && miss.Pool == n.anyPool() && earlier.spent(name) {
 			return rules, false
 		}
 		if done[name] || !all.spent(name) {
@@ -108,8 +109,12 @@ func (n *need) withoutSpent(all misses) (rules nodeRules, found bool) {
 			ways = append(ways, notIn(key, pool[key]))
 		}
 		// Pools that no platform names can be alike in every label but the zone.
-		if nodepools.PoolLabel(nodeWith(pool)) == "" && len(own.each(nodeOf)) < maxMisses {
-			ways = append(ways, notIn(corev1.LabelTopologyZone, own.each(func(try Try) string { return try.NodeZone })...))
+		if nodepools.PoolLabel(nodeWith(pool)) == "" && own.nodes() < maxMisses {
+			var zones []string
+			for _, try := range own {
+				zones = append(zones, try.NodeZone)
+			}
+			ways = append(ways, notIn(corev1.LabelTopologyZone, zones...))
 		}
 		if len(ways) == 0 || len(ways)*len(rules.terms) > maxTerms {
 			return rules, false

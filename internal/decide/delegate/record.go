@@ -62,29 +62,6 @@ const (
 // Outcomes lists them all.
 var Outcomes = []Outcome{NodeCame, OtherZone, KnownZone, Refused, TimedOut, TakenOn, Withdrawn}
 
-// records are the tries on all claims.
-type records struct {
-	view *cluster.View
-	// byNamespace has every namespace with a claim.
-	byNamespace map[string][]Try
-	// waiting has the pods with a claim that still want a node.
-	waiting map[types.UID]*cluster.Pod
-}
-
-func readRecords(view *cluster.View) records {
-	r := records{view: view, byNamespace: map[string][]Try{}, waiting: map[types.UID]*cluster.Pod{}}
-	for key, claim := range view.Claims {
-		tries, _ := read(claim)
-		r.byNamespace[key.Namespace] = append(r.byNamespace[key.Namespace], tries...)
-	}
-	for _, pod := range view.Pods.Pending() {
-		if len(pod.Claims) > 0 && !pod.Deleting {
-			r.waiting[pod.UID] = pod
-		}
-	}
-	return r
-}
-
 // read returns no tries with an error, which only a decision to write needs.
 func read(claim *corev1.PersistentVolumeClaim) (tries []Try, _ error) {
 	if claim == nil || claim.Annotations[Annotation] == "" {
@@ -119,16 +96,6 @@ func (d *decider) record(step Step, claim cluster.Key, tries []Try, message stri
 
 // counts reports whether a try still counts: against a waiting pod's bounds, or against the hour's.
 func (d *decider) counts(try Try) bool { return d.waiting[try.Pod] != nil || try.inLastHour(d.now) }
-
-func (d *decider) pruned() map[cluster.Key]string {
-	pruned := map[cluster.Key]string{}
-	for key, claim := range d.view.Claims {
-		if tries, _ := read(claim); d.wait.Reason == "" && len(filter(tries, d.counts)) < len(tries) {
-			pruned[key] = encode(filter(tries, d.counts))
-		}
-	}
-	return pruned
-}
 
 func encode(tries []Try) string {
 	if len(tries) == 0 {

@@ -21,7 +21,8 @@ func (w *world) inNamespace(namespace, name, zone string) stuck {
 // told is what the pod's claim records of its tries.
 func (w *world) told(s stuck) string {
 	var steps []string
-	for _, try := range readRecords(w.view()).byNamespace[s.Namespace] {
+	tries, _ := read(s.claim)
+	for _, try := range tries {
 		steps = append(steps, strings.TrimSpace(fmt.Sprint(strings.TrimPrefix(try.Pool, poolLabel+"="), " ", try.Outcome)))
 	}
 	return strings.Join(steps, ", ")

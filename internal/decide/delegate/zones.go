@@ -24,15 +24,20 @@ func zoneKeys(nodes []*corev1.Node) func(key string) bool {
 	}
 }
 
-// zonesOf returns the zones that a claim's volume names, or its class while it has no volume, and the labels that name them.
-// The planner decides which of them the pod can use.
-func zonesOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, isZone func(key string) bool) (zones, keys []string) {
-	add := func(key string, values []string) {
-		if isZone(key) {
-			zones, keys = append(zones, values...), append(keys, key)
+// addZones adds the zones that a claim's volume names, or its class while it has no volume. The planner decides which of them the pod can use.
+func (n *need) addZones(view *cluster.View, key cluster.Key, isZone func(key string) bool) {
+	claim := view.Claims[key]
+	volume := view.Volumes[claim.Spec.VolumeName]
+	add := func(label string, zones []string) {
+		// An empty zone is how Azure admits the nodes that have none.
+		if zones = filter(zones, func(zone string) bool { return zone != "" }); len(zones) > 0 && isZone(label) {
+			n.claim, n.zones, n.zoneKeys = cmp.Or(n.claim, key), append(n.zones, zones...), append(n.zoneKeys, label)
+			if volume != nil && volume.Spec.CSI != nil {
+				n.drivers = append(n.drivers, volume.Spec.CSI.Driver)
+			}
 		}
 	}
-	if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil {
+	if volume != nil {
 		if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 			for _, term := range affinity.Required.NodeSelectorTerms {
 				for _, requirement := range term.MatchExpressions {
@@ -42,9 +47,7 @@ func zonesOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, isZone fun
 				}
 			}
 		}
-		if label := cmp.Or(volume.Labels[corev1.LabelTopologyZone], volume.Labels[corev1.LabelFailureDomainBetaZone]); label != "" {
-			add(corev1.LabelTopologyZone, strings.Split(label, "__"))
-		}
+		add(corev1.LabelTopologyZone, strings.Split(cmp.Or(volume.Labels[corev1.LabelTopologyZone], volume.Labels[corev1.LabelFailureDomainBetaZone]), "__"))
 	} else if name := claim.Spec.StorageClassName; name != nil && view.Classes[*name] != nil {
 		for _, term := range view.Classes[*name].AllowedTopologies {
 			for _, requirement := range term.MatchLabelExpressions {
@@ -52,6 +55,4 @@ func zonesOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, isZone fun
 			}
 		}
 	}
-	// An empty zone is how Azure admits the nodes that have none.
-	return slices.DeleteFunc(zones, func(zone string) bool { return zone == "" }), keys
 }
