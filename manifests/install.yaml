@@ -77,6 +77,12 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
+    - jsonPath: .status.podsDown
+      name: Pods down
+      type: string
+    - jsonPath: .status.downtime
+      name: Downtime
+      type: string
     - jsonPath: .status.began
       name: Began
       type: date
@@ -90,8 +96,8 @@ spec:
       name: Explanation
       priority: 1
       type: string
-    - jsonPath: .status.pods[*].name
-      name: Pods
+    - jsonPath: .spec.providerID
+      name: Machine
       priority: 1
       type: string
     name: v1alpha1
@@ -166,10 +172,22 @@ spec:
                   properties:
                     action:
                       type: string
+                    claim:
+                      description: Claim is NAMESPACE/NAME. It is empty for an action
+                        on a node or a pod.
+                      type: string
                     object:
                       type: string
+                    requested:
+                      description: Requested is set if a person asked for it in this
+                        outage.
+                      type: boolean
                     time:
                       format: date-time
+                      type: string
+                    volume:
+                      description: Volume is the one that the claim had, if that was
+                        replaced or given up.
                       type: string
                   required:
                   - action
@@ -180,6 +198,24 @@ spec:
               began:
                 format: date-time
                 type: string
+              changes:
+                items:
+                  description: OutageChange is a change of the state or of its evidence.
+                  properties:
+                    evidence:
+                      type: string
+                    state:
+                      description: NodeState is what is known of a node's machine.
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - evidence
+                  - state
+                  - time
+                  type: object
+                type: array
               deleted:
                 description: Deleted is when the Node was first missed.
                 format: date-time
@@ -188,6 +224,146 @@ spec:
                 description: DeletedByCloud is set if the cloud's controller has said
                   that it deleted this very Node.
                 type: boolean
+              downtime:
+                description: Downtime is the longest among the pods that have.
+                type: string
+              earlier:
+                description: Earlier are the last few losses of a node of this name
+                  that stopped a pod or led to an action, oldest first.
+                items:
+                  description: OutageCourse is what a timeline shows of one loss.
+                    Its fields are those of the status.
+                  properties:
+                    actions:
+                      items:
+                        description: OutageAction is something that Unmoor did.
+                        properties:
+                          action:
+                            type: string
+                          claim:
+                            description: Claim is NAMESPACE/NAME. It is empty for
+                              an action on a node or a pod.
+                            type: string
+                          object:
+                            type: string
+                          requested:
+                            description: Requested is set if a person asked for it
+                              in this outage.
+                            type: boolean
+                          time:
+                            format: date-time
+                            type: string
+                          volume:
+                            description: Volume is the one that the claim had, if
+                              that was replaced or given up.
+                            type: string
+                        required:
+                        - action
+                        - object
+                        - time
+                        type: object
+                      type: array
+                    began:
+                      format: date-time
+                      type: string
+                    changes:
+                      items:
+                        description: OutageChange is a change of the state or of its
+                          evidence.
+                        properties:
+                          evidence:
+                            type: string
+                          state:
+                            description: NodeState is what is known of a node's machine.
+                            type: string
+                          time:
+                            format: date-time
+                            type: string
+                        required:
+                        - evidence
+                        - state
+                        - time
+                        type: object
+                      type: array
+                    deleted:
+                      format: date-time
+                      type: string
+                    ended:
+                      format: date-time
+                      type: string
+                    lastHeartbeat:
+                      format: date-time
+                      type: string
+                    pods:
+                      items:
+                        description: OutagePod is a pod with a claim that the outage
+                          has stopped.
+                        properties:
+                          claims:
+                            items:
+                              type: string
+                            type: array
+                          inlineVolumes:
+                            description: InlineVolumes names the remote storage that
+                              it may write to without a claim.
+                            items:
+                              type: string
+                            type: array
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          owner:
+                            description: Owner is KIND/NAME.
+                            type: string
+                          ranAgain:
+                            description: RanAgain is when it, or its successor, was
+                              first seen Ready on a live node.
+                            format: date-time
+                            type: string
+                          stopped:
+                            description: Stopped is when its node was lost or, for
+                              a pod that never had one, when it was created.
+                            format: date-time
+                            type: string
+                        required:
+                        - claims
+                        - name
+                        - namespace
+                        type: object
+                      type: array
+                    waits:
+                      items:
+                        description: OutageWait is a time in which claims waited for
+                          one reason.
+                        properties:
+                          action:
+                            description: Action is empty if Unmoor had none that it
+                              could take.
+                            type: string
+                          began:
+                            format: date-time
+                            type: string
+                          claims:
+                            description: Claims are the first few, each as NAMESPACE/NAME.
+                              Message is about the very first.
+                            items:
+                              type: string
+                            type: array
+                          ended:
+                            format: date-time
+                            type: string
+                          message:
+                            type: string
+                          reason:
+                            type: string
+                        required:
+                        - began
+                        - reason
+                        type: object
+                      type: array
+                  type: object
+                type: array
               ended:
                 description: Ended is when the Node was back, or nothing was tied
                   to it any more.
@@ -255,12 +431,21 @@ spec:
                         seen Ready on a live node.
                       format: date-time
                       type: string
+                    stopped:
+                      description: Stopped is when its node was lost or, for a pod
+                        that never had one, when it was created.
+                      format: date-time
+                      type: string
                   required:
                   - claims
                   - name
                   - namespace
                   type: object
                 type: array
+              podsDown:
+                description: PodsDown is how many of the pods have not run again,
+                  out of all.
+                type: string
               probed:
                 description: Probed is since when the deleted Node has had a Lease
                   that a live kubelet would renew.
@@ -300,6 +485,36 @@ spec:
                   required:
                   - key
                   - seen
+                  type: object
+                type: array
+              waits:
+                items:
+                  description: OutageWait is a time in which claims waited for one
+                    reason.
+                  properties:
+                    action:
+                      description: Action is empty if Unmoor had none that it could
+                        take.
+                      type: string
+                    began:
+                      format: date-time
+                      type: string
+                    claims:
+                      description: Claims are the first few, each as NAMESPACE/NAME.
+                        Message is about the very first.
+                      items:
+                        type: string
+                      type: array
+                    ended:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - began
+                  - reason
                   type: object
                 type: array
               witnessed:

@@ -67,6 +67,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	}
 	clock := clock.RealClock{}
 	loop := decisions.NewLoop(cache, options.Settings, clock)
+	loop.Narrates = !options.Beside
 	outcomes := report.NewOutcomes(recorder, mgr.GetLogger().WithName("pvcfixer"), clock, loop.Note, options.Tell)
 	// A node that is back, and that the view does not show so, discredits the view.
 	nodes := absence.NewShared(uncached, clock, func() { cache.Resync(cluster.Nodes, cluster.NodeLeases) })

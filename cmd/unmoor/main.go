@@ -47,6 +47,6 @@ with "volume node affinity conflict", stay Terminating, or wait on a "Multi-Atta
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl unmoor"}
 	}
 	root.SetUsageFunc(printUsage)
-	root.AddCommand(newRunCommand(), newCheckCommand(), newExplainCommand(), newFixCommand(), newRestoreCommand(), newSnapshotCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newCheckCommand(), newExplainCommand(), newOutagesCommand(), newFixCommand(), newRestoreCommand(), newSnapshotCommand(), newVersionCommand())
 	return root
 }

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"cmp"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -11,11 +14,13 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name="Pods down",type=string,JSONPath=`.status.podsDown`
+// +kubebuilder:printcolumn:name=Downtime,type=string,JSONPath=`.status.downtime`
 // +kubebuilder:printcolumn:name=Began,type=date,JSONPath=`.status.began`
 // +kubebuilder:printcolumn:name=Ended,type=date,JSONPath=`.status.ended`
 // +kubebuilder:printcolumn:name=Evidence,type=string,JSONPath=`.status.evidence`
 // +kubebuilder:printcolumn:name=Explanation,type=string,JSONPath=`.status.explanation`,priority=1
-// +kubebuilder:printcolumn:name=Pods,type=string,JSONPath=`.status.pods[*].name`,priority=1
+// +kubebuilder:printcolumn:name=Machine,type=string,JSONPath=`.spec.providerID`,priority=1
 type NodeOutage struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -99,6 +104,73 @@ type NodeOutageStatus struct {
 	Holds   []OutageHold   `json:"holds,omitempty"`
 	Pods    []OutagePod    `json:"pods,omitempty"`
 	Actions []OutageAction `json:"actions,omitempty"`
+
+	// The rest is for people to read. No decision depends on it.
+
+	// PodsDown is how many of the pods have not run again, out of all.
+	PodsDown string `json:"podsDown,omitempty"`
+	// Downtime is the longest among the pods that have.
+	Downtime string         `json:"downtime,omitempty"`
+	Changes  []OutageChange `json:"changes,omitempty"`
+	Waits    []OutageWait   `json:"waits,omitempty"`
+	// Earlier are the last few losses of a node of this name that stopped a pod or led to an action, oldest first.
+	Earlier []OutageCourse `json:"earlier,omitempty"`
+}
+
+// OutageChange is a change of the state or of its evidence.
+type OutageChange struct {
+	Time     metav1.MicroTime `json:"time"`
+	State    NodeState        `json:"state"`
+	Evidence string           `json:"evidence"`
+}
+
+// OutageWait is a time in which claims waited for one reason.
+type OutageWait struct {
+	// Action is empty if Unmoor had none that it could take.
+	Action string `json:"action,omitempty"`
+	Reason string `json:"reason"`
+	// Claims are the first few, each as NAMESPACE/NAME. Message is about the very first.
+	Claims  []string         `json:"claims,omitempty"`
+	Message string           `json:"message,omitempty"`
+	Began   metav1.MicroTime `json:"began"`
+	Ended   metav1.MicroTime `json:"ended,omitzero,omitempty"`
+}
+
+// OutageCourse is what a timeline shows of one loss. Its fields are those of the status.
+type OutageCourse struct {
+	Began         metav1.MicroTime `json:"began,omitzero,omitempty"`
+	LastHeartbeat metav1.MicroTime `json:"lastHeartbeat,omitzero,omitempty"`
+	Deleted       metav1.MicroTime `json:"deleted,omitzero,omitempty"`
+	Ended         metav1.MicroTime `json:"ended,omitzero,omitempty"`
+	Changes       []OutageChange   `json:"changes,omitempty"`
+	Waits         []OutageWait     `json:"waits,omitempty"`
+	Pods          []OutagePod      `json:"pods,omitempty"`
+	Actions       []OutageAction   `json:"actions,omitempty"`
+}
+
+// Course returns that of the latest loss.
+func (s *NodeOutageStatus) Course() OutageCourse {
+	return OutageCourse{
+		Began: s.Began, LastHeartbeat: s.LastHeartbeat, Deleted: s.Deleted, Ended: s.Ended,
+		Changes: s.Changes, Waits: s.Waits, Pods: s.Pods, Actions: s.Actions,
+	}
+}
+
+// Past returns Earlier as it is to be once another loss begins. The oldest go first, so that the object stays small.
+func (s *NodeOutageStatus) Past(now metav1.MicroTime) []OutageCourse {
+	const mostLosses, mostEntries = 5, 1000
+	if len(s.Pods)+len(s.Actions) == 0 {
+		return s.Earlier
+	}
+	last := s.Course()
+	last.Ended = cmp.Or(last.Ended, now)
+	past, entries := append(slices.Clone(s.Earlier), last), 0
+	for i, course := range slices.Backward(past) {
+		if entries += len(course.Pods) + len(course.Actions); entries > mostEntries || len(past)-i > mostLosses {
+			return past[i+1:]
+		}
+	}
+	return past
 }
 
 // SeenTaint proves nothing once the kubelet has outlived it.
@@ -125,6 +197,8 @@ type OutagePod struct {
 	Claims []string `json:"claims"`
 	// InlineVolumes names the remote storage that it may write to without a claim.
 	InlineVolumes []string `json:"inlineVolumes,omitempty"`
+	// Stopped is when its node was lost or, for a pod that never had one, when it was created.
+	Stopped metav1.MicroTime `json:"stopped,omitzero,omitempty"`
 	// RanAgain is when it, or its successor, was first seen Ready on a live node.
 	RanAgain metav1.MicroTime `json:"ranAgain,omitzero,omitempty"`
 }
@@ -134,6 +208,12 @@ type OutageAction struct {
 	Action string           `json:"action"`
 	Object string           `json:"object"`
 	Time   metav1.MicroTime `json:"time"`
+	// Claim is NAMESPACE/NAME. It is empty for an action on a node or a pod.
+	Claim string `json:"claim,omitempty"`
+	// Volume is the one that the claim had, if that was replaced or given up.
+	Volume string `json:"volume,omitempty"`
+	// Requested is set if a person asked for it in this outage.
+	Requested bool `json:"requested,omitempty"`
 }
 
 // Open reports whether the outage has not ended.

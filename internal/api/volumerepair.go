@@ -160,6 +160,17 @@ func (r *VolumeRepair) Open() bool {
 // Begun reports whether the repair, or the one that it is a copy of, may have changed something.
 func (r *VolumeRepair) Begun() bool { return r.Status.BegunAs != "" }
 
+// GaveUpData reports whether the repair has deleted its claim. It takes the claim that has the name now, or nil.
+func (r *VolumeRepair) GaveUpData(claim *corev1.PersistentVolumeClaim) bool {
+	deleted := claim == nil || claim.UID != r.Spec.Claim.UID || claim.DeletionTimestamp != nil
+	return r.Spec.Action != "RewriteAffinity" && (r.Status.State == RepairSucceeded || r.Status.State != RepairCancelled && r.Status.Committed && deleted)
+}
+
+// Restorable is false if the old volume cannot go back under its claim: that was ephemeral, or its operator has made another instance.
+func (r *VolumeRepair) Restorable() bool {
+	return len(r.Spec.InstanceClaims) == 0 && (r.Spec.Pod == "" || r.Spec.PodOwner().Name != "")
+}
+
 // VolumeRepairList is a list of VolumeRepairs.
 //
 // +kubebuilder:object:root=true

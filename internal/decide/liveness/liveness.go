@@ -84,13 +84,15 @@ func (n *Nodes) Missing(label, value string) *api.NodeOutage {
 // Reopen is for an ended outage that something is tied to again. Another machine may have had the name since, so no proof carries over.
 func (n *Nodes) Reopen(outage *api.NodeOutage) {
 	if !outage.Open() && n.view.Nodes[outage.Spec.Node] == nil {
-		n.dropProofs(outage)
 		status := &outage.Status
+		if status.State == api.NodeAlive {
+			status.Earlier = status.Past(n.stamp())
+			status.Explanation, status.ReplacedBy, status.Holds, status.Pods = "", "", nil, nil
+			status.Actions, status.Changes, status.Waits = nil, nil, nil
+		}
+		n.dropProofs(outage)
 		status.Began, status.Deleted, status.Probed, status.Ended = n.stamp(), n.stamp(), metav1.MicroTime{}, metav1.MicroTime{}
 		outage.Spec.ProviderID, status.Taints, status.StoppedClaims = "", nil, nil
-		if status.State == api.NodeAlive {
-			status.Explanation, status.ReplacedBy, status.Holds, status.Pods = "", "", nil, nil
-		}
 		n.weigh(outage, nil)
 	}
 }
@@ -155,7 +157,7 @@ func isAnotherLoss(record *api.NodeOutage, node *corev1.Node, left cluster.Depar
 	return record.Spec.NodeUID != left.Node.UID && (record.Spec.NodeUID != "" || left.Time.After(record.Status.Deleted.Time))
 }
 
-// begin inherits nothing but which of the same Node's taints its kubelet has outlived.
+// begin inherits no evidence but which of the same Node's taints its kubelet has outlived.
 func (n *Nodes) begin(outage *api.NodeOutage, name string, seen *corev1.Node) {
 	var taints []api.SeenTaint
 	if seen != nil && outage.Spec.NodeUID == seen.UID {
@@ -172,7 +174,7 @@ func (n *Nodes) begin(outage *api.NodeOutage, name string, seen *corev1.Node) {
 		}
 	}
 	outage.Spec = api.NodeOutageSpec{Node: name, ProviderID: n.running[name]}
-	outage.Status = api.NodeOutageStatus{Began: metav1.NewMicroTime(began), Taints: taints, Witnessed: seen != nil || n.running[name] != ""}
+	outage.Status = api.NodeOutageStatus{Began: metav1.NewMicroTime(began), Taints: taints, Witnessed: seen != nil || n.running[name] != "", Earlier: outage.Status.Past(metav1.NewMicroTime(began))}
 	if seen != nil {
 		outage.Spec.NodeUID, outage.Spec.ProviderID, outage.Spec.Labels = seen.UID, seen.Spec.ProviderID, seen.Labels
 		outage.Spec.Addresses = nodestate.Addresses(seen)

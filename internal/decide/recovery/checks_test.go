@@ -152,7 +152,7 @@ func TestAnOutageTellsItsCourse(t *testing.T) {
 	}
 	successor.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	status := w.put(successor).after(second).view.Outages["old"].Status
-	want := []api.OutagePod{{Namespace: "apps", Name: "db", Claims: []string{"data"}, RanAgain: metav1.NewMicroTime(w.now)}}
+	want := []api.OutagePod{{Namespace: "apps", Name: "db", Claims: []string{"data"}, Stopped: metav1.NewMicroTime(silentAt), RanAgain: metav1.NewMicroTime(w.now)}}
 	if diff := cmp.Diff(want, status.Pods); diff != "" || !status.Began.Time.Equal(silentAt) || !status.Ended.Time.Equal(w.now) {
 		t.Errorf("it lasted from %s to %s, with the pods (-want +got):\n%s", status.Began, status.Ended, diff)
 	}

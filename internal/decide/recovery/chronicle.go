@@ -74,9 +74,12 @@ func addPods(outage *api.NodeOutage, pods ...*cluster.Pod) {
 		if known || len(outage.Status.Pods) >= MostEntries {
 			continue
 		}
-		hit := api.OutagePod{Namespace: pod.Namespace, Name: pod.Name, InlineVolumes: slices.Clone(pod.InlineShares)}
+		hit := api.OutagePod{Namespace: pod.Namespace, Name: pod.Name, Stopped: outage.Status.Began, InlineVolumes: slices.Clone(pod.InlineShares)}
 		for _, disk := range pod.InlineDisks {
 			hit.InlineVolumes = append(hit.InlineVolumes, disk.Name)
+		}
+		if pod.NodeName == "" && !pod.Created.IsZero() {
+			hit.Stopped = metav1.NewMicroTime(pod.Created)
 		}
 		if pod.Owner != nil {
 			hit.Owner = pod.Owner.Kind + "/" + pod.Owner.Name

@@ -160,6 +160,7 @@ func (w *world) pass() {
 	view.History.Listening = true
 	view.Nodes = maps.Clone(view.Nodes)
 	w.Decisions = Decide(&view, w.settings, w.now)
+	w.Narrate()
 	for name, outage := range w.View.Outages {
 		if !w.WorthStoring(outage) {
 			continue

@@ -24,15 +24,9 @@ const headSize = mebibyte
 
 // ReadFiles reads one snapshot from YAML or JSON files, directories and archives. It writes nothing.
 func ReadFiles(paths []string, stdin io.Reader) (*Snapshot, error) {
-	l := newLoader()
-	for _, path := range paths {
-		how := named
-		if len(paths) == 1 {
-			how = namedAlone
-		}
-		if err := l.readPath(path, how, stdin); err != nil {
-			return nil, fmt.Errorf("%s: %w", displayName(path), err)
-		}
+	l, err := load(paths, stdin)
+	if err != nil {
+		return nil, err
 	}
 	view := l.snapshot.View()
 	switch {
@@ -46,6 +40,29 @@ func ReadFiles(paths []string, stdin io.Reader) (*Snapshot, error) {
 	}
 	l.snapshot.Warnings = append(l.snapshot.Warnings, missingKinds(view)...)
 	return l.snapshot, nil
+}
+
+// ReadObjects is ReadFiles for a caller that decides nothing, and so needs no whole cluster.
+func ReadObjects(paths []string, stdin io.Reader) (*Snapshot, error) {
+	l, err := load(paths, stdin)
+	if err != nil {
+		return nil, err
+	}
+	return l.snapshot, nil
+}
+
+func load(paths []string, stdin io.Reader) (*loader, error) {
+	l := newLoader()
+	for _, path := range paths {
+		how := named
+		if len(paths) == 1 {
+			how = namedAlone
+		}
+		if err := l.readPath(path, how, stdin); err != nil {
+			return nil, fmt.Errorf("%s: %w", displayName(path), err)
+		}
+	}
+	return l, nil
 }
 
 func displayName(paths ...string) string {

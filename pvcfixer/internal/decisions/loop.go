@@ -29,6 +29,9 @@ const (
 
 // Loop decides again whenever the view changes or a grace ends. It makes no request.
 type Loop struct {
+	// Narrates is set in the one process that keeps the outages' timelines. Two with different settings would undo each other's.
+	Narrates bool
+
 	cache    *viewcache.Cache
 	settings recovery.Settings
 	clock    clock.Clock
@@ -136,6 +139,9 @@ func (l *Loop) pass(now time.Time) (next *recovery.Decisions) {
 	if view, fresh := l.cache.View(); fresh {
 		view.Outages = l.recall(view.Outages, now)
 		next = recovery.Decide(view, l.settings, now)
+		if l.Narrates {
+			next.Narrate()
+		}
 		l.outages = next.View.Outages
 	}
 	l.mutex.Lock()

@@ -100,7 +100,7 @@ func (r *Recorder) next(d *recovery.Decisions, outage *api.NodeOutage) *write {
 func (r *Recorder) expired(d *recovery.Decisions, outage *api.NodeOutage) bool {
 	status := &outage.Status
 	return !outage.Open() && (status.Taints == nil || d.View.Nodes[outage.Spec.Node] == nil) &&
-		(d.Time.Sub(status.Ended.Time) >= r.Retention || !status.Witnessed && status.Actions == nil && status.Pods == nil)
+		(d.Time.Sub(status.Ended.Time) >= r.Retention || !status.Witnessed && status.Actions == nil && status.Pods == nil && status.Earlier == nil)
 }
 
 // probe gives a deleted Node a Lease with an owner, which a live kubelet renews, and hands that to the Node if it returns.

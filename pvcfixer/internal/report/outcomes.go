@@ -66,7 +66,11 @@ func (o *Outcomes) count(action pins.Action, lostAt time.Time) {
 func (o *Outcomes) FailedOver(d *recovery.Decisions, decision recovery.Decision, object string, claims []cluster.Key, message string) {
 	o.log.Info("Acted", "action", decision.Action, "node", decision.Node, "detail", message)
 	o.tell(message)
-	o.Record(decision, object)
+	done := api.OutageAction{Object: object, Requested: d.MachineIsOff}
+	if strings.HasPrefix(object, "volumeattachment/") {
+		done.Claim = claims[0].String()
+	}
+	o.record(decision, done)
 	if !strings.HasPrefix(object, "pod/") {
 		o.count(decision.Action, decision.LostAt)
 	}
@@ -76,13 +80,17 @@ func (o *Outcomes) FailedOver(d *recovery.Decisions, decision recovery.Decision,
 	}
 }
 
-// Record adds an action to the outages that it answers.
+// Record adds an action on one claim to the outages that it answers.
 func (o *Outcomes) Record(decision recovery.Decision, object string) {
-	done := api.OutageAction{Action: string(decision.Action), Object: object, Time: metav1.NewMicroTime(o.clock.Now().Truncate(time.Microsecond))}
+	o.record(decision, api.OutageAction{Object: object, Claim: decision.Claim.String(), Volume: decision.Volume, Requested: decision.Decided})
+}
+
+func (o *Outcomes) record(decision recovery.Decision, done api.OutageAction) {
+	done.Action, done.Time = string(decision.Action), metav1.NewMicroTime(o.clock.Now().Truncate(time.Microsecond))
 	for _, outage := range decision.Outages {
 		o.note(outage.Name, func(outage *api.NodeOutage) {
 			actions := &outage.Status.Actions
-			if len(*actions) < recovery.MostEntries && !slices.ContainsFunc(*actions, func(known api.OutageAction) bool { return known.Object == object && known.Time.Equal(&done.Time) }) {
+			if len(*actions) < recovery.MostEntries && !slices.ContainsFunc(*actions, func(known api.OutageAction) bool { return known.Object == done.Object && known.Time.Equal(&done.Time) }) {
 				*actions = append(*actions, done)
 			}
 		})

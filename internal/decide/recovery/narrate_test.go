@@ -1,0 +1,70 @@
+package recovery
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/decide/pins"
+)
+
+// waited is like "GraceNotOver:10s Paused", where the last has not ended.
+func (w *world) waited(want string) *world {
+	w.Helper()
+	var words []string
+	for _, wait := range w.view.Outages["old"].Status.Waits {
+		if words = append(words, wait.Reason); !wait.Ended.IsZero() {
+			words[len(words)-1] += fmt.Sprint(":", wait.Ended.Sub(wait.Began.Time))
+		}
+	}
+	if got := strings.Join(words, " "); got != want {
+		w.Fatalf("it waited for %q, want %q", got, want)
+	}
+	return w
+}
+
+func TestTheRecordTellsWhatHappened(t *testing.T) {
+	play(t, map[string]func(*world){
+		"each wait, also the same one twice": func(w *world) {
+			w.db(ebs).lose("old").after(time.Minute).waited("GraceNotOver:9s AwaitsSilence:32s")
+			w.and(pause).after(5 * time.Second).and(func(w *world) { w.view.Namespaces["own"].Annotations = nil }).after(time.Second)
+			w.and(pause).after(time.Second).waited("GraceNotOver:9s AwaitsSilence:32s Paused:5s Paused")
+		},
+		"waiting changes nothing, across a restart too": func(w *world) {
+			before := w.db(ceph).lose("old").after(time.Minute).waited(pins.ReasonDetachIsNoFence).view.Outages["old"].DeepCopy()
+			if after := w.after(5 * time.Minute).restart().after(5 * time.Minute).view.Outages["old"]; !equality.Semantic.DeepEqual(before, after) {
+				w.Errorf("%+v became %+v", before.Status, after.Status)
+			}
+		},
+		"a word outlives the node's return, and a second loss": func(w *world) {
+			w.db(ceph).silence("old").after(time.Minute).outage("old", sayOff).reconnect("old").after(time.Minute).silence("old").after(time.Minute)
+			status := w.view.Outages["old"].Status
+			if len(status.Earlier) != 1 || len(status.Changes) != 1 || len(status.Earlier[0].Pods) != 1 {
+				w.Fatalf("the record has %+v", status)
+			}
+			if changes := status.Earlier[0].Changes; len(changes) != 3 || !strings.HasPrefix(changes[1].Evidence, "ada ") || changes[2].State != api.NodeAlive {
+				w.Errorf("the first loss has %+v", changes)
+			}
+		},
+		"a node that flaps, and many claims, fill no record": func(w *world) {
+			for i := range 3 * mostWaitingClaims {
+				w.disk("old", fmt.Sprint("data", i), ceph).pod("old", fmt.Sprint("db", i), fmt.Sprint("data", i))
+			}
+			for range 8 {
+				w.silence("old").after(time.Minute).reconnect("old").after(15 * time.Second)
+			}
+			w.lose("old").after(time.Minute)
+			for range MostNotes + 1 {
+				w.outage("old", cloudSays(api.PowerRunning)).outage("old", cloudSays(""))
+			}
+			status := w.view.Outages["old"].Status
+			if len(status.Earlier) != 5 || len(status.Changes) != MostNotes || len(status.Waits) != MostNotes || len(status.Waits[0].Claims) != mostWaitingClaims || status.PodsDown != "30/30" {
+				w.Errorf("%d losses, %d changes, %d waits, the first of %v; %s down", len(status.Earlier), len(status.Changes), len(status.Waits), status.Waits[0].Claims, status.PodsDown)
+			}
+		},
+	})
+}
