@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -145,6 +146,17 @@ func (p *Pod) Ended() bool { return p.Halt != nil && p.Halt.Ended != "" }
 // OwnedBy reports whether the pod's controller is of the given kind.
 func (p *Pod) OwnedBy(kind string) bool {
 	return p.Owner != nil && p.Owner.Kind == kind
+}
+
+// Workload returns the kind, in lower case, and the name of what a user would call the pod's workload.
+func (p *Pod) Workload() (kind, name string) {
+	if p.Owner == nil {
+		return "pod", p.Name
+	}
+	if deployment, found := strings.CutSuffix(p.Owner.Name, "-"+p.Labels["pod-template-hash"]); found && p.OwnedBy("ReplicaSet") {
+		return "deployment", deployment
+	}
+	return strings.ToLower(p.Owner.Kind), p.Owner.Name
 }
 
 // Static reports whether the kubelet runs the pod from a file.

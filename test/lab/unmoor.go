@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -136,4 +137,19 @@ func get(ctx context.Context, url string) ([]byte, error) {
 		err = fmt.Errorf("GET %s: %s: %s", url, response.Status, body)
 	}
 	return body, err
+}
+
+// Command runs one of Unmoor's commands against the lab, as its administrator, and returns what it prints.
+func (l *Lab) Command(ctx context.Context, args ...string) (string, error) {
+	program, err := binaries.Unmoor()
+	if err != nil {
+		return "", err
+	}
+	command := exec.CommandContext(ctx, program, args...)
+	command.Env = []string{"KUBECONFIG=" + l.Kubeconfig, "AWS_EC2_METADATA_DISABLED=true"}
+	out, err := command.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("unmoor %s: %w: %s", strings.Join(args, " "), err, out)
+	}
+	return string(out), err
 }

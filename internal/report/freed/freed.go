@@ -2,7 +2,9 @@
 package freed
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +26,12 @@ var podsFreed = promauto.With(metrics.Registry).NewCounterVec(prometheus.Counter
 	Help: "Pods that were stuck on a volume and became Ready within 30 minutes of an action.",
 }, []string{"action"})
 
+var downtime = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+	Name:    "unmoor_pod_downtime_seconds",
+	Help:    "How long each freed pod was down: from the loss of its node, or else from its creation, until it was Ready.",
+	Buckets: []float64{10, 20, 30, 45, 60, 90, 120, 180, 300, 420, 600, 900, 1800, 3600, 4 * 3600},
+}, []string{"action"})
+
 // Counter remembers recent actions until their pods run. It is safe for concurrent use.
 type Counter struct {
 	clock clock.PassiveClock
@@ -41,6 +49,7 @@ type acted struct {
 func NewCounter(clock clock.PassiveClock, actions ...pins.Action) *Counter {
 	for _, action := range actions {
 		podsFreed.WithLabelValues(string(action))
+		downtime.WithLabelValues(string(action))
 	}
 	return &Counter{clock: clock, pending: map[cluster.Key]acted{}}
 }
@@ -70,19 +79,33 @@ func (c *Counter) Observe(view *cluster.View) (waiting bool) {
 		if !pod.Running || !pod.Ready || pod.Deleting || view.Nodes[pod.NodeName] == nil || !nodestate.Ready(view.Nodes[pod.NodeName]) {
 			continue
 		}
-		var by pins.Action
+		var by acted
 		for _, claim := range pod.Claims {
 			key := cluster.Key{Namespace: pod.Namespace, Name: claim.Name}
 			if last, noted := c.pending[key]; noted {
-				by, used = last.action, append(used, key)
+				by, used = last, append(used, key)
 			}
 		}
-		if by != "" {
-			podsFreed.WithLabelValues(string(by)).Inc()
+		if by.action != "" {
+			podsFreed.WithLabelValues(string(by.action)).Inc()
+			downtime.WithLabelValues(string(by.action)).Observe(max(0, c.clock.Since(downSince(view, pod, by.at)).Seconds()))
 		}
 	}
 	for _, claim := range used {
 		delete(c.pending, claim)
 	}
 	return len(c.pending) > 0
+}
+
+// downSince looks for the pod's predecessor in the outages that it was still down in at the action, which may be noted late.
+func downSince(view *cluster.View, pod *cluster.Pod, action time.Time) (since time.Time) {
+	for _, outage := range view.Outages {
+		for _, hit := range outage.Status.Pods {
+			same := hit.Namespace == pod.Namespace && slices.Contains(hit.Claims, pod.Claims[0].Name)
+			if over := cmp.Or(hit.RanAgain, outage.Status.Ended); same && (over.IsZero() || action.Sub(over.Time) < time.Minute) {
+				since = cluster.Latest(since, hit.Stopped.Time)
+			}
+		}
+	}
+	return cluster.Earliest(since, pod.Created)
 }

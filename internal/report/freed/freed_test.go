@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab/objects"
@@ -41,5 +42,28 @@ func TestAPodCountsOnceWhenItRunsOnALiveNode(t *testing.T) {
 				t.Errorf("%g pods were freed, want %g", got, test.want)
 			}
 		})
+	}
+}
+
+func TestDowntimeBeginsWithTheLossOfTheNode(t *testing.T) {
+	ago := func(minutes time.Duration) metav1.MicroTime {
+		return metav1.NewMicroTime(time.Unix(1e6, 0).Add(-minutes * time.Minute))
+	}
+	pod := objects.Pod("shop", "db", objects.Mounting("data"))
+	pod.CreationTimestamp.Time = ago(1).Time
+	for name, test := range map[string]struct {
+		hit  api.OutagePod
+		want metav1.MicroTime
+	}{
+		"its predecessor":      {api.OutagePod{Namespace: "shop", Stopped: ago(7)}, ago(7)},
+		"already seen to run":  {api.OutagePod{Namespace: "shop", Stopped: ago(7), RanAgain: ago(0)}, ago(7)},
+		"an earlier outage's":  {api.OutagePod{Namespace: "shop", Stopped: ago(70), RanAgain: ago(60)}, ago(1)},
+		"in another namespace": {api.OutagePod{Namespace: "other", Stopped: ago(7)}, ago(1)},
+	} {
+		test.hit.Claims = []string{"data"}
+		view := cluster.NewView(&api.NodeOutage{Status: api.NodeOutageStatus{Pods: []api.OutagePod{test.hit}}})
+		if got := downSince(view, cluster.NewPod(pod), ago(0).Time); !got.Equal(test.want.Time) {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/report/events"
+	"unmoor.io/unmoor/internal/report/metrics"
 	"unmoor.io/unmoor/internal/view/viewcache"
 )
 
@@ -72,6 +73,7 @@ type reporter struct {
 	options  Options
 	evidence evidence
 	counts   podCounts
+	named    metrics.Named
 	// movedAt is when a waiting pod last had a node on its way, or was first seen if nothing records when its wait began.
 	movedAt map[types.UID]time.Time
 	// worded has each Warning as it was first written. A message names nodes and sizes, which change with every
@@ -94,7 +96,7 @@ var digits = regexp.MustCompile(`\d+`)
 
 func newReporter(reader client.Reader, recorder *events.Recorder, options Options) *reporter {
 	return &reporter{
-		recorder: recorder, options: options, counts: newPodCounts(), worded: map[cause]wording{},
+		recorder: recorder, options: options, counts: newPodCounts(), named: metrics.Named{Gauge: stuckWorkloads}, worded: map[cause]wording{},
 		evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
 	}
 }
@@ -105,6 +107,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	if len(waiting) == 0 {
 		r.evidence.forget()
 		r.counts.set(nil)
+		r.named.Set(nil)
 		return
 	}
 	view, allPods := r.evidence.addTo(ctx, view, waiting, now)
@@ -124,6 +127,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 		return !tracked || now.Sub(moved) < findings.StuckAfter || now.Sub(finding.Since) < findings.StuckAfter
 	})
 	r.counts.set(stuck)
+	r.named.Set(workloadsOf(stuck))
 	for _, finding := range stuck {
 		r.warn(view, finding, now)
 	}

@@ -87,6 +87,21 @@ func TestWarnsOnceOnThePodAndItsClaim(t *testing.T) {
 	}
 }
 
+func TestAWorkloadIsNamedOnceByItsOldestPod(t *testing.T) {
+	var stuck []findings.Finding
+	for i, name := range []string{"web-5d9-a", "web-5d9-b", "bare"} {
+		pod := objects.Pod("shop", name)
+		if name != "bare" {
+			pod.Labels, pod.OwnerReferences = map[string]string{"pod-template-hash": "5d9"}, []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-5d9", Controller: new(true)}}
+		}
+		stuck = append(stuck, findings.Finding{Pod: cluster.NewPod(pod), Reason: "NodeDown", Since: start.Add(-time.Duration(i) * time.Minute)})
+	}
+	const want = "[[shop pod/bare NodeDown unmoor explain bare -n shop] [shop deployment/web NodeDown unmoor explain web-5d9-b -n shop]]"
+	if got := fmt.Sprint(workloadsOf(stuck)); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestWhenItWarns(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*rig)

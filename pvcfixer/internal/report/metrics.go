@@ -19,6 +19,14 @@ var (
 		Name: "unmoor_lost_nodes",
 		Help: "Nodes that were lost without explanation. MostNodesGone weighs them against the Ready ones.",
 	})
+	openOutages = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "unmoor_open_outages",
+		Help: "NodeOutages that have not ended, by state: Unreachable, Gone, Off, or Alive if a machine outlives its Node.",
+	}, []string{"state"})
+	dataGivenUp = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "unmoor_data_given_up",
+		Help: "1 for each claim that got a new, empty volume, until an hour after its repair, and absent otherwise. It names the newest 100, and at most 20 in a namespace.",
+	}, []string{"claim_namespace", "claim", "volume", "lost_node", "action", "command"})
 	repairDelay = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "unmoor_repair_delay_seconds",
 		Help:    "Time from missing a node to finishing the repair, grace included.",

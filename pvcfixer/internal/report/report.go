@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/report/events"
@@ -28,6 +29,7 @@ type Reporter struct {
 	// announced are the actions that a dry run has already counted.
 	announced sets.Set[claimAction]
 	wouldFree *freed.DryRun
+	givenUp   metrics.Named
 }
 
 type claimAction struct {
@@ -42,7 +44,7 @@ type heldAction struct {
 
 // NewReporter returns a reporter for one goroutine.
 func NewReporter(outcomes *Outcomes) *Reporter {
-	return &Reporter{outcomes: outcomes, wouldFree: freed.NewDryRun(outcomes.log, pins.Actions...)}
+	return &Reporter{outcomes: outcomes, givenUp: metrics.Named{Gauge: dataGivenUp}, wouldFree: freed.NewDryRun(outcomes.log, pins.Actions...)}
 }
 
 // Report takes each pass's decisions, which may be nil.
@@ -73,7 +75,8 @@ func (r *Reporter) Report(d *recovery.Decisions) {
 	}
 	r.announced = announced
 	setGauges(stranded, held)
-	lostNodes.Set(float64(d.Losses.Lost))
+	countOutages(d)
+	r.givenUp.Set(givenUp(d))
 	r.reportKept(d)
 	r.outcomes.freed.Observe(d.View)
 }
@@ -99,6 +102,19 @@ func setGauges(stranded map[string]int, held map[heldAction]int) {
 			}
 		}
 	}
+}
+
+func countOutages(d *recovery.Decisions) {
+	open := map[api.NodeState]float64{api.NodeAlive: 0, api.NodeUnreachable: 0, api.NodeGone: 0, api.NodeOff: 0}
+	for _, outage := range d.View.Outages {
+		if outage.Open() && d.WorthStoring(outage) {
+			open[outage.Status.State]++
+		}
+	}
+	for state, count := range open {
+		openOutages.WithLabelValues(string(state)).Set(count)
+	}
+	lostNodes.Set(float64(d.Losses.Lost))
 }
 
 func withCommand(message, command string) string {

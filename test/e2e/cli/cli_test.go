@@ -95,6 +95,11 @@ func TestCommands(t *testing.T) {
 		}
 	})
 
+	t.Run("outages says that nothing is installed", func(t *testing.T) {
+		_, err := shell{t, env}.try("", unmoor, "outages")
+		wantAll(t, fmt.Sprint(err), "has no NodeOutage resource")
+	})
+
 	t.Run("explain is a kubectl plugin and takes kubectl's flags", func(t *testing.T) {
 		sh := shell{t, env}
 		wantAll(t, sh.run("", kubectl, "unmoor", "explain", "web", "-n", "shop", "--request-timeout=1m"), "shop/web: blocked")
@@ -151,6 +156,8 @@ func TestCommands(t *testing.T) {
 				t.Errorf("a file gives\n%s\nbut the cluster gives\n%s", replayed, live)
 			}
 		}
+		wantAll(t, sh.run(saved, unmoor, "outages", "dead", "-f", "-"), "Last heartbeat", "is still Unreachable", "shop/db")
+		wantAll(t, sh.run("", kubectl, "get", "nodeoutages"), "PODS DOWN", "1/1")
 		cloud.SwitchOff(dead.ProviderID, fakecloud.Stopped)
 		wantAll(t, sh.run("", unmoor, "explain", "--cloud-provider=aws"), "TaintOutOfService on node/dead")
 		lab.Must(t, replica.Terminate(t.Context()))

@@ -22,6 +22,8 @@ func TestHolds(t *testing.T) {
 	w.deleteNode()
 	w.awaitEvent("MostNodesGone")
 	awaitMetric(t, process, 1, "unmoor_held_actions", detaches, "hold=MostNodesGone")
+	awaitMetric(t, process, 1, "unmoor_open_outages", "state=Gone")
+	w.awaitTimeline("is still Gone", `Still waiting to detach \(MostNodesGone`, "db-0 StatefulSet/db .* so far")
 
 	own := objects.Namespace(lab.Namespace)
 	lab.Must(t, shared.Client.Patch(t.Context(), own, merge(`{"metadata":{"annotations":{"unmoor.io/paused":"true"}}}`)))
@@ -37,6 +39,9 @@ func TestHolds(t *testing.T) {
 	awaitMetric(t, process, 0, "unmoor_held_actions", detaches)
 	awaitMetric(t, process, 1, "unmoor_repairs_total", detaches, "result=success")
 	awaitMetric(t, process, 1, "unmoor_pods_freed_total", detaches)
+	awaitMetric(t, process, 1, "unmoor_pod_downtime_seconds_count", detaches)
+	w.awaitTimeline("Its Node was deleted", `Waited \w+ to detach \(MostNodesGone`, `Waited \w+ to detach \(Paused`,
+		"Asked the driver to detach "+w.namespace+"/data-db-0", "db-0 runs again", `StatefulSet/db \w+s$`)
 }
 
 func TestADryRunChangesNothing(t *testing.T) {

@@ -163,6 +163,9 @@ func stoppedMachine(w *workload) {
 	}
 	w.add(w.old)
 	lab.Eventually(w, "the taint is lifted", w.taintIs(""))
+	w.awaitOutage(api.NodeAlive)
+	w.halt()
+	w.awaitTimeline("Last heartbeat", "Off: .*stopped", "Tainted the node", "runs again", "The outage ended", "tolerant-0 StatefulSet/tolerant", "was lost at", "and is still")
 }
 
 // Kubernetes alone would leave this pod, which tolerates the taint.
@@ -220,5 +223,6 @@ func localDataOnAStoppedMachine(w *workload, policy string) {
 	if w.volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain || shared.Storage.WasDestroyed(w.volume) {
 		w.Errorf("the old volume is not kept: %+v", w.volume.Spec)
 	}
+	w.awaitTimeline(`Waited \w+ to start on a new, empty volume \(GraceNotOver`, "Began to give claim", "db-0 runs again", "was given up", "unmoor restore "+w.volume.Name)
 	lab.Must(w, w.taintIs("unmoor")())
 }

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -200,6 +202,19 @@ func (w *workload) awaitRecord(what string, done func(api.NodeOutageStatus) bool
 		return fmt.Errorf("it has %+v", outage.Status)
 	})
 	return outage
+}
+
+// awaitTimeline takes regular expressions, which `unmoor outages` must show in this order.
+func (w *workload) awaitTimeline(parts ...string) {
+	w.Helper()
+	want := regexp.MustCompile(strings.Join(parts, ".*"))
+	lab.Eventually(w, "the timeline matches "+want.String(), func() error {
+		out, err := shared.Command(w.Context(), "outages", "node/"+w.old.NodeName)
+		if err == nil && !want.MatchString(strings.Join(strings.Fields(out), " ")) {
+			err = errors.New(out)
+		}
+		return err
+	})
 }
 
 func (w *workload) awaitEvent(reason string) {

@@ -131,6 +131,11 @@ func awaitCount(t *testing.T, replica *lab.Unmoor, reason string, want float64) 
 		if got := metrics.Sum("unmoor_stuck_pods", "reason="+reason); err == nil && got != want {
 			err = fmt.Errorf("it is %g", got)
 		}
+		if named := metrics.Select("unmoor_stuck_workloads", "reason="+reason); err == nil && len(named) != int(want) {
+			err = fmt.Errorf("the workloads are %v", named)
+		} else if err == nil && want > 0 && !strings.Contains(string(run(t, string(named[0].Metric["command"])+" -o json")), reason) {
+			err = fmt.Errorf("the command of %v does not explain it", named)
+		}
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,12 +14,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/fakeaws"
 	"unmoor.io/unmoor/test/lab/fakecloud"
+	"unmoor.io/unmoor/test/lab/objects"
 )
 
 func TestMonitoring(t *testing.T) {
@@ -34,6 +41,7 @@ func TestMonitoring(t *testing.T) {
 	server := startPrometheus(t, replica.MetricsAddress)
 
 	// A day's work, so that every panel has something to show.
+	stageTrouble(t, namespace)
 	awaitWebhook(t)
 	volume := boundPinnedVolume(t)
 	claim := staleClaim(namespace)
@@ -48,7 +56,9 @@ func TestMonitoring(t *testing.T) {
 
 	t.Run("every query of the dashboard has an answer", func(t *testing.T) {
 		for _, query := range dashboardQueries(t) {
-			lab.Eventually(t, query+" has an answer", func() error { return server.answers(t, strings.ReplaceAll(query, "$__rate_interval", "5m")) })
+			lab.Eventually(t, query+" has an answer", func() error {
+				return server.answers(t, strings.NewReplacer("$__rate_interval", "5m", "$__range", "6h").Replace(query))
+			})
 		}
 	})
 	t.Run("every series that an alert reads exists", func(t *testing.T) {
@@ -74,6 +84,31 @@ func TestMonitoring(t *testing.T) {
 		if diff := cmp.Diff(documented, all); diff != "" {
 			t.Errorf("docs/reference.md (-) and the code (+) differ:\n%s", diff)
 		}
+	})
+}
+
+// stageTrouble leaves what the series that name a workload need: a pod that has waited for an hour, and a finished release.
+func stageTrouble(t *testing.T, namespace string) {
+	t.Helper()
+	release := &api.VolumeRepair{
+		ObjectMeta: metav1.ObjectMeta{Name: namespace},
+		Spec:       api.VolumeRepairSpec{Action: "ReleaseClaim", LostNode: "gone", Claim: api.ClaimReference{Namespace: namespace, Name: "lost", UID: "lost"}},
+		Status:     api.VolumeRepairStatus{State: api.RepairSucceeded, Finished: metav1.Now()},
+	}
+	release.Spec.Volume.Name = "kept"
+	pod := objects.Pod(namespace, "waiting", objects.Mounting("missing"))
+	shared.Create(t, release, pod)
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"PodScheduled","status":"False","reason":"Unschedulable","lastTransitionTime":%q}]}}`,
+		time.Now().Add(-time.Hour).Format(time.RFC3339))
+	lab.Eventually(t, "the scheduler has tried the pod", func() error {
+		if err := shared.Refresh(t.Context(), pod); err != nil || lab.Unschedulable(pod) != "" {
+			return err
+		}
+		return errors.New("it has not")
+	})
+	lab.Must(t, shared.Client.Status().Patch(t.Context(), pod, client.RawPatch(types.StrategicMergePatchType, patch)))
+	t.Cleanup(func() {
+		lab.Must(t, errors.Join(shared.Client.Delete(context.Background(), release), shared.Client.Delete(context.Background(), pod)))
 	})
 }
 

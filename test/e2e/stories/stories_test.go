@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,9 @@ func play(t *testing.T, cluster *Cluster, part Part) {
 		awaitCounted(t, unmoor, action)
 	}
 	lab.Eventually(t, "every repair is finished", func() error { return cluster.Lab.RepairsFinished(ctx) })
+	for _, scene := range scenes {
+		awaitGivenUp(t, unmoor, scene)
+	}
 	lab.Must(t, unmoor.Terminate(ctx))
 }
 
@@ -87,6 +91,33 @@ func awaitCounted(t *testing.T, unmoor *lab.Unmoor, action pins.Action) {
 		metrics, err := unmoor.Metrics(t.Context())
 		if err == nil && metrics.Sum("unmoor_repairs_total", "action="+string(action), "result=success") == 0 {
 			err = fmt.Errorf("the counters are %v", metrics.Select("unmoor_repairs_total"))
+		}
+		return err
+	})
+}
+
+// awaitGivenUp checks that the metric and the timeline name the story's old volume if, and only if, that was kept.
+func awaitGivenUp(t *testing.T, unmoor *lab.Unmoor, scene *Scene) {
+	t.Helper()
+	var want []string
+	if scene.volume != nil && scene.volume.Labels[pins.KeptLabel] != "" {
+		want = []string{"unmoor restore " + scene.volume.Name}
+	}
+	lab.Eventually(t, fmt.Sprint(scene.Name, " is told with the commands ", want), func() error {
+		metrics, err := unmoor.Metrics(t.Context())
+		var got []string
+		for _, series := range metrics.Select("unmoor_data_given_up", "claim_namespace="+scene.Name) {
+			got = append(got, string(series.Metric["command"]))
+		}
+		if err != nil || !slices.Equal(got, want) {
+			return errors.Join(err, fmt.Errorf("the metric has %q", got))
+		}
+		if want == nil {
+			return nil
+		}
+		timeline, err := scene.Timeline(t.Context())
+		if err == nil && !strings.Contains(timeline, want[0]) {
+			err = errors.New(timeline)
 		}
 		return err
 	})
