@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
 	"unmoor.io/unmoor/internal/decide/findings"
@@ -179,13 +177,7 @@ func newForecaster(in Input) *forecaster {
 func (f *forecaster) acts() bool { return !f.Absent && !f.Settings.DryRun && !f.present.Paused }
 
 func workloadOf(pod *cluster.Pod) string {
-	kind, name := "pod", pod.Name
-	if pod.Owner != nil {
-		kind, name = strings.ToLower(pod.Owner.Kind), pod.Owner.Name
-	}
-	if deployment, found := strings.CutSuffix(name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && kind == "replicaset" {
-		kind, name = "deployment", deployment
-	}
+	kind, name := pod.Workload()
 	return kind + "/" + pod.Namespace + "/" + name
 }
 

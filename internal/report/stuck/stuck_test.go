@@ -131,6 +131,7 @@ func TestWhenItWarns(t *testing.T) {
 
 func TestNewNodesRewordNoWarning(t *testing.T) {
 	r, sink := newRig(), record.NewFakeRecorder(100)
+	r.pod.Spec.NodeSelector = map[string]string{"eks.amazonaws.com/nodegroup": "work"}
 	reporter := newReporter(&r.server, events.New(sink), r.options)
 	view := cluster.NewView(r.pod, r.claim, objects.Volume("pv", "ebs.csi.aws.com", r.claim, objects.Term(objects.In(corev1.LabelTopologyZone, "b"))))
 	// A pool in several zones is told to grow, by a size that changes with every node.
