@@ -80,13 +80,20 @@ func (d *demo) start(ctx context.Context) error {
 }
 
 func (d *demo) playAll(ctx context.Context) error {
+	shop, err := d.predict(ctx)
+	if err != nil {
+		return err
+	}
 	for i, part := range stories.Parts {
 		d.screen.heading(fmt.Sprintf("%d. %s", i+1, part.Title))
 		if err := d.play(ctx, part); err != nil {
 			return err
 		}
 	}
-	return d.showTotals()
+	if err := d.showTotals(); err != nil {
+		return err
+	}
+	return d.lookBack(ctx, shop)
 }
 
 func (d *demo) stop() {
@@ -114,5 +121,5 @@ func (d *demo) showAccess() {
 			d.screen.line(fmt.Sprintf("  # log: %s   metrics: http://%s/metrics", c.unmoor.LogPath, c.unmoor.MetricsAddress))
 		}
 	}
-	d.screen.line("\nTry:  kubectl get scalingpools,volumerepairs\n      kubectl -n ten-apart scale deployment web --replicas=25   # on aws\n      bin/unmoor explain")
+	d.screen.line("\nTry:  kubectl get nodeoutages,scalingpools,volumerepairs\n      kubectl -n ten-apart scale deployment web --replicas=25   # on aws\n      bin/unmoor explain")
 }

@@ -83,9 +83,9 @@ func (n *narrator) print(story, text string) {
 	n.screen.wrapped(fmt.Sprintf("%6.1fs  %-14s", time.Since(n.began).Seconds(), story), shorten(text))
 }
 
-// matters leaves out the tidying, which frees no pod, and what the line for a cloud's call has said already.
+// matters leaves out the repairs that no pod waits for, and what the line for a cloud's call has said already.
 func matters(event corev1.Event) bool {
-	return event.Reason != "ScaledUpGroup" && !strings.Contains(event.Message, "only tidies up")
+	return event.Reason != "ScaledUpGroup" && !strings.Contains(event.Message, "this stops no pod")
 }
 
 // stamp is the end of an Event's name: its time in nanoseconds, where its fields have only seconds.

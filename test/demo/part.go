@@ -46,6 +46,13 @@ func (c *cluster) stage(ctx context.Context, part stories.Part) (err error) {
 	return err
 }
 
+func (c *cluster) startUnmoor(ctx context.Context, part stories.Part) (err error) {
+	if c.unmoor, err = c.Lab.StartUnmoor(ctx, c.Unmoor(part)); err != nil {
+		return err
+	}
+	return c.unmoor.AwaitReady(ctx)
+}
+
 func (d *demo) showStuckPods(ctx context.Context, scenes []*stories.Scene) error {
 	if err := stories.Each(scenes, func(scene *stories.Scene) error { return scene.StaysStuck(ctx, stuckFor) }); err != nil {
 		return err
@@ -61,12 +68,7 @@ func (d *demo) showStuckPods(ctx context.Context, scenes []*stories.Scene) error
 func (d *demo) showUnmoorAtWork(ctx context.Context, part stories.Part, clusters []*cluster, scenes []*stories.Scene) error {
 	d.screen.line("\nUnmoor starts:")
 	teller := newNarrator(d.screen, clusters)
-	err := stories.Each(clusters, func(c *cluster) (err error) {
-		if c.unmoor, err = c.Lab.StartUnmoor(ctx, c.Unmoor(part)); err != nil {
-			return err
-		}
-		return c.unmoor.AwaitReady(ctx)
-	})
+	err := stories.Each(clusters, func(c *cluster) error { return c.startUnmoor(ctx, part) })
 	if err != nil {
 		return err
 	}

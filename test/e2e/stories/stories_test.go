@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,10 @@ func TestStories(t *testing.T) {
 					t.Run(part.Name, func(t *testing.T) { play(t, cluster, part) })
 				}
 			}
+			// This cloud has the fewer parts, and so the time.
+			if cloud == "aws" {
+				t.Run("shop", func(t *testing.T) { playShop(t, cluster) })
+			}
 		})
 	}
 }
@@ -85,6 +90,24 @@ func play(t *testing.T, cluster *Cluster, part Part) {
 	lab.Must(t, unmoor.Terminate(ctx))
 }
 
+// playShop is how the demo begins and ends: the loss goes as `unmoor check` has said.
+func playShop(t *testing.T, cluster *Cluster) {
+	ctx := t.Context()
+	says := func(pattern string, args ...string) {
+		out, err := cluster.Lab.Command(ctx, args...)
+		if err != nil || !regexp.MustCompile(pattern).MatchString(strings.Join(strings.Fields(out), " ")) {
+			t.Errorf("%v: want %s in:\n%s", err, pattern, out)
+		}
+	}
+	lab.Must(t, cluster.Lab.Install(ctx))
+	cluster.Lab.Run(t, cluster.Unmoor(Part{}))
+	shop, err := cluster.OpenShop(ctx)
+	lab.Must(t, err)
+	says("shop/ledger: NeedsPerson.*"+strings.Join(ShopFix, " ")+".*Recovers.*shop/db", "check", "--lose=node/"+shop.LostNode())
+	lab.Must(t, shop.LoseShop(ctx))
+	says("LocalDataLost.*db-0 runs again.*as a person asked.*ledger-0 runs again.*unmoor restore "+shop.volume.Name, "outages", shop.LostNode())
+}
+
 func awaitCounted(t *testing.T, unmoor *lab.Unmoor, action pins.Action) {
 	t.Helper()
 	lab.Eventually(t, string(action)+" is counted", func() error {
@@ -115,7 +138,7 @@ func awaitGivenUp(t *testing.T, unmoor *lab.Unmoor, scene *Scene) {
 		if want == nil {
 			return nil
 		}
-		timeline, err := scene.Timeline(t.Context())
+		timeline, err := scene.Lab.Command(t.Context(), "outages", scene.LostNode())
 		if err == nil && !strings.Contains(timeline, want[0]) {
 			err = errors.New(timeline)
 		}

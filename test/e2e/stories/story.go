@@ -132,10 +132,8 @@ func (s *Scene) Outcome(ctx context.Context) (string, error) {
 	return s.outcome(ctx, s)
 }
 
-// Timeline returns what `unmoor outages` says of the story's lost node.
-func (s *Scene) Timeline(ctx context.Context) (string, error) {
-	return s.Lab.Command(ctx, "outages", s.lost.NodeName)
-}
+// LostNode names the node that the story takes away.
+func (s *Scene) LostNode() string { return s.lost.NodeName }
 
 // Pods lists the story's pods.
 func (s *Scene) Pods(ctx context.Context) ([]corev1.Pod, error) {
