@@ -7,7 +7,7 @@ metadata:
   name: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: unmoor/templates/resourcequota.yaml
@@ -18,7 +18,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   hard:
     pods: 1G
@@ -34,7 +34,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -50,7 +50,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: unmoor/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -62,7 +62,7 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: nodeoutages.unmoor.io
 spec:
   group: unmoor.io
@@ -539,7 +539,7 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: scalingpools.unmoor.io
 spec:
   group: unmoor.io
@@ -899,7 +899,7 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: volumerepairs.unmoor.io
 spec:
   group: unmoor.io
@@ -1251,7 +1251,7 @@ metadata:
   name: unmoor-explain
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes, persistentvolumeclaims, services, events], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander, cluster-autoscaler-status], verbs: [list]}
@@ -1269,7 +1269,7 @@ metadata:
   name: unmoor
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -1366,7 +1366,7 @@ metadata:
   name: unmoor
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: "unmoor", namespace: "unmoor-system"}
@@ -1379,7 +1379,7 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
@@ -1393,7 +1393,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
@@ -1418,7 +1418,7 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: "unmoor", namespace: "unmoor-system"}
@@ -1431,7 +1431,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: unmoor}
 subjects:
   - {kind: ServiceAccount, name: "unmoor", namespace: "unmoor-system"}
@@ -1444,7 +1444,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: unmoor
@@ -1459,7 +1459,7 @@ metadata:
   namespace: "unmoor-system"
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -1474,7 +1474,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: unmoor
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: "unmoor"
       priorityClassName: "system-cluster-critical"
@@ -1486,7 +1486,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: unmoor
-          image: "localhost/unmoor:0.2.0"
+          image: "localhost/unmoor:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -1550,7 +1550,7 @@ metadata:
   name: unmoor
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     # Keeps AKS from editing namespaceSelector.
     admissions.enforcer/disabled: "true"
@@ -1602,7 +1602,7 @@ metadata:
   name: unmoor-deletes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1648,7 +1648,7 @@ metadata:
   name: unmoor-evictions
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1670,7 +1670,7 @@ metadata:
   name: unmoor-node-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1725,7 +1725,7 @@ metadata:
   name: unmoor-new-leases
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1749,7 +1749,7 @@ metadata:
   name: unmoor-lease-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1798,7 +1798,7 @@ metadata:
   name: unmoor-new-claims
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1825,7 +1825,7 @@ metadata:
   name: unmoor-claim-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1877,7 +1877,7 @@ metadata:
   name: unmoor-no-host-volumes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1905,7 +1905,7 @@ metadata:
   name: unmoor-volume-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -1974,7 +1974,7 @@ metadata:
   name: unmoor-ca-bundle-only
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -2005,7 +2005,7 @@ metadata:
   name: unmoor-repair-writers
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -2031,7 +2031,7 @@ metadata:
   name: unmoor-outage-writers
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -2058,7 +2058,7 @@ metadata:
   name: unmoor-uninstall-guard
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Without the CRD there is no repair to wait for.
   failurePolicy: Ignore
@@ -2087,7 +2087,7 @@ metadata:
   name: unmoor-deletes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-deletes
   validationActions: [Deny]
@@ -2099,7 +2099,7 @@ metadata:
   name: unmoor-evictions
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-evictions
   validationActions: [Deny]
@@ -2111,7 +2111,7 @@ metadata:
   name: unmoor-node-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-node-changes
   validationActions: [Deny]
@@ -2123,7 +2123,7 @@ metadata:
   name: unmoor-new-leases
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-new-leases
   validationActions: [Deny]
@@ -2135,7 +2135,7 @@ metadata:
   name: unmoor-lease-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-lease-changes
   validationActions: [Deny]
@@ -2147,7 +2147,7 @@ metadata:
   name: unmoor-new-claims
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-new-claims
   validationActions: [Deny]
@@ -2159,7 +2159,7 @@ metadata:
   name: unmoor-claim-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-claim-changes
   validationActions: [Deny]
@@ -2171,7 +2171,7 @@ metadata:
   name: unmoor-no-host-volumes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-no-host-volumes
   validationActions: [Deny]
@@ -2183,7 +2183,7 @@ metadata:
   name: unmoor-volume-changes
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-volume-changes
   validationActions: [Deny]
@@ -2195,7 +2195,7 @@ metadata:
   name: unmoor-ca-bundle-only
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-ca-bundle-only
   validationActions: [Deny]
@@ -2207,7 +2207,7 @@ metadata:
   name: unmoor-repair-writers
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-repair-writers
   validationActions: [Deny]
@@ -2219,7 +2219,7 @@ metadata:
   name: unmoor-outage-writers
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-outage-writers
   validationActions: [Deny]
@@ -2231,7 +2231,7 @@ metadata:
   name: unmoor-uninstall-guard
   labels:
     app.kubernetes.io/name: unmoor
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: unmoor-uninstall-guard
   validationActions: [Deny]

@@ -5,4 +5,4 @@ resources:
   - install.yaml
 images:
   - name: localhost/unmoor
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"unmoor.io/unmoor/test/lab/binaries"
@@ -46,6 +47,17 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 	for _, value := range values {
 		args = append(args, "--set-string", value)
 	}
+	_, err = c.Run(ctx, "helm", args...)
+	return err
+}
+
+// InstallRelease runs the README's Helm command with the latest release's chart. It needs a node that HasRelease.
+func (c *Cluster) InstallRelease(ctx context.Context) error {
+	args, _, err := readmeInstall()
+	if err != nil {
+		return err
+	}
+	args[slices.Index(args, "manifests/chart")] = built("release", "chart")
 	_, err = c.Run(ctx, "helm", args...)
 	return err
 }

@@ -104,7 +104,7 @@ func prepare(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	out := filepath.Join(root, "bin", "nodes")
-	if _, err := execute(ctx, filepath.Join(root, "test", "nodes", "images.sh"), out, repository); err != nil {
+	if _, err := execute(ctx, filepath.Join(root, "test", "nodes", "images.sh"), out, repository, binaries.LatestRelease); err != nil {
 		return nil, err
 	}
 	return []string{

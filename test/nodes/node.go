@@ -41,6 +41,8 @@ type Machine struct {
 	// Group, if set, is a taint that keeps off all but that group's writers, and so Unmoor too.
 	Group      string
 	ProviderID string
+	// HasRelease gives it the image of the latest release too.
+	HasRelease bool
 }
 
 // Node is a machine, which may or may not have a Node object. Only one goroutine may change it.
@@ -147,6 +149,9 @@ func (n *Node) startAgent(logs string) error {
 func (n *Node) environment(logs string) []string {
 	network := n.cluster.network
 	images, taints := built("agent.tar"), ""
+	if n.HasRelease {
+		images += ":" + built("release", "unmoor.tar")
+	}
 	if n.Group == "" {
 		images += ":" + built("unmoor.tar")
 	} else {

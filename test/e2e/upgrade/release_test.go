@@ -13,7 +13,7 @@ import (
 // The releases that users may upgrade from.
 const (
 	oldestRelease = "1ce976060ee5c8dc763395c90de7260ecff624c5"
-	latestRelease = "e1541233e09b29ea3a8df6fce0cc7a9f7dde7229"
+	latestRelease = binaries.LatestRelease
 )
 
 // buildRelease returns the released commit's binary and its install.yaml.

@@ -11,6 +11,9 @@ import (
 	"sync"
 )
 
+// LatestRelease is the commit of the release that most users upgrade from.
+const LatestRelease = "e1541233e09b29ea3a8df6fce0cc7a9f7dde7229"
+
 // Unmoor returns the product's binary: $UNMOOR_BIN, or else one built now, with the race detector if the caller has it.
 func Unmoor() (string, error) { return unmoor() }
 
