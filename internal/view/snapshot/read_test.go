@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -89,6 +90,8 @@ func TestEveryFormGivesTheSameSnapshot(t *testing.T) {
 		"a pod that has since finished": {list, fmt.Sprintf(job, 2, "Succeeded"), fmt.Sprintf(job, 1, "Running")},
 		"an exponent in YAML":           {strings.Replace(list, "replicas: 2", "replicas: 0.2e+01", 1)},
 		"an exponent in JSON":           {strings.Replace(string(asJSON), `"replicas":2`, `"replicas":20E-1`, 1)},
+		"times as Python writes them":   {regexp.MustCompile(`(\d)T([\d:]{8})Z`).ReplaceAllString(list, "$1 $2+00:00")},
+		"offsets without a colon":       {regexp.MustCompile(`(T[\d:]{8})Z`).ReplaceAllString(list, "$1+0000")},
 		"CRLF":                          {crlf},
 		"byte-order mark":               {"\ufeff" + string(asJSON)},
 		"UTF-16LE":                      {utf16(unicode.LittleEndian, unicode.UseBOM, crlf)},
@@ -158,6 +161,7 @@ func TestBrokenFilesAreRefusedWithNameAndPosition(t *testing.T) {
 		"bad quantity":                    {strings.Replace(list, "500m", "half", 1), "line 49: Pod web: spec.containers.resources.requests.cpu: quantities must match"},
 		"huge quantity":                   {strings.Replace(list, "500m", `"1e-999999999"`, 1), "line 49: Pod web: spec.containers.resources.requests.cpu: a quantity may have at most"},
 		"long quantity":                   {strings.Replace(list, "500m", strings.Repeat("9", mebibyte)+"m", 1), "line 49: Pod web: spec.containers.resources.requests.cpu: a quantity may"},
+		"a time without a zone":           {node + "  creationTimestamp: 2026-11-20 09:00:00\n", "line 5: Node n1: metadata.creationTimestamp: parsing time"},
 		"a bad label":                     {strings.Replace(list, "app: web", "app: 1", 1), "line 33: Pod web: metadata.labels.app cannot be a JSON number"},
 		"a bad structure":                 {strings.Replace(list, "    volumes:", "    affinity: none\n    volumes:", 1), "line 50: Pod web: spec.affinity cannot be"},
 		"bad conditions":                  {node + "status: {conditions: Ready}\n", "line 5: Node n1: status.conditions cannot be"},

@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -123,6 +124,14 @@ func (u *unmarshaler) field(node *yaml.Node, target reflect.Value, path []string
 		u.members(node, into, path)
 	case base == reflect.TypeFor[resource.Quantity]() && isAbsurd(node):
 		err = errors.New("a quantity may have at most 64 digits and an exponent of 3 digits")
+	case base == reflect.TypeFor[metav1.Time]() || base == reflect.TypeFor[metav1.MicroTime]():
+		// Python writes a space for the T, and no colon in the offset.
+		text := strings.Replace(node.Value, " ", "T", 1)
+		at, notBasic := time.Parse("2006-01-02T15:04:05Z0700", text)
+		if notBasic != nil {
+			at, err = time.Parse(time.RFC3339, text)
+		}
+		into.Field(0).Set(reflect.ValueOf(at.Local()))
 	default:
 		err = json.Unmarshal(appendJSON(nil, node), into.Addr().Interface())
 	}

@@ -120,8 +120,9 @@ func (d *decoder) syntaxError(err error, lines *lineEditor) error {
 		_, message, _ = strings.Cut(message, ": ")
 		line = d.lineOf(line)
 	}
-	if strings.HasSuffix(message, "cannot start any token") {
-		message += ", such as a tab as indentation or the backticks of Markdown"
-	}
+	message += map[string]string{
+		"found character that cannot start any token":    ", such as a tab as indentation or the backticks of Markdown",
+		"mapping values are not allowed in this context": "; here or just above, look for a second colon, a no-break space or a // comment",
+	}[message]
 	return yamlSyntaxError{errorAt(line, errors.New(message))}
 }
