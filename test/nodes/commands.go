@@ -12,7 +12,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/binaries"
+	"unmoor.io/unmoor/test/lab/objects"
 )
 
 var (
@@ -55,6 +62,16 @@ func (c *Cluster) Install(ctx context.Context, values ...string) error {
 func (c *Cluster) InstallRelease(ctx context.Context) error {
 	args, _, err := readmeInstall()
 	if err != nil {
+		return err
+	}
+	// That chart has no quota for its critical pods, which the lab, like GKE, asks for.
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "critical"}, Spec: corev1.ResourceQuotaSpec{
+		Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("10")},
+		ScopeSelector: &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{{
+			ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: []string{"system-cluster-critical"},
+		}}},
+	}}
+	if err := errors.Join(client.IgnoreAlreadyExists(c.Client.Create(ctx, objects.Namespace(lab.Namespace))), c.Client.Create(ctx, quota)); err != nil {
 		return err
 	}
 	args[slices.Index(args, "manifests/chart")] = built("release", "chart")
