@@ -3,10 +3,10 @@ export K8S_VERSION K8S_BIN
 
 .PHONY: lab demo soak
 
-lab: ## Provide and cache etcd, Kubernetes, the CSI sidecars, cert-manager, helm and kubectl for the tests
+lab: ## Provide and cache etcd, Kubernetes, the CSI sidecars, cert-manager, helm, kubectl, Prometheus and buildah for the tests
 	@go run ./test/lab/binaries/provide $(LAB_SKIP)
 
-demo soak: LAB_SKIP := cert-manager
+bench demo soak: LAB_SKIP := cert-manager prometheus promtool buildah
 
 demo: lab ## Show stuck pods being freed, with no cluster or cloud; KEEP=1 leaves the lab up to play with
 	@echo "Building Unmoor and the demo (about 5 minutes the first time)"

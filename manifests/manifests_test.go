@@ -186,7 +186,7 @@ func TestBareOffTurnsTheScalerOff(t *testing.T) {
 }
 
 func TestAlerts(t *testing.T) {
-	must(run(t, "promtool", "test", "rules", "alerts_test.yaml"))(t)
+	must(run(t, must(binaries.Find("promtool"))(t), "test", "rules", "alerts_test.yaml"))(t)
 
 	var anchors []string
 	for _, heading := range regexp.MustCompile(`(?m)^##+ (.+)$`).FindAllStringSubmatch(read(t, "../docs/troubleshooting.md"), -1) {

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs the programs that the tests need beside Go and the lab, if any is missing.
+# Installs the programs that the tests need beside Go and the lab, if any is missing. None of them has a service.
 set -euo pipefail
 
 missing=()
-for need in make:make gcc:build-essential git:git zip:zip unzip:unzip promtool:prometheus buildah:buildah ip:iproute2 update-ca-certificates:ca-certificates; do
+for need in make:make gcc:build-essential git:git zip:zip unzip:unzip ip:iproute2 update-ca-certificates:ca-certificates; do
   PATH=$PATH:/usr/sbin command -v "${need%%:*}" >/dev/null || missing+=("${need##*:}")
 done
 ((${#missing[@]})) || exit 0
@@ -15,5 +15,4 @@ fi
 echo "Installing ${missing[*]} with apt-get (about a minute)"
 sudo=$( ((EUID == 0)) || echo sudo)
 $sudo apt-get update -q
-# RUNLEVEL=1 keeps Prometheus from being started as a service.
-$sudo env DEBIAN_FRONTEND=noninteractive RUNLEVEL=1 apt-get install -qy --no-install-recommends "${missing[@]}"
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"

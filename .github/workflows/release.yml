@@ -37,7 +37,7 @@ jobs:
           check-latest: true
           cache: false
       - uses: azure/setup-helm@v4
-      - run: test/install-tools.sh
+      - run: sudo apt-get update && sudo apt-get install -y buildah zip
       - run: make dist RELEASE_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$VERSION"
       - name: Push the image
         env:

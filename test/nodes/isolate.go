@@ -103,8 +103,12 @@ func prepare(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := filepath.Join(root, "bin", "nodes")
-	if _, err := execute(ctx, filepath.Join(root, "test", "nodes", "images.sh"), out, repository, binaries.LatestRelease); err != nil {
+	buildah, err := binaries.Find("buildah")
+	if err != nil {
+		return nil, err
+	}
+	out, path := filepath.Join(root, "bin", "nodes"), "PATH="+os.Getenv("PATH")+":"+filepath.Dir(buildah)
+	if _, err := execute(ctx, "env", path, filepath.Join(root, "test", "nodes", "images.sh"), out, repository, binaries.LatestRelease); err != nil {
 		return nil, err
 	}
 	return []string{

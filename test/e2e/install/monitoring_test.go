@@ -23,6 +23,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/test/lab"
+	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/fakeaws"
 	"unmoor.io/unmoor/test/lab/fakecloud"
 	"unmoor.io/unmoor/test/lab/objects"
@@ -146,7 +147,9 @@ func startPrometheus(t *testing.T, target string) prometheus {
 	ports, err := shared.Ports(1)
 	lab.Must(t, err)
 	address := fmt.Sprint("127.0.0.1:", ports[0])
-	process, err := shared.Spawn("prometheus", nil, "prometheus", "--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+address)
+	program, err := binaries.Find("prometheus")
+	lab.Must(t, err)
+	process, err := shared.Spawn("prometheus", nil, program, "--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+address)
 	lab.Must(t, err)
 	t.Cleanup(process.Kill)
 	server := prometheus(address)

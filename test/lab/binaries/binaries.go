@@ -32,7 +32,14 @@ var sidecars = map[string]struct{ module, version string }{
 	"csi-attacher":    {"github.com/kubernetes-csi/external-attacher/v4", "4.13.1"},
 }
 
-// Find returns the path of etcd, a program of the control plane, a CSI sidecar, cert-manager, helm or kubectl.
+// tools come from the system's packages, unless they are on the PATH. Some systems have promtool as a package of its own.
+var tools = map[string]source{
+	"prometheus": prometheus, "promtool": prometheus, "buildah": unpacked("buildah", "buildah", "buildah"),
+}
+
+var prometheus = unpacked("prometheus", "?or(?exact-name(prometheus),?exact-name(promtool))", "prometheus", "promtool")
+
+// Find returns the path of etcd, a program of the control plane, a CSI sidecar, cert-manager, helm, kubectl or one of tools.
 func Find(name string) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
@@ -46,6 +53,8 @@ func Find(name string) (string, error) {
 		candidates = []string{filepath.Join(cache, name+"-"+certManagerVersion, "bin", name)}
 	case sidecars[name].version != "":
 		candidates = []string{filepath.Join(cache, name+"-"+sidecars[name].version, "bin", name)}
+	case tools[name].dir != "":
+		candidates = []string{filepath.Join(cache, tools[name].dir, "launchers", name), name}
 	case !slices.Contains(controlPlane, name):
 		candidates = []string{filepath.Join(cache, name, "bin", name), name}
 	case own != "":

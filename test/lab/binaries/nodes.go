@@ -23,7 +23,7 @@ func ProvideNodes(ctx context.Context, out io.Writer) (NodePrograms, error) {
 	if err != nil {
 		return NodePrograms{}, err
 	}
-	wanted := []source{{"containerd", "Unpacking containerd, runc and the CNI plugins from the system's packages (under a minute)", unpackRuntime}}
+	wanted := []source{unpacked("containerd", "containerd runc containernetworking-plugins")}
 	kubelet := os.Getenv("K8S_BIN")
 	if kubelet == "" {
 		version := cmp.Or(os.Getenv("K8S_VERSION"), packagedKubernetes)
@@ -58,14 +58,4 @@ func (s source) installOnce(ctx context.Context, cache string, out io.Writer) er
 		return nil
 	}
 	return s.install(ctx, cache, out)
-}
-
-// unpackRuntime installs nothing, so that no service starts.
-func unpackRuntime(ctx context.Context, prefix string) error {
-	if err := os.MkdirAll(prefix, 0o750); err != nil {
-		return err
-	}
-	const download = "apt-get download containerd runc containernetworking-plugins"
-	// A new machine has no package lists, and an old one's name files that are gone.
-	return run(ctx, prefix, nil, "sh", "-ec", download+" || { apt-get update && "+download+`; }; for deb in *.deb; do dpkg -x "$deb" .; rm "$deb"; done`)
 }

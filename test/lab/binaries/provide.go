@@ -37,7 +37,7 @@ func Provide(ctx context.Context, out io.Writer, skip ...string) error {
 		return err
 	}
 	defer func() { _ = held.Close() }()
-	for _, name := range slices.Concat([]string{"etcd", "helm", "kubectl"}, controlPlane, slices.Sorted(maps.Keys(sidecars)), []string{"cert-manager"}) {
+	for _, name := range slices.Concat([]string{"etcd", "helm", "kubectl"}, controlPlane, slices.Sorted(maps.Keys(sidecars)), []string{"cert-manager"}, slices.Sorted(maps.Keys(tools))) {
 		_, err := Find(name)
 		if err == nil || slices.Contains(skip, name) {
 			continue
@@ -65,6 +65,9 @@ func sourcesOf(name, root string) ([]source, error) {
 			name + "-" + sidecar.version, "Building " + name + " " + sidecar.version + " (a few minutes)",
 			building(filepath.Join(root, "test", "sidecars"), sidecar.module+"/cmd/"+name, "-ldflags=-s -w"),
 		}}, nil
+	}
+	if tool, found := tools[name]; found {
+		return []source{tool}, nil
 	}
 	module := filepath.Join(root, "test", "controlplane")
 	switch name {
