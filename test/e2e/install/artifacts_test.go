@@ -30,14 +30,14 @@ func TestTheImagesBinaryDoesTheMainJob(t *testing.T) {
 	dir := t.TempDir()
 	storage := filepath.Join(dir, "storage.conf")
 	lab.Must(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = \"vfs\"\nrunroot = \"%[1]s/run\"\ngraphroot = \"%[1]s/graph\"\n", dir), 0o600))
-	program, err := binaries.Find("buildah")
+	builder, err := binaries.Find("buildah")
 	lab.Must(t, err)
-	buildah := []string{"CONTAINERS_STORAGE_CONF=" + storage, "BUILDAH_ISOLATION=chroot", "PATH=" + os.Getenv("PATH") + ":" + filepath.Dir(program)}
+	buildah := []string{"CONTAINERS_STORAGE_CONF=" + storage, "BUILDAH_ISOLATION=chroot", "PATH=" + os.Getenv("PATH") + ":" + filepath.Dir(builder)}
 	_, err = run(t, buildah, "make", "-C", root, "image", "dist", "BUILDER=buildah", "SYSTEMS=linux", "ARCHES="+runtime.GOARCH, "TAG=test", "VERSION=v9.9.9", "DIST="+dir)
 	lab.Must(t, err)
 	checkDist(t, dir)
 	checkPlugin(t, dir, "v9.9.9")
-	_, err = run(t, buildah, program, "manifest", "push", "--all", "localhost/unmoor:test", "oci:"+dir+"/oci")
+	_, err = run(t, buildah, builder, "manifest", "push", "--all", "localhost/unmoor:test", "oci:"+dir+"/oci")
 	lab.Must(t, err)
 
 	config, files := openImage(t, dir+"/oci")
