@@ -105,7 +105,7 @@ spec:
       openAPIV3Schema:
         description: |-
           NodeOutage records one loss of a node: what is known of its machine, and what was done about it.
-          Graces run from its times, so they outlive a restart.
+          Unmoor's waits run from its times, so deleting it starts them again.
         properties:
           apiVersion:
             description: |-
@@ -125,8 +125,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: NodeOutageSpec is the node as it was last seen, and what
-              a person has said of it.
+            description: NodeOutageSpec is the node as it was last seen, and whether
+              someone has confirmed that it is off.
             properties:
               addresses:
                 description: Addresses show which shares the node itself served.
@@ -138,8 +138,8 @@ spec:
                   type: string
                 type: object
               machineIsOff:
-                description: MachineIsOff is a person's word. Any sign of life removes
-                  it.
+                description: MachineIsOff is set by `unmoor fix node/NAME --machine-is-off`.
+                  A heartbeat of the kubelet removes it.
                 properties:
                   by:
                     type: string
@@ -149,7 +149,7 @@ spec:
                 type: object
               node:
                 description: Node is its name or, if Unmoor never saw it, the value
-                  by which a volume is pinned to it.
+                  by which a volume's node affinity names it.
                 type: string
               nodeUID:
                 description: |-
@@ -377,8 +377,9 @@ spec:
                 type: string
               holds:
                 items:
-                  description: OutageHold is a hold on an action. Its grace starts
-                    again when the hold is lifted, since nodes return one by one.
+                  description: |-
+                    OutageHold is an action that waited because too many nodes or replicas were lost. Its grace starts again when
+                    that ends, since nodes return one by one.
                   properties:
                     lifted:
                       format: date-time
@@ -460,7 +461,8 @@ spec:
                 format: date-time
                 type: string
               state:
-                description: NodeState is what is known of a node's machine.
+                description: State is Alive, Unreachable (its kubelet is silent),
+                  Gone (its Node was deleted, and the machine may still run) or Off.
                 type: string
               stoppedClaims:
                 description: 'StoppedClaims have no writer on the node: its kubelet

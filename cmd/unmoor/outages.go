@@ -24,15 +24,15 @@ func newOutagesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "outages [NODE]",
 		Short: "List the nodes that were lost, or show what happened to one",
-		Long: "List the nodes that were lost. With NODE, show a timeline: the evidence, each wait and action, each pod's downtime, " +
-			"and any data that was given up, with the way back. It changes nothing.",
+		Long: `List the nodes that were lost. With NODE, show a timeline: the evidence, each wait and action, each pod's
+downtime, and any data that was given up, with the way back. It changes nothing.`,
 		Example: `  unmoor outages
   unmoor outages worker-2
   kubectl get nodeoutages,volumerepairs,pv -o yaml > night.yaml && unmoor outages -f night.yaml -o json`,
 		RunE: flags.run,
 	}
 	set := command.Flags()
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or .tar.gz archives, not the cluster; - is standard input")
+	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
 	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
 	flags.kubectl.addFlags(set)
 	return command

@@ -9,7 +9,7 @@ import (
 )
 
 // NodeOutage records one loss of a node: what is known of its machine, and what was done about it.
-// Graces run from its times, so they outlive a restart.
+// Unmoor's waits run from its times, so deleting it starts them again.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
@@ -32,20 +32,20 @@ type NodeOutage struct {
 	DecodeError string `json:"-"`
 }
 
-// NodeOutageSpec is the node as it was last seen, and what a person has said of it.
+// NodeOutageSpec is the node as it was last seen, and whether someone has confirmed that it is off.
 type NodeOutageSpec struct {
-	// Node is its name or, if Unmoor never saw it, the value by which a volume is pinned to it.
+	// Node is its name or, if Unmoor never saw it, the value by which a volume's node affinity names it.
 	Node       string            `json:"node"`
 	NodeUID    types.UID         `json:"nodeUID,omitempty"`
 	ProviderID string            `json:"providerID,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
 	// Addresses show which shares the node itself served.
 	Addresses []string `json:"addresses,omitempty"`
-	// MachineIsOff is a person's word. Any sign of life removes it.
+	// MachineIsOff is set by `unmoor fix node/NAME --machine-is-off`. A heartbeat of the kubelet removes it.
 	MachineIsOff *Word `json:"machineIsOff,omitempty"`
 }
 
-// Word says who has vouched for something, and when.
+// Word says who has confirmed something, and when.
 type Word struct {
 	By   string      `json:"by,omitempty"`
 	Time metav1.Time `json:"time,omitzero,omitempty"`
@@ -68,6 +68,7 @@ const (
 
 // NodeOutageStatus holds the evidence and the course of an outage. Its times are by Unmoor's clock, but for LastHeartbeat.
 type NodeOutageStatus struct {
+	// State is Alive, Unreachable (its kubelet is silent), Gone (its Node was deleted, and the machine may still run) or Off.
 	State NodeState `json:"state,omitempty"`
 	// Evidence is the reason for the state, in words.
 	Evidence string `json:"evidence,omitempty"`
@@ -180,7 +181,8 @@ type SeenTaint struct {
 	Outlived bool             `json:"outlived,omitempty"`
 }
 
-// OutageHold is a hold on an action. Its grace starts again when the hold is lifted, since nodes return one by one.
+// OutageHold is an action that waited because too many nodes or replicas were lost. Its grace starts again when
+// that ends, since nodes return one by one.
 type OutageHold struct {
 	// Object is KIND/NAME or KIND/NAMESPACE/NAME.
 	Object string           `json:"object"`
