@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"unmoor.io/unmoor/internal/decide/findings"
@@ -26,26 +27,20 @@ var (
 	}, []string{"reason"})
 )
 
-// podCounts remembers every reason that has been seen, so that its series returns to zero.
-type podCounts map[string]float64
-
-func newPodCounts() podCounts {
-	counts := podCounts{}
-	for _, reason := range findings.PodReasons {
-		counts[reason] = 0
-	}
-	return counts
+// tally counts findings by reason. It remembers every reason that it has seen, so that its series returns to zero.
+type tally struct {
+	gauge   *prometheus.GaugeVec
+	reasons sets.Set[string]
 }
 
-func (c podCounts) set(stuck []findings.Finding) {
-	for reason := range c {
-		c[reason] = 0
+func (t tally) set(found []findings.Finding) {
+	counts := map[string]float64{}
+	for _, finding := range found {
+		t.reasons.Insert(finding.Reason)
+		counts[finding.Reason]++
 	}
-	for _, finding := range stuck {
-		c[finding.Reason]++
-	}
-	for reason, count := range c {
-		stuckPods.WithLabelValues(reason).Set(count)
+	for reason := range t.reasons {
+		t.gauge.WithLabelValues(reason).Set(counts[reason])
 	}
 }
 
@@ -62,14 +57,4 @@ func workloadsOf(stuck []findings.Finding) (series [][]string) {
 		}
 	}
 	return series
-}
-
-func setRisks(found []findings.Finding) {
-	counts := map[string]float64{}
-	for _, risk := range found {
-		counts[risk.Reason]++
-	}
-	for _, reason := range findings.RiskReasons {
-		risks.WithLabelValues(reason).Set(counts[reason])
-	}
 }

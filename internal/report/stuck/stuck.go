@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -69,11 +70,11 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 }
 
 type reporter struct {
-	recorder *events.Recorder
-	options  Options
-	evidence evidence
-	counts   podCounts
-	named    metrics.Named
+	recorder      *events.Recorder
+	options       Options
+	evidence      evidence
+	counts, risks tally
+	named         metrics.Named
 	// movedAt is when a waiting pod last had a node on its way, or was first seen if nothing records when its wait began.
 	movedAt map[types.UID]time.Time
 	// worded has each Warning as it was first written. A message names nodes and sizes, which change with every
@@ -96,7 +97,8 @@ var digits = regexp.MustCompile(`\d+`)
 
 func newReporter(reader client.Reader, recorder *events.Recorder, options Options) *reporter {
 	return &reporter{
-		recorder: recorder, options: options, counts: newPodCounts(), named: metrics.Named{Gauge: stuckWorkloads}, worded: map[cause]wording{},
+		recorder: recorder, options: options, named: metrics.Named{Gauge: stuckWorkloads}, worded: map[cause]wording{},
+		counts: tally{stuckPods, sets.New(findings.PodReasons...)}, risks: tally{risks, sets.New(findings.RiskReasons...)},
 		evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
 	}
 }
@@ -137,7 +139,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 func (r *reporter) reportRisks(view *cluster.View, now time.Time) {
 	decisions := recovery.Decide(view, r.options.Repairs, now)
 	found := findings.Risks(decisions)
-	setRisks(found)
+	r.risks.set(found)
 	for _, risk := range found {
 		if risk.Reason != findings.ReasonCannotFailOver && risk.Reason != findings.ReasonNoEffect {
 			continue
