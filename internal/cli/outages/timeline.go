@@ -150,7 +150,8 @@ func (o *Outage) add(at time.Time, entry Entry) {
 	}
 }
 
-func between(from, to time.Time) time.Duration { return max(0, to.Sub(from).Round(time.Second)) }
+// between goes by whole seconds, so that it agrees with the times that are shown.
+func between(from, to time.Time) time.Duration { return max(0, seconds(to.Unix()-from.Unix())) }
 
 var verbs = map[pins.Action]string{
 	pins.TaintOutOfService: "taint the node out of service",

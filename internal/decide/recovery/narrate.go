@@ -94,12 +94,11 @@ func sumPodsUp(status *api.NodeOutageStatus) {
 		if hit.RanAgain.IsZero() {
 			down++
 		} else {
-			// The stored times have only microseconds, which must not round another way.
-			longest = max(longest, hit.RanAgain.Truncate(time.Microsecond).Sub(cmp.Or(hit.Stopped, status.Began).Truncate(time.Microsecond)))
+			longest = max(longest, time.Duration(hit.RanAgain.Unix()-cmp.Or(hit.Stopped, status.Began).Unix())*time.Second)
 		}
 	}
 	status.PodsDown, status.Downtime = fmt.Sprintf("%d/%d", down, len(status.Pods)), ""
 	if down < len(status.Pods) {
-		status.Downtime = longest.Round(time.Second).String()
+		status.Downtime = longest.String()
 	}
 }
