@@ -58,7 +58,7 @@ func printUsage(command *cobra.Command) error {
 		}
 	}
 	if command.HasExample() {
-		fmt.Fprintf(&text, "\nExamples:\n%s\n", strings.ReplaceAll(command.Example, " unmoor ", " "+command.Root().DisplayName()+" "))
+		fmt.Fprintf(&text, "\nExamples:\n%s\n", strings.ReplaceAll(command.Example, " "+command.Root().Name()+" ", " "+command.Root().DisplayName()+" "))
 	}
 	for _, title := range []string{mainFlags, repairTuning, processTuning, poolChoice, scaleUpTuning, scaleDownFlags, clusterChoice} {
 		flags := pflag.NewFlagSet(title, pflag.ContinueOnError)
