@@ -17,10 +17,7 @@ import (
 // instance waits on its termination hook whether it runs or not.
 func (p *provider) findDead(ctx context.Context, group *types.AutoScalingGroup) {
 	name := aws.ToString(group.AutoScalingGroupName)
-	p.mutex.Lock()
-	known := p.dead[name]
-	p.mutex.Unlock()
-
+	known := p.dead.Get(name)
 	var dead, suspects []string
 	for _, instance := range group.Instances {
 		id := aws.ToString(instance.InstanceId)
@@ -31,18 +28,15 @@ func (p *provider) findDead(ctx context.Context, group *types.AutoScalingGroup) 
 			suspects = append(suspects, id)
 		}
 	}
-	confirmed, err := p.terminated(ctx, suspects)
+	instances, err := p.describeInstances(ctx, suspects)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Cannot tell whether terminating instances are off", "pool", name)
 	}
-
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	p.dead[name] = append(dead, confirmed...)
-}
-
-// terminated leaves out stopped instances, which can start again.
-func (p *provider) terminated(ctx context.Context, ids []string) ([]string, error) {
-	instances, err := p.describeInstances(ctx, ids)
-	return slices.DeleteFunc(ids, func(id string) bool { return instanceState(instances[id]) != ec2types.InstanceStateNameTerminated }), err
+	for id, instance := range instances {
+		// A stopped instance can start again.
+		if instanceState(instance) == ec2types.InstanceStateNameTerminated {
+			dead = append(dead, id)
+		}
+	}
+	p.dead.Set(name, dead)
 }

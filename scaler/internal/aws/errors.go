@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -67,8 +68,5 @@ func shortage(message string) error {
 
 // launchError is the error for a launch that AWS gave up on.
 func launchError(message string) error {
-	if kind := shortage(message); kind != nil {
-		return fmt.Errorf("%w: %s", kind, message)
-	}
-	return fmt.Errorf("%w: %s", cloud.ErrRejected, message)
+	return fmt.Errorf("%w: %s", cmp.Or(shortage(message), cloud.ErrRejected), message)
 }

@@ -14,23 +14,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
-	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
 // read makes a Pool of a group. Its cached launch template and node group may be up to maxAge old.
 func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxAge time.Duration) (cloud.Pool, error) {
 	pool := cloud.Pool{
-		Provider: clouds.AWS,
-		Name:     aws.ToString(group.AutoScalingGroupName),
-		Min:      aws.ToInt32(group.MinSize),
-		Max:      aws.ToInt32(group.MaxSize),
-		Desired:  aws.ToInt32(group.DesiredCapacity),
-		Zones:    slices.Sorted(slices.Values(group.AvailabilityZones)),
-		Skipped:  skipReason(group),
+		Name:    aws.ToString(group.AutoScalingGroupName),
+		Min:     aws.ToInt32(group.MinSize),
+		Max:     aws.ToInt32(group.MaxSize),
+		Desired: aws.ToInt32(group.DesiredCapacity),
+		Zones:   slices.Sorted(slices.Values(group.AvailabilityZones)),
+		Skipped: skipReason(group),
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
-	p.unanswered.saw(pool)
+	p.forgetAnswered(pool)
 	named, isNamed := p.named(group)
 	pool.Clusters = p.discovery.Clusters(tagsOf(group), isNamed)
 	if isNamed {
@@ -107,10 +105,7 @@ func suspended(group *types.AutoScalingGroup, process string) bool {
 
 // machines lists a group's members. Without a spec, none counts as outdated.
 func (p *provider) machines(group *types.AutoScalingGroup, spec *launchSpec) []cloud.Machine {
-	p.mutex.Lock()
-	dead := p.dead[aws.ToString(group.AutoScalingGroupName)]
-	p.mutex.Unlock()
-
+	dead := p.dead.Get(aws.ToString(group.AutoScalingGroupName))
 	machines := make([]cloud.Machine, 0, len(group.Instances))
 	for _, instance := range group.Instances {
 		state, member := stateOf(instance.LifecycleState)

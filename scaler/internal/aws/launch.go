@@ -40,9 +40,7 @@ func (p *provider) canAim(group *types.AutoScalingGroup) bool {
 	if policy := group.MixedInstancesPolicy; policy != nil && blendsMarkets(policy.InstancesDistribution) {
 		return false
 	}
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	return time.Since(p.refusedToAim[aws.ToString(group.AutoScalingGroupName)]) > aimPause
+	return time.Since(p.refusedToAim.Get(aws.ToString(group.AutoScalingGroupName))) > aimPause
 }
 
 func blendsMarkets(distribution *types.InstancesDistribution) bool {
@@ -61,7 +59,7 @@ func (p *provider) growInZone(ctx context.Context, pool cloud.Pool, growth cloud
 	if err := p.sizeGuard.Check(pool.Name, pool.Desired); err != nil {
 		return err
 	}
-	growth.Token = cmp.Or(p.unanswered.take(pool, growth), growth.Token, rand.Text())
+	growth.Token = cmp.Or(p.takeToken(pool, growth), growth.Token, rand.Text())
 	launchCtx := ctx
 	if deadline, ok := ctx.Deadline(); ok {
 		// The last quarter of the time is for the size.
@@ -77,7 +75,7 @@ func (p *provider) growInZone(ctx context.Context, pool cloud.Pool, growth cloud
 	unknown := err != nil && !cloud.HadNoEffect(err)
 	sizeErr := p.raiseSizeToMatch(ctx, pool, launched, unknown)
 	if unknown {
-		p.unanswered.add(pool, growth)
+		p.unanswered.Set(pool.Name, unansweredLaunch{growth, pool.Desired})
 		p.sizeGuard.Wrote(pool.Name, pool.Desired+growth.Add, err)
 		return err
 	}
@@ -190,8 +188,6 @@ func (p *provider) stopAimingIfRefused(group string, err error) error {
 	if !errors.Is(err, cloud.ErrDenied) && !errors.Is(err, cloud.ErrRejected) {
 		return err
 	}
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	p.refusedToAim[group] = time.Now()
+	p.refusedToAim.Set(group, time.Now())
 	return fmt.Errorf("%w: it grows by zone balancing from now on, after %s", cloud.ErrConflict, err.Error())
 }

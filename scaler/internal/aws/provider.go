@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -41,7 +39,7 @@ type provider struct {
 	limiter    cloud.Limiter
 	sizeGuard  *cloud.SizeGuard
 	failures   cloud.FailureLog
-	unanswered unansweredLaunches
+	unanswered cloud.ByPool[unansweredLaunch]
 
 	launchSources cloud.TTLCache[launchSource]
 	instanceTypes cloud.TTLCache[instanceType]
@@ -49,11 +47,10 @@ type provider struct {
 	// eksSilentAt is when a call to EKS last timed out.
 	eksSilentAt atomic.Pointer[time.Time]
 
-	mutex sync.Mutex
 	// dead holds, for each group, the listed instances that EC2 has called terminated.
-	dead map[string][]string
+	dead cloud.ByPool[[]string]
 	// refusedToAim is when LaunchInstances was last refused for each group.
-	refusedToAim map[string]time.Time
+	refusedToAim cloud.ByPool[time.Time]
 }
 
 // New takes its region, endpoint and credentials from the SDK's usual environment. It calls nothing.
@@ -70,11 +67,9 @@ func connect(ctx context.Context, options cloud.Config) (*provider, error) {
 		return nil, errors.New("no AWS region is set: set AWS_REGION")
 	}
 	p := &provider{
-		discovery:    options.Discovery,
-		sizeGuard:    cloud.NewSizeGuard(options.ReadLag),
-		region:       settings.Region,
-		dead:         map[string][]string{},
-		refusedToAim: map[string]time.Time{},
+		discovery: options.Discovery,
+		sizeGuard: cloud.NewSizeGuard(options.ReadLag),
+		region:    settings.Region,
 	}
 	// A retried write may act twice, and a retried read sleeps. The scaler knows when to try again.
 	settings.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
@@ -101,17 +96,13 @@ func (p *provider) Pools(ctx context.Context) ([]cloud.Pool, error) {
 			groups[named.Name] = nil
 		}
 	}
-	return cloud.ReadAll(slices.Collect(maps.Keys(groups)), func(name string) cloud.Pool {
+	return cloud.ReadAll(slices.Collect(maps.Keys(groups)), func(name string) (cloud.Pool, error) {
 		group := groups[name]
 		if group == nil {
-			return cloud.UnreadPool(clouds.AWS, name, p.errNoGroup(name))
+			return cloud.Pool{}, p.errNoGroup(name)
 		}
 		p.findDead(ctx, group)
-		pool, err := p.read(ctx, group, specTTL)
-		if err != nil {
-			return cloud.UnreadPool(clouds.AWS, name, err)
-		}
-		return pool
+		return p.read(ctx, group, specTTL)
 	}), nil
 }
 

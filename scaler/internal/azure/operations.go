@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -27,12 +28,7 @@ type writes struct {
 }
 
 func (p *provider) writesTo(set string) *writes {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.writes[set] == nil {
-		p.writes[set] = &writes{}
-	}
-	return p.writes[set]
+	return p.writes.Update(set, func(known *writes) *writes { return cmp.Or(known, &writes{}) })
 }
 
 // poller is what the SDK's pollers have in common.

@@ -4,10 +4,7 @@ package azure
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -16,7 +13,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -41,12 +37,9 @@ type provider struct {
 	limits    *rateLimit
 	sizeGuard *cloud.SizeGuard
 	failures  cloud.FailureLog
+	writes    cloud.ByPool[*writes]
 	// sizes holds each location's machine sizes, by lower-case name.
 	sizes cloud.TTLCache[map[string]size]
-
-	mutex sync.Mutex
-	// writes is by the name of the set.
-	writes map[string]*writes
 }
 
 // New takes its subscription, resource group, endpoints and credentials from the environment. It
@@ -70,7 +63,7 @@ func connect(options cloud.Config) (*provider, error) {
 	}
 	p := &provider{
 		discovery: options.Discovery, settings: settings, limits: &rateLimit{host: settings.endpoint.Hostname()},
-		sizeGuard: cloud.NewSizeGuard(options.ReadLag), writes: map[string]*writes{},
+		sizeGuard: cloud.NewSizeGuard(options.ReadLag),
 	}
 	clientOptions := arm.ClientOptions{
 		DisableRPRegistration: true,
@@ -104,22 +97,21 @@ func (p *provider) Pools(ctx context.Context) ([]cloud.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
+	var names []string
+	for _, set := range sets {
+		names = append(names, value(set.Name))
+	}
 	for _, named := range p.discovery.Named {
-		if key := strings.ToLower(named.Name); sets[key] == nil {
-			sets[key] = nil
+		if sets[strings.ToLower(named.Name)] == nil {
+			names = append(names, named.Name)
 		}
 	}
-	return cloud.ReadAll(slices.Collect(maps.Keys(sets)), func(key string) cloud.Pool {
-		set := sets[key]
+	return cloud.ReadAll(names, func(name string) (cloud.Pool, error) {
+		set := sets[strings.ToLower(name)]
 		if set == nil {
-			named, _ := p.named(key)
-			return cloud.UnreadPool(clouds.Azure, named.Name, p.errNoSet(named.Name))
+			return cloud.Pool{}, p.errNoSet(name)
 		}
-		pool, err := p.read(ctx, set, sizesTTL)
-		if err != nil {
-			return cloud.UnreadPool(clouds.Azure, value(set.Name), err)
-		}
-		return pool
+		return p.read(ctx, set, sizesTTL)
 	}), nil
 }
 

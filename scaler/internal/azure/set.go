@@ -10,18 +10,16 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
 // read makes a Pool of a scale set. The cached machine sizes may be up to maxAge old.
 func (p *provider) read(ctx context.Context, set *scaleSet, maxAge time.Duration) (cloud.Pool, error) {
 	pool := cloud.Pool{
-		Provider: clouds.Azure,
-		Name:     value(set.Name),
-		Desired:  int32(min(max(value(value(set.SKU).Capacity), 0), math.MaxInt32)),
-		Version:  value(set.Etag),
-		Skipped:  skipReason(set),
+		Name:    value(set.Name),
+		Desired: int32(min(max(value(value(set.SKU).Capacity), 0), math.MaxInt32)),
+		Version: value(set.Etag),
+		Skipped: skipReason(set),
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
 	_, named := p.named(pool.Name)

@@ -35,8 +35,6 @@ type PowerReader func(ctx context.Context, providerIDs []string) (map[string]api
 
 // Pool is an Auto Scaling group or a scale set at one moment.
 type Pool struct {
-	// Provider is one of the names in package clouds.
-	Provider          string
 	Name              string
 	Min, Max, Desired int32
 	Clusters          Clusters

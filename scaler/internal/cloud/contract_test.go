@@ -81,7 +81,6 @@ func TestMachinesMatchTheirNodes(t *testing.T) {
 		pool := rig.Read("p")
 		equal(t, "machines", pool.Machines, want)
 		equal(t, "zones", pool.Zones, zones)
-		equal(t, "provider", pool.Provider, rig.Fake.Name())
 	})
 }
 

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -11,24 +10,17 @@ const FailureAge = 30 * time.Minute
 
 // FailureLog keeps the failures that a cloud reports only once. The zero value is ready to use.
 type FailureLog struct {
-	mutex    sync.Mutex
-	failures map[string][]Failure
+	failures ByPool[[]Failure]
 }
 
 // Add notes a pool's failure.
 func (l *FailureLog) Add(pool string, failure Failure) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.failures = with(l.failures, pool, append(l.failures[pool], failure))
+	l.failures.Update(pool, func(known []Failure) []Failure { return append(recent(known), failure) })
 }
 
 // Recent returns a pool's recent failures.
-func (l *FailureLog) Recent(pool string) []Failure {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if len(l.failures[pool]) == 0 {
-		return nil
-	}
-	l.failures[pool] = slices.DeleteFunc(l.failures[pool], func(failure Failure) bool { return time.Since(failure.Time) > FailureAge })
-	return slices.Clone(l.failures[pool])
+func (l *FailureLog) Recent(pool string) []Failure { return recent(l.failures.Get(pool)) }
+
+func recent(failures []Failure) []Failure {
+	return slices.DeleteFunc(slices.Clone(failures), func(failure Failure) bool { return time.Since(failure.Time) > FailureAge })
 }

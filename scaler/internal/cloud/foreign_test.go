@@ -39,7 +39,7 @@ func (p taggedPool) add(rig *cloudtest.Rig, view *cluster.View, ownerTag, claime
 	}
 	if p.hadNode {
 		view.Add(&api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: p.name},
-			Status: api.ScalingPoolStatus{Provider: read.Provider, Revision: read.Revision, TemplateSource: api.TemplateFromMembers}})
+			Status: api.ScalingPoolStatus{Provider: rig.Fake.Name(), Revision: read.Revision, TemplateSource: api.TemplateFromMembers}})
 	}
 }
 

@@ -50,8 +50,3 @@ func (p Pool) Staying() int32 {
 	}
 	return count
 }
-
-// UnreadPool stands in for a pool that could not be read.
-func UnreadPool(provider, name string, err error) Pool {
-	return Pool{Provider: provider, Name: name, Unread: true, Skipped: err.Error()}
-}

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -10,19 +9,19 @@ import (
 // readers is how many pools are read at once.
 const readers = 4
 
-// ReadAll makes a Pool of each item, several at a time, and sorts them by name.
-func ReadAll[T any](items []T, read func(T) Pool) []Pool {
-	pools := make([]Pool, len(items))
+// ReadAll reads the named pools, several at a time, and sorts them by name. One that cannot be read is returned as Unread.
+func ReadAll(names []string, read func(name string) (Pool, error)) []Pool {
+	pools := make([]Pool, len(names))
 	var group errgroup.Group
 	group.SetLimit(readers)
-	for i, item := range items {
-		group.Go(func() error {
-			pools[i] = read(item)
+	for i, name := range slices.Sorted(slices.Values(names)) {
+		group.Go(func() (err error) {
+			if pools[i], err = read(name); err != nil {
+				pools[i] = Pool{Name: name, Unread: true, Skipped: err.Error()}
+			}
 			return nil
 		})
 	}
-	// A pool that cannot be read is returned as such, so there is no error.
-	_ = group.Wait()
-	slices.SortFunc(pools, func(a, b Pool) int { return strings.Compare(a.Name, b.Name) })
+	_ = group.Wait() // No read returns its error.
 	return pools
 }

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -10,9 +9,7 @@ import (
 // from a lagging read could otherwise shrink a pool, and the cloud would pick the machines to terminate.
 type SizeGuard struct {
 	readLag time.Duration
-
-	mutex   sync.Mutex
-	written map[string]writtenSize
+	written ByPool[writtenSize]
 }
 
 type writtenSize struct {
@@ -22,14 +19,12 @@ type writtenSize struct {
 
 // NewSizeGuard returns a guard that remembers a size for readLag at most.
 func NewSizeGuard(readLag time.Duration) *SizeGuard {
-	return &SizeGuard{readLag: readLag, written: map[string]writtenSize{}}
+	return &SizeGuard{readLag: readLag}
 }
 
 // Check refuses a size below one that was written and may not be visible yet.
 func (g *SizeGuard) Check(pool string, size int32) error {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	if last := g.written[pool]; size < last.size && time.Since(last.at) < g.readLag {
+	if last := g.written.Get(pool); size < last.size && time.Since(last.at) < g.readLag {
 		return fmt.Errorf("%w: reads do not show the size of %d that was just written", ErrConflict, last.size)
 	}
 	return nil
@@ -37,19 +32,17 @@ func (g *SizeGuard) Check(pool string, size int32) error {
 
 // Wrote remembers a size, unless the write is known to have had no effect.
 func (g *SizeGuard) Wrote(pool string, size int32, outcome error) {
-	if HadNoEffect(outcome) {
-		return
+	if !HadNoEffect(outcome) {
+		g.written.Set(pool, writtenSize{size, time.Now()})
 	}
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	g.written[pool] = writtenSize{size, time.Now()}
 }
 
 // Saw forgets the written size once a read has reached it.
 func (g *SizeGuard) Saw(pool string, size int32) {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	if size >= g.written[pool].size {
-		delete(g.written, pool)
-	}
+	g.written.Update(pool, func(last writtenSize) writtenSize {
+		if size >= last.size {
+			return writtenSize{}
+		}
+		return last
+	})
 }

@@ -185,7 +185,7 @@ func (w *world) reclaim(g *group, m *machine) {
 // remember keeps the group's recent states for reads that lag.
 func (w *world) remember(g *group) {
 	pool := cloud.Pool{
-		Provider: w.provider, Name: g.name, Min: g.min, Max: g.max, Desired: g.desired, Zones: g.zones, AimsAtZones: g.aims,
+		Name: g.name, Min: g.min, Max: g.max, Desired: g.desired, Zones: g.zones, AimsAtZones: g.aims,
 		Rebalances: g.rebalances, Template: api.NodeTemplate{Labels: g.labels(), Allocatable: allocatable}, Revision: "1", Failures: g.failures,
 		Clusters: cloud.Discovery{}.Clusters(map[string]string{"eks:cluster-name": g.owner}, false),
 	}
