@@ -20,16 +20,15 @@ const action = "CleanUp"
 
 // Cleanup is the part of the loop that removes such machines.
 type Cleanup struct {
-	env     step.Env
-	pools   *pools.Registry
-	remover *removal.Remover
+	env   step.Env
+	pools *pools.Registry
 	// nextCheck spaces the checks out, since each may search every pod and volume.
 	nextCheck time.Time
 }
 
 // New returns the part.
-func New(env step.Env, registry *pools.Registry, remover *removal.Remover) *Cleanup {
-	return &Cleanup{env: env, pools: registry, remover: remover}
+func New(env step.Env, registry *pools.Registry) *Cleanup {
+	return &Cleanup{env: env, pools: registry}
 }
 
 // Step checks every machine without a Ready Node, once in each scan interval and after each removal.
@@ -79,9 +78,9 @@ func (c *Cleanup) checkPool(p *pools.Pool, in step.Input, demand decide.Demand, 
 		case hold != "":
 		case c.env.Settings.DryRun:
 			c.env.Events.Normal(p.Reference(), "DeleteUnregistered", "Dry run: would remove machine "+machine)
-		case !demand.Growing.Has(p.Name) && c.remover.Allowed(p, instance, in.Now):
+		case !demand.Growing.Has(p.Name) && removal.Allowed(p, instance, in.Now):
 			request := removal.Request{Instance: *instance, Reason: reason, Confirm: c.confirmation(p, *instance, reason, in.View).confirm}
-			c.remover.Remove(p, request, in.Now, func(err error) {
+			removal.Start(c.env.Log, p, request, in.Now, func(err error) {
 				c.nextCheck = time.Time{}
 				c.report(p, machine, err)
 			})

@@ -26,12 +26,7 @@ type Growth struct {
 }
 
 // Add is the number of machines that the calls ask for.
-func (g Growth) Add() (add int32) {
-	for _, call := range g.Calls {
-		add += call.Add
-	}
-	return add
-}
+func (g Growth) Add() int32 { return g.byZone().total() }
 
 // Grow works out the fewest calls that bring the wanted machines. It orders no more than room machines.
 func Grow(pool *poolstate.State, want Want, room int32) Growth {

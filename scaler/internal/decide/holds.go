@@ -24,35 +24,26 @@ func HoldsOnNodes(view *cluster.View, now time.Time) Holds {
 }
 
 // OnAny returns the hold that stops every new action, or "".
-func (h Holds) OnAny() string {
-	if h.Paused {
-		return pins.HoldPaused
-	}
-	return ""
-}
+func (h Holds) OnAny() string { return h.pausedOr(false) }
 
-// OnDrastic returns the hold that stops an action which rests on the cluster's picture of its nodes, or "".
-func (h Holds) OnDrastic() string {
-	if !h.Paused && h.MostNodesGone {
-		return pins.HoldMostNodesGone
-	}
-	return h.OnAny()
-}
-
-// OnRemoval returns the hold that stops a machine's termination, or "". It is drastic unless Unmoor
-// ordered the machine.
+// OnRemoval returns the hold that stops a machine's termination, or "". That rests on the cluster's
+// picture of its nodes, unless Unmoor ordered the machine.
 func (h Holds) OnRemoval(instance *api.Instance) string {
-	if instance.Ordered {
-		return h.OnAny()
-	}
-	return h.OnDrastic()
+	return h.pausedOr(h.MostNodesGone && !instance.Ordered)
 }
 
 // OnUnreadyRemoval returns the hold that stops the termination of a machine that may still run pods, or "".
 // When most nodes are not Ready, the fault is likelier to be the control plane's or the network's.
-func (h Holds) OnUnreadyRemoval() string {
-	h.MostNodesGone = h.MostNodesUnready
-	return h.OnDrastic()
+func (h Holds) OnUnreadyRemoval() string { return h.pausedOr(h.MostNodesUnready) }
+
+func (h Holds) pausedOr(mostNodesGone bool) string {
+	switch {
+	case h.Paused:
+		return pins.HoldPaused
+	case mostNodesGone:
+		return pins.HoldMostNodesGone
+	}
+	return ""
 }
 
 // ExplainHold words a hold for an Event, as the cause of something that was not done.

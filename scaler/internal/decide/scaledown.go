@@ -43,13 +43,12 @@ func (c *Candidate) Hold(holds Holds) string {
 // ScaleDown is the input to the choice of nodes that the cluster can do without.
 type ScaleDown struct {
 	Rules      DrainRules
+	Plan       plan.Options
 	Candidates []Candidate
 	// Spare is how many nodes each pool may lose.
 	Spare map[string]int32
 	// Leaving names the nodes that are being drained already.
 	Leaving []string
-	// NewDrain is called at most once, since it is costly.
-	NewDrain func() *plan.Drain
 }
 
 // Unneeded returns nodes that can all go together, the emptiest first.
@@ -58,7 +57,7 @@ func (s ScaleDown) Unneeded(view *cluster.View, now time.Time) []Candidate {
 	if len(candidates) == 0 {
 		return nil
 	}
-	drain := s.NewDrain()
+	drain := plan.NewDrain(view, s.Plan, now)
 	for _, name := range s.Leaving {
 		drain.Remove(name)
 	}

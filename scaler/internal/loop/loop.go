@@ -7,7 +7,6 @@ package loop
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -23,7 +22,6 @@ import (
 	"unmoor.io/unmoor/scaler/internal/config"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
-	"unmoor.io/unmoor/scaler/internal/removal"
 	"unmoor.io/unmoor/scaler/internal/scaledown"
 	"unmoor.io/unmoor/scaler/internal/scaleup"
 	"unmoor.io/unmoor/scaler/internal/step"
@@ -68,17 +66,17 @@ type Loop struct {
 // New returns a loop that has yet to take its first step.
 func New(world World, settings config.Settings) *Loop {
 	env := step.Env{Settings: &settings, Provider: world.Provider, Events: world.Events, Log: world.Log}
-	registry, remover := pools.New(env), removal.New(world.Log)
+	registry := pools.New(env)
 	return &Loop{
 		settings: &settings,
 		clients: &step.Clients{
 			Cache: world.Cache, API: world.API, Cloud: telemetry.MeasureCloud(world.Cloud), Clock: world.Clock, Events: world.Events,
-			Policy: settings.Repairs, Stopping: &atomic.Bool{},
+			Policy: settings.Repairs,
 		},
 		pools:     registry,
 		scaleUp:   scaleup.New(env, registry, world.Clock),
-		cleanup:   cleanup.New(env, registry, remover),
-		scaleDown: scaledown.New(env, registry, remover),
+		cleanup:   cleanup.New(env, registry),
+		scaleDown: scaledown.New(env, registry),
 	}
 }
 

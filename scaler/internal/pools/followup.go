@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/backoff"
 	"unmoor.io/unmoor/scaler/internal/cloud"
@@ -53,33 +54,24 @@ func (r *Registry) followUp(p *Pool, now time.Time) (result step.Result) {
 	if interval == 0 || f.busy || p.Growing() {
 		return result
 	}
-	if next := step.Latest(step.Latest(p.ReadAt, f.last).Add(interval), f.retryAt); now.Before(next) {
+	if next := cluster.Latest(cluster.Latest(p.ReadAt, f.last).Add(interval), f.retryAt); now.Before(next) {
 		return step.Result{Wake: next}
 	}
 	f.busy = true
-	result.Start(step.NewTask(readRequest{p.Name}.send, func(outcome readOutcome, now time.Time) {
-		f.busy, f.last = false, now
-		f.interval = backoff.Exponential(f.interval, 1, 2*r.env.Settings.ScanInterval)
-		f.retryAt = now.Add(cloud.RetryDelay(outcome.err, 0))
-		if outcome.err != nil {
-			r.env.Log.Error(outcome.err, "Could not read a pool", "pool", p.Name)
-		} else if p.missingSince.IsZero() {
-			r.Observe(p, outcome.read, outcome.began, now)
+	name := p.Name
+	result.Start(func(ctx context.Context, clients *step.Clients) func(time.Time) {
+		began := clients.Clock.Now()
+		read, err := clients.Cloud.Pool(ctx, name)
+		return func(now time.Time) {
+			f.busy, f.last = false, now
+			f.interval = backoff.Exponential(f.interval, 1, 2*r.env.Settings.ScanInterval)
+			f.retryAt = now.Add(cloud.RetryDelay(err, 0))
+			if err != nil {
+				r.env.Log.Error(err, "Could not read a pool", "pool", name)
+			} else if p.missingSince.IsZero() {
+				r.Observe(p, read, began, now)
+			}
 		}
-	}))
+	})
 	return result
-}
-
-type readRequest struct{ pool string }
-
-type readOutcome struct {
-	began time.Time
-	read  cloud.Pool
-	err   error
-}
-
-func (r readRequest) send(ctx context.Context, clients *step.Clients) readOutcome {
-	began := clients.Clock.Now()
-	read, err := clients.Cloud.Pool(ctx, r.pool)
-	return readOutcome{began, read, err}
 }

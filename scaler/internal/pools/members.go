@@ -14,22 +14,22 @@ import (
 
 // membership is what follows from matching all pools with the Nodes.
 type membership struct {
-	byNode map[string]Member
+	byNode map[string]member
 	// unhealthy has the pools in which a machine that is not terminating lacks a Ready Node.
 	unhealthy map[*Pool]bool
 	// unlisted is set while there is a new Node that the last scan may have been too early for.
 	unlisted bool
 }
 
-// Member is the machine that a pool lists under a Node's provider ID.
-type Member struct {
-	Pool *Pool
-	ID   string
+// member is the machine that a pool lists under a Node's provider ID.
+type member struct {
+	pool *Pool
+	id   string
 }
 
 func (r *Registry) findMembers(in step.Input) membership {
 	found := membership{
-		byNode:    make(map[string]Member, len(in.View.Nodes)),
+		byNode:    make(map[string]member, len(in.View.Nodes)),
 		unhealthy: map[*Pool]bool{},
 	}
 	for _, p := range r.pools {
@@ -40,7 +40,7 @@ func (r *Registry) findMembers(in step.Input) membership {
 				found.unhealthy[p] = true
 			}
 			if node != nil {
-				found.byNode[node.Name] = Member{p, instance.ID}
+				found.byNode[node.Name] = member{p, instance.ID}
 			}
 		}
 	}
@@ -52,27 +52,16 @@ func (r *Registry) findMembers(in step.Input) membership {
 	return found
 }
 
-// Member returns the machine of the named Node, if a pool lists it.
-func (r *Registry) Member(node string) (member Member, listed bool) {
-	member, listed = r.members.byNode[node]
-	return member, listed
-}
-
 // Unhealthy reports whether any machine that is not terminating lacks a Ready Node.
 func (r *Registry) Unhealthy() bool { return len(r.members.unhealthy) > 0 }
 
-// InCloud reports whether the Node is a machine of the scaler's cloud, in a pool or not.
-func (r *Registry) InCloud(node *corev1.Node) bool {
-	_, listed := r.Member(node.Name)
-	return listed || clouds.ProviderOf(node.Spec.ProviderID) == r.env.Provider
-}
-
-// MayHaveTerminated reports whether a call to terminate the Node's machine has, or may have, taken effect.
-func (r *Registry) MayHaveTerminated(node *corev1.Node) bool {
-	if member, listed := r.Member(node.Name); listed {
-		return member.Pool.record.undecodable || member.Pool.RemovalIssued(member.ID)
+// Spared reports whether the Node is a machine of the scaler's cloud, in a pool or not, and no call to
+// terminate it can have taken effect.
+func (r *Registry) Spared(node *corev1.Node) bool {
+	if member, listed := r.members.byNode[node.Name]; listed {
+		return !member.pool.record.undecodable && !member.pool.RemovalIssued(member.id)
 	}
-	return slices.ContainsFunc(r.pools, func(p *Pool) bool {
+	return clouds.ProviderOf(node.Spec.ProviderID) == r.env.Provider && !slices.ContainsFunc(r.pools, func(p *Pool) bool {
 		return p.record.undecodable || slices.ContainsFunc(p.Removals, func(removal api.Removal) bool {
 			// A machine that was detached just then leaves its pool's list as a terminated one does, but its Node stays Ready.
 			survived := nodestate.Ready(node) && p.ReadAt.Sub(removal.Time.Time) > r.env.Settings.Plan.MaxNodeProvisionTime

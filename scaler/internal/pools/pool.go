@@ -15,6 +15,8 @@ import (
 // removal are, and each starts only once the ScalingPool records it.
 type Pool struct {
 	*poolstate.State
+	// ThrottledUntil is when the cloud takes the next removal.
+	ThrottledUntil time.Time
 
 	record   record
 	followUp followUp

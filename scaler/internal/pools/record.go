@@ -84,82 +84,54 @@ func (r *Registry) MarkStopped(now time.Time) {
 
 func (r *Registry) save(p *Pool, now time.Time) step.Task {
 	p.StartedAt = cmp.Or(p.StartedAt, new(metav1.NewTime(now)))
-	record, request := &p.record, saveRequest{p.Object().DeepCopy()}
+	record, object := &p.record, p.Object().DeepCopy()
 	if record.stored != nil {
-		request.object.ObjectMeta = *record.stored.ObjectMeta.DeepCopy()
+		object.ObjectMeta = *record.stored.ObjectMeta.DeepCopy()
 	}
 	covered := record.waiting
 	record.busy, record.dirty, record.forced, record.waiting = true, false, false, nil
-	return step.NewTask(request.send, func(outcome saveOutcome, now time.Time) {
-		record.busy = false
-		if outcome.err == nil {
-			record.stored = request.object
-			for _, waiting := range covered {
-				record.released = append(record.released, waiting.call)
+	return func(ctx context.Context, clients *step.Clients) func(time.Time) {
+		err := clients.API.SavePool(ctx, object)
+		if err == nil {
+			return func(time.Time) {
+				record.busy, record.stored = false, object
+				for _, waiting := range covered {
+					record.released = append(record.released, waiting.call)
+				}
 			}
-			return
 		}
-		r.env.Log.Info("Could not store a ScalingPool; trying again", "pool", p.Name, "cause", outcome.err.Error())
-		// Another scaler may have got there first, so later calls were decided on outdated state too.
-		record.waiting = append(covered, record.waiting...)
-		record.cancelWaiting(outcome.err, now)
-		record.dirty, record.retryAt = true, now.Add(step.RetryDelay)
-		r.adopt(p, outcome.current, now)
-	})
-}
-
-type saveRequest struct{ object *api.ScalingPool }
-
-type saveOutcome struct {
-	err error
-	// current is what was in the way of a write that failed.
-	current lookup
-}
-
-func (r saveRequest) send(ctx context.Context, clients *step.Clients) saveOutcome {
-	err := clients.API.SavePool(ctx, r.object)
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return saveOutcome{err, recordName(r.object.Name).lookUp(ctx, clients)}
+		var current *api.ScalingPool
+		readErr := err
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+			current, readErr = clients.API.Pool(ctx, object.Name)
+		}
+		return func(now time.Time) {
+			r.env.Log.Info("Could not store a ScalingPool; trying again", "pool", p.Name, "cause", err.Error())
+			// Another scaler may have got there first, so later calls were decided on outdated state too.
+			record.waiting = append(covered, record.waiting...)
+			record.cancelWaiting(err, now)
+			record.busy, record.dirty, record.retryAt = false, true, now.Add(step.RetryDelay)
+			r.adopt(p, current, readErr, now)
+		}
 	}
-	return saveOutcome{err, lookup{absent: apierrors.IsNotFound(err)}}
 }
 
-type recordName string
-
-// lookup is a ScalingPool as the API server has it. The zero value is a read that failed.
-type lookup struct {
-	object *api.ScalingPool
-	absent bool
-}
-
-func (name recordName) lookUp(ctx context.Context, clients *step.Clients) lookup {
-	object, err := clients.API.Pool(ctx, string(name))
-	if err != nil {
-		return lookup{absent: apierrors.IsNotFound(err)}
-	}
-	return lookup{object: object}
-}
-
-func (name recordName) delete(ctx context.Context, clients *step.Clients) error {
-	return clients.API.DeletePool(ctx, string(name))
-}
-
-// adopt goes on from a ScalingPool that someone else has written or deleted.
-func (r *Registry) adopt(p *Pool, current lookup, now time.Time) {
+// adopt goes on from a read of a ScalingPool that someone else has written or deleted.
+func (r *Registry) adopt(p *Pool, current *api.ScalingPool, err error, now time.Time) {
 	switch record := &p.record; {
-	case current.absent:
+	case apierrors.IsNotFound(err):
 		record.stored, record.undecodable = nil, false
-	case current.object == nil:
+	case err != nil:
 		return
-	case current.object.DecodeError != "":
+	case current.DecodeError != "":
 		record.undecodable, p.Skipped = true, skippedAsUndecodable
 	case record.undecodable && record.stored == nil:
 		// This process has never read the object, which knows more of the pool's past than it does.
-		p.State = poolstate.Resume(current.object, r.env.Settings.Timing(), now)
-		record.stored, record.undecodable, p.reportedBackoff = current.object, false, p.Backoff
+		p.State = poolstate.Resume(current, r.env.Settings.Timing(), now)
+		record.stored, record.undecodable, p.reportedBackoff = current, false, p.Backoff
 	default:
-		record.stored, record.undecodable = current.object, false
-		p.Merge(&current.object.Status, now)
+		record.stored, record.undecodable = current, false
+		p.Merge(&current.Status, now)
 	}
 	p.markChanged()
 }
@@ -172,12 +144,15 @@ func (r *Registry) checkRecord(p *Pool, view *cluster.View) (result step.Result)
 	case record.busy:
 	case record.undecodable || seen != nil && seen.DecodeError != "":
 		record.busy = true
-		result.Start(step.NewTask(recordName(name).lookUp, func(current lookup, now time.Time) {
-			record.busy = false
-			// Adopting moves the resource version on, which would let these calls past another scaler's.
-			record.cancelWaiting(errors.New("the ScalingPool was read again"), now)
-			r.adopt(p, current, now)
-		}))
+		result.Start(func(ctx context.Context, clients *step.Clients) func(time.Time) {
+			current, err := clients.API.Pool(ctx, name)
+			return func(now time.Time) {
+				record.busy = false
+				// Adopting moves the resource version on, which would let these calls past another scaler's.
+				record.cancelWaiting(errors.New("the ScalingPool was read again"), now)
+				r.adopt(p, current, err, now)
+			}
+		})
 	case record.stored != nil && (seen == nil || seen.Status.StoppedAt != nil):
 		record.dirty, record.forced = true, true
 	}

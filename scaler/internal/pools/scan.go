@@ -45,17 +45,16 @@ func (r *Registry) Step(in step.Input, othersBusy bool) (result step.Result) {
 	if !r.scansOften(othersBusy) {
 		interval *= quietScans
 	}
-	switch next := step.Latest(s.retryAt, s.last.Add(interval)); {
+	switch next := cluster.Latest(s.retryAt, s.last.Add(interval)); {
 	case s.busy:
 	case in.Now.Before(next):
 		result.WakeAt(next)
 	case !s.loaded:
 		s.busy = true
-		result.Start(step.NewTask(listRecords, r.finishLoad))
+		result.Start(r.load)
 	default:
 		s.busy = true
-		request := scanRequest{checkClusterAutoscaler: r.env.Settings.Standalone && !r.env.Settings.DryRun, namespace: r.env.Settings.Plan.AutoscalerNamespace}
-		result.Start(step.NewTask(request.send, r.finishScan))
+		result.Start(step.NewTask(r.scan, r.finishScan))
 	}
 	for _, p := range r.pools {
 		result.Add(r.followUp(p, in.Now))
@@ -79,30 +78,24 @@ func (r *Registry) scansOften(othersBusy bool) bool {
 	return othersBusy || r.Unhealthy() || r.members.unlisted || slices.ContainsFunc(r.pools, (*Pool).changing)
 }
 
-type loadOutcome struct {
-	view *cluster.View
-	err  error
-}
-
-// listRecords does not use the cache, which may not show the last leader's last write yet.
-func listRecords(ctx context.Context, clients *step.Clients) loadOutcome {
+// load is the task that reads the ScalingPools. It does not use the cache, which may not show the last
+// leader's last write yet.
+func (r *Registry) load(ctx context.Context, clients *step.Clients) func(time.Time) {
 	view, err := clients.API.Read(ctx, cluster.Pools)
-	return loadOutcome{view, err}
-}
-
-func (r *Registry) finishLoad(outcome loadOutcome, now time.Time) {
-	r.scanner.busy = false
-	if outcome.err != nil {
-		r.env.Log.Error(outcome.err, "Could not read the ScalingPools")
-		r.scanner.retryAt = now.Add(step.RetryDelay)
-		return
-	}
-	for _, object := range outcome.view.Pools {
-		if p := resume(object, r.env.Provider, r.env.Settings.Timing(), now); p != nil {
-			r.add(p)
+	return func(now time.Time) {
+		r.scanner.busy = false
+		if err != nil {
+			r.env.Log.Error(err, "Could not read the ScalingPools")
+			r.scanner.retryAt = now.Add(step.RetryDelay)
+			return
 		}
+		for _, object := range view.Pools {
+			if p := resume(object, r.env.Provider, r.env.Settings.Timing(), now); p != nil {
+				r.add(p)
+			}
+		}
+		r.scanner.loaded = true
 	}
-	r.scanner.loaded = true
 }
 
 // resume returns nil for a ScalingPool that this scaler would not have written.
@@ -121,12 +114,6 @@ func resume(object *api.ScalingPool, provider string, timing poolstate.Timing, n
 	return &Pool{State: state, record: record{stored: object}, reportedBackoff: state.Backoff, needsRefresh: true}
 }
 
-type scanRequest struct {
-	checkClusterAutoscaler bool
-	// namespace is Cluster Autoscaler's.
-	namespace string
-}
-
 type scanOutcome struct {
 	began                  time.Time
 	reads                  []cloud.Pool
@@ -134,10 +121,10 @@ type scanOutcome struct {
 	err                    error
 }
 
-func (r scanRequest) send(ctx context.Context, clients *step.Clients) scanOutcome {
+func (r *Registry) scan(ctx context.Context, clients *step.Clients) scanOutcome {
 	outcome := scanOutcome{began: clients.Clock.Now()}
-	if r.checkClusterAutoscaler {
-		status, err := clients.API.ConfigMap(ctx, cluster.Key{Namespace: r.namespace, Name: cluster.StatusConfigMapName})
+	if settings := r.env.Settings; settings.Standalone && !settings.DryRun {
+		status, err := clients.API.ConfigMap(ctx, cluster.Key{Namespace: settings.Plan.AutoscalerNamespace, Name: cluster.StatusConfigMapName})
 		if err != nil {
 			return scanOutcome{err: fmt.Errorf("look for a running Cluster Autoscaler: %w", err)}
 		}
@@ -185,11 +172,15 @@ func (r *Registry) forgetMissing(now time.Time) (result step.Result) {
 		case p.record.undecodable || now.Sub(p.missingSince) < recordRetention:
 			return false
 		default:
-			result.Start(step.NewTask(recordName(p.record.stored.Name).delete, func(err error, _ time.Time) {
-				if err != nil {
-					r.env.Log.Error(err, "Could not delete the ScalingPool of a pool that is gone", "pool", p.Name)
+			name := p.record.stored.Name
+			result.Start(func(ctx context.Context, clients *step.Clients) func(time.Time) {
+				err := clients.API.DeletePool(ctx, name)
+				return func(time.Time) {
+					if err != nil {
+						r.env.Log.Error(err, "Could not delete the ScalingPool of a pool that is gone", "pool", p.Name)
+					}
 				}
-			}))
+			})
 		}
 		telemetry.UnpublishPool(p.Name)
 		return true

@@ -30,29 +30,17 @@ type Request struct {
 	Confirm func(context.Context, *step.Clients, cloud.Machine) error
 }
 
-// Remover carries out the removals of both clean-up and scale-down.
-type Remover struct {
-	log logr.Logger
-	// throttledUntil is by pool name.
-	throttledUntil map[string]time.Time
-}
-
-// New returns a remover with nothing under way.
-func New(log logr.Logger) *Remover {
-	return &Remover{log: log, throttledUntil: map[string]time.Time{}}
-}
-
 // Allowed reports whether the pool can lose the machine now. No removal starts while a growth is
 // under way or may not show in reads yet.
-func (r *Remover) Allowed(p *pools.Pool, instance *api.Instance, now time.Time) bool {
-	return p.Usable() && !p.Removing() && !p.Growing() && p.Resize == nil && !now.Before(r.throttledUntil[p.Name]) &&
+func Allowed(p *pools.Pool, instance *api.Instance, now time.Time) bool {
+	return p.Usable() && !p.Removing() && !p.Growing() && p.Resize == nil && !now.Before(p.ThrottledUntil) &&
 		p.Removable(instance.ID, now) && p.AboveMinimum() > 0 && !p.Skews(map[string]int32{instance.Zone: -1})
 }
 
-// Remove begins a removal that is Allowed. Between two later steps, done gets nil if the cloud accepted it.
-func (r *Remover) Remove(p *pools.Pool, request Request, now time.Time, done func(error)) {
+// Start begins a removal that is Allowed. Between two later steps, done gets nil if the cloud accepted it.
+func Start(log logr.Logger, p *pools.Pool, request Request, now time.Time, done func(error)) {
 	task := step.NewTask(call{p.Name, p.Read.Clusters, request}.send, func(result outcome, now time.Time) {
-		r.finish(p, request, result, now)
+		finish(log, p, request, result, now)
 		done(result.err)
 	})
 	p.BeginRemoval(request.Instance.ID, request.Reason, now, task, func(err error, _ time.Time) {
@@ -60,8 +48,8 @@ func (r *Remover) Remove(p *pools.Pool, request Request, now time.Time, done fun
 	})
 }
 
-func (r *Remover) finish(p *pools.Pool, request Request, result outcome, now time.Time) {
-	log := r.log.WithValues("pool", p.Name, "machine", request.Instance.ID, "node", request.Instance.NodeName, "reason", request.Reason)
+func finish(log logr.Logger, p *pools.Pool, request Request, result outcome, now time.Time) {
+	log = log.WithValues("pool", p.Name, "machine", request.Instance.ID, "node", request.Instance.NodeName, "reason", request.Reason)
 	switch err := result.err; {
 	case err == nil:
 		p.EndRemoval(api.RemovalAccepted, "", now)
@@ -74,7 +62,7 @@ func (r *Remover) finish(p *pools.Pool, request Request, result outcome, now tim
 		p.EndRemoval(api.RemovalNoEffect, err.Error(), now)
 		log.Info("A machine was not removed", "cause", err.Error())
 	}
-	r.throttledUntil[p.Name] = now.Add(cloud.RetryDelay(result.err, 0))
+	p.ThrottledUntil = now.Add(cloud.RetryDelay(result.err, 0))
 }
 
 type call struct {

@@ -28,9 +28,8 @@ const (
 
 // drainer takes each chosen node through its stages: taint, evict, wait for its disks, terminate.
 type drainer struct {
-	env     step.Env
-	remover *removal.Remover
-	rules   decide.DrainRules
+	env   step.Env
+	rules decide.DrainRules
 
 	// drains is by Node name.
 	drains map[string]*drain
@@ -60,9 +59,9 @@ type drain struct {
 	busy        bool
 }
 
-func newDrainer(env step.Env, remover *removal.Remover) *drainer {
+func newDrainer(env step.Env) *drainer {
 	return &drainer{
-		env: env, remover: remover, drains: map[string]*drain{}, failedAt: map[types.UID]time.Time{}, leftovers: leftoverTaints{},
+		env: env, drains: map[string]*drain{}, failedAt: map[types.UID]time.Time{}, leftovers: leftoverTaints{},
 		rules: decide.DrainRules{SkipLocalStorage: env.Settings.SkipLocalStorage, SkipSystemPods: env.Settings.SkipSystemPods},
 	}
 }
@@ -170,7 +169,7 @@ func (r *drainer) terminate(d *drain, in step.Input) (result step.Result) {
 		// A silent kubelet unmounts nothing, so the disks detach only once the machine is gone.
 		obstacle, reason = "", poolstate.Unready
 	}
-	if obstacle == "" && !r.remover.Allowed(d.pool, &d.Instance, in.Now) {
+	if obstacle == "" && !removal.Allowed(d.pool, &d.Instance, in.Now) {
 		obstacle = "the pool cannot spare it now"
 	}
 	switch {
@@ -181,7 +180,7 @@ func (r *drainer) terminate(d *drain, in step.Input) (result step.Result) {
 	default:
 		d.busy = true
 		request := removal.Request{Instance: d.Instance, Reason: reason, Confirm: d.confirmEmpty}
-		r.remover.Remove(d.pool, request, in.Now, func(err error) {
+		removal.Start(r.env.Log, d.pool, request, in.Now, func(err error) {
 			if err != nil {
 				r.abandon(d, err)
 				return

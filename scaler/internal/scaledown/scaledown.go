@@ -14,7 +14,6 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/pools"
 	"unmoor.io/unmoor/scaler/internal/removal"
@@ -57,8 +56,8 @@ func waitOf(candidate decide.Candidate) wait {
 }
 
 // New returns the part.
-func New(env step.Env, registry *pools.Registry, remover *removal.Remover) *ScaleDown {
-	return &ScaleDown{env: env, pools: registry, drainer: newDrainer(env, remover)}
+func New(env step.Env, registry *pools.Registry) *ScaleDown {
+	return &ScaleDown{env: env, pools: registry, drainer: newDrainer(env)}
 }
 
 // Busy reports whether a node is being drained.
@@ -98,7 +97,7 @@ func (s *ScaleDown) Halt() {
 // FindLeftoverTaints looks for removal taints that neither a drain nor a termination accounts for, as after a crash.
 func (s *ScaleDown) FindLeftoverTaints(view *cluster.View) {
 	for name, node := range view.Nodes {
-		if tainted(node) && s.drainer.drains[name] == nil && s.pools.InCloud(node) && !s.pools.MayHaveTerminated(node) {
+		if tainted(node) && s.drainer.drains[name] == nil && s.pools.Spared(node) {
 			s.drainer.leftovers.add(name)
 		}
 	}
@@ -111,18 +110,14 @@ func (s *ScaleDown) LiftTaints(now time.Time) step.Result {
 }
 
 func (s *ScaleDown) findUnneeded(in step.Input, demand decide.Demand) []decide.Candidate {
-	view := s.pools.PlanningView(in.View)
-	input := decide.ScaleDown{
-		Rules: s.drainer.rules, Spare: map[string]int32{}, Leaving: s.drainer.nodeNames(),
-		NewDrain: func() *plan.Drain { return plan.NewDrain(view, s.env.Settings.Plan, in.Now) },
-	}
+	input := decide.ScaleDown{Rules: s.drainer.rules, Plan: s.env.Settings.Plan, Spare: map[string]int32{}, Leaving: s.drainer.nodeNames()}
 	s.drainer.expireFailures(in.Now)
 	for _, p := range s.pools.All() {
 		if input.Spare[p.Name] = s.spareNodes(p); input.Spare[p.Name] > 0 {
 			input.Candidates = append(input.Candidates, s.candidates(p, in, demand)...)
 		}
 	}
-	unneeded := input.Unneeded(view, in.Now)
+	unneeded := input.Unneeded(s.pools.PlanningView(in.View), in.Now)
 	before := s.unneededSince
 	s.unneededSince = make(map[wait]time.Time, len(unneeded))
 	for _, candidate := range unneeded {

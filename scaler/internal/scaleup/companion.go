@@ -40,30 +40,28 @@ func (o *otherAutoscalers) refresh(env step.Env, done func()) (result step.Resul
 		return result
 	}
 	o.busy = true
-	result.Start(step.NewTask(listScaleUpEvents, func(outcome eventsOutcome, now time.Time) {
-		o.busy = false
-		if outcome.err != nil {
-			env.Log.Error(outcome.err, "Growing no pool until the other autoscaler's Events can be read")
-			return
+	result.Start(func(ctx context.Context, clients *step.Clients) func(time.Time) {
+		events, err := listScaleUpEvents(ctx, clients)
+		return func(now time.Time) {
+			o.busy = false
+			if err != nil {
+				env.Log.Error(err, "Growing no pool until the other autoscaler's Events can be read")
+				return
+			}
+			o.scaleUps, o.listedAt = decide.OtherScaleUps(events, env.Settings.Plan.MaxNodeProvisionTime), now
+			done()
 		}
-		o.scaleUps, o.listedAt = decide.OtherScaleUps(outcome.events, env.Settings.Plan.MaxNodeProvisionTime), now
-		done()
-	}))
+	})
 	return result
 }
 
-type eventsOutcome struct {
-	events []corev1.Event
-	err    error
-}
-
-func listScaleUpEvents(ctx context.Context, clients *step.Clients) (outcome eventsOutcome) {
+func listScaleUpEvents(ctx context.Context, clients *step.Clients) (events []corev1.Event, err error) {
 	for _, reason := range autoscalers.OrderReasons() {
 		found, err := clients.API.PodEvents(ctx, reason)
 		if err != nil {
-			return eventsOutcome{err: fmt.Errorf("list %s Events: %w", reason, err)}
+			return nil, fmt.Errorf("list %s Events: %w", reason, err)
 		}
-		outcome.events = append(outcome.events, found...)
+		events = append(events, found...)
 	}
-	return outcome
+	return events, nil
 }

@@ -83,7 +83,7 @@ func (s *ScaleUp) Step(in step.Input) (result step.Result) {
 		result = s.carryOut(in)
 	}
 	if s.Busy() {
-		result.WakeAt(step.Latest(s.nextPlan(), in.Now.Add(surplusReplan)))
+		result.WakeAt(cluster.Latest(s.nextPlan(), in.Now.Add(surplusReplan)))
 	}
 	short := s.belowMinimum(in.Now)
 	for _, p := range short {
@@ -125,7 +125,7 @@ func (s *ScaleUp) nextPlan() time.Time {
 		}
 	}
 	if s.pending.batch.size > 0 {
-		return step.Latest(next, s.pending.batch.closes())
+		return cluster.Latest(next, s.pending.batch.closes())
 	}
 	return next
 }

@@ -58,7 +58,7 @@ type Clients struct {
 	Events *events.Recorder
 	// Policy names the namespace that pauses Unmoor.
 	Policy   pins.Policy
-	Stopping *atomic.Bool
+	Stopping atomic.Bool
 
 	volumes atomic.Pointer[volumeList]
 }

@@ -55,11 +55,7 @@ type Result struct {
 func (r *Result) Start(task Task) { r.Tasks = append(r.Tasks, task) }
 
 // WakeAt asks for a step at the given time or sooner.
-func (r *Result) WakeAt(at time.Time) {
-	if !at.IsZero() && (r.Wake.IsZero() || at.Before(r.Wake)) {
-		r.Wake = at
-	}
-}
+func (r *Result) WakeAt(at time.Time) { r.Wake = cluster.Earliest(r.Wake, at) }
 
 // Add takes over the work of another result.
 func (r *Result) Add(other Result) {
@@ -67,11 +63,11 @@ func (r *Result) Add(other Result) {
 	r.WakeAt(other.Wake)
 }
 
-// Task makes calls while the loop goes on. The function that it returns is run between steps.
+// Task makes calls while the loop goes on, so it may use only copies and the Env, and no part's state.
+// The function that it returns is run between steps, and only that may change the state.
 type Task func(context.Context, *Clients) (finish func(now time.Time))
 
-// NewTask joins the two halves of a task. The call runs concurrently with steps, so it must not use
-// a part's state: give it a method of a request that holds copies. Only finish may change that state.
+// NewTask joins the two halves of a task.
 func NewTask[T any](call func(context.Context, *Clients) T, finish func(outcome T, now time.Time)) Task {
 	return func(ctx context.Context, clients *Clients) func(time.Time) {
 		outcome := call(ctx, clients)
@@ -91,12 +87,4 @@ func Refusal(reason string) error {
 // then nothing in it has changed.
 func SameMap[K comparable, V any](a, b map[K]V) bool {
 	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
-}
-
-// Latest returns the later of two times.
-func Latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
