@@ -39,7 +39,7 @@ type provider struct {
 	limiter    cloud.Limiter
 	sizeGuard  *cloud.SizeGuard
 	failures   cloud.FailureLog
-	unanswered cloud.ByPool[unansweredLaunch]
+	unanswered cloud.ByName[unansweredLaunch]
 
 	launchSources cloud.TTLCache[launchSource]
 	instanceTypes cloud.TTLCache[instanceType]
@@ -48,9 +48,9 @@ type provider struct {
 	eksSilentAt atomic.Pointer[time.Time]
 
 	// dead holds, for each group, the listed instances that EC2 has called terminated.
-	dead cloud.ByPool[[]string]
+	dead cloud.ByName[[]string]
 	// refusedToAim is when LaunchInstances was last refused for each group.
-	refusedToAim cloud.ByPool[time.Time]
+	refusedToAim cloud.ByName[time.Time]
 }
 
 // New takes its region, endpoint and credentials from the SDK's usual environment. It calls nothing.

@@ -37,7 +37,7 @@ type provider struct {
 	limits    *rateLimit
 	sizeGuard *cloud.SizeGuard
 	failures  cloud.FailureLog
-	writes    cloud.ByPool[*writes]
+	writes    cloud.ByName[*writes]
 	// sizes holds each location's machine sizes, by lower-case name.
 	sizes cloud.TTLCache[map[string]size]
 }

@@ -10,7 +10,7 @@ const FailureAge = 30 * time.Minute
 
 // FailureLog keeps the failures that a cloud reports only once. The zero value is ready to use.
 type FailureLog struct {
-	failures ByPool[[]Failure]
+	failures ByName[[]Failure]
 }
 
 // Add notes a pool's failure.

@@ -9,7 +9,7 @@ import (
 // from a lagging read could otherwise shrink a pool, and the cloud would pick the machines to terminate.
 type SizeGuard struct {
 	readLag time.Duration
-	written ByPool[writtenSize]
+	written ByName[writtenSize]
 }
 
 type writtenSize struct {

@@ -3,7 +3,6 @@ package cloud
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -19,8 +18,7 @@ const (
 
 // TTLCache caches the replies of a cloud that seldom change. The zero value is ready to use.
 type TTLCache[V any] struct {
-	mutex   sync.Mutex
-	entries map[string]ttlEntry[V]
+	entries ByName[*ttlEntry[V]]
 	loads   singleflight.Group
 }
 
@@ -34,48 +32,34 @@ type ttlEntry[V any] struct {
 // Get returns the value that it has if that is no older than maxAge, and otherwise loads one. When
 // reloads fail, the old value stands for StaleFor more and is then forgotten.
 func (c *TTLCache[V]) Get(ctx context.Context, key string, maxAge time.Duration, load func() (V, error)) (V, error) {
-	if entry, ok := c.entry(key); ok && time.Since(entry.loaded) <= maxAge {
+	if entry := c.entries.Get(key); entry != nil && time.Since(entry.loaded) <= maxAge {
 		return entry.value, nil
 	}
 	_, err, _ := c.loads.Do(key, func() (any, error) {
 		value, err := load()
 		if err == nil {
-			c.store(key, value)
+			c.entries.Set(key, &ttlEntry[V]{value: value, loaded: time.Now()})
 		} else {
 			c.noteFailure(ctx, key, maxAge, err)
 		}
 		return nil, err
 	})
-	entry, ok := c.entry(key)
-	if !ok {
-		return entry.value, err
+	if entry := c.entries.Get(key); entry != nil {
+		return entry.value, nil
 	}
-	return entry.value, nil
+	var none V
+	return none, err
 }
 
 func (c *TTLCache[V]) noteFailure(ctx context.Context, key string, maxAge time.Duration, err error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	switch entry, ok := c.entries[key]; {
-	case !ok:
-	case time.Since(entry.loaded)-StaleFor > maxAge:
-		delete(c.entries, key)
-	case !entry.failing:
-		log.FromContext(ctx).Error(err, "Going on with an earlier reply of the cloud", "until", entry.loaded.Add(maxAge+StaleFor))
-		entry.failing = true
-		c.entries[key] = entry
-	}
-}
-
-func (c *TTLCache[V]) entry(key string) (ttlEntry[V], bool) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	entry, ok := c.entries[key]
-	return entry, ok
-}
-
-func (c *TTLCache[V]) store(key string, value V) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.entries = with(c.entries, key, ttlEntry[V]{value: value, loaded: time.Now()})
+	c.entries.Update(key, func(entry *ttlEntry[V]) *ttlEntry[V] {
+		if entry == nil || time.Since(entry.loaded)-StaleFor > maxAge {
+			return nil
+		}
+		if !entry.failing {
+			log.FromContext(ctx).Error(err, "Going on with an earlier reply of the cloud", "until", entry.loaded.Add(maxAge+StaleFor))
+			entry.failing = true
+		}
+		return entry
+	})
 }
