@@ -72,15 +72,20 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	// A node that is back, and that the view does not show so, discredits the view.
 	nodes := absence.NewShared(uncached, clock, func() { cache.Resync(cluster.Nodes, cluster.NodeLeases) })
 
+	add := func(name string, workers int, worker decisions.Worker) error {
+		made, err := newController(mgr, name, loop.Reconciler(worker), workers, loop.Source(worker.Work))
+		if err != nil {
+			return err
+		}
+		return mgr.Add(made)
+	}
+
 	// In a dry run nothing is due, and so these write no more than the records.
-	records := &outages.Recorder{Client: uncached, Cache: cache, Decisions: loop.Current, Outcomes: outcomes, Retention: options.Retention}
-	failovers := &failover.Reconciler{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
-	stripper := &claims.Stripper{Client: uncached, Clock: clock, Decisions: loop.Current, Absence: nodes, Outcomes: outcomes}
 	err = errors.Join(
 		mgr.Add(loop),
-		addController(mgr, "record-outage", records, fewWorkers, decisions.Source(loop, records.Work)),
-		addController(mgr, "fail-over", failovers, fewWorkers, decisions.Source(loop, failovers.Work)),
-		addController(mgr, "strip-selected-node", stripper, manyWorkers, decisions.Source(loop, stripper.Work)),
+		add("record-outage", fewWorkers, &outages.Recorder{Client: uncached, Cache: cache, Outcomes: outcomes, Retention: options.Retention}),
+		add("fail-over", fewWorkers, &failover.Reconciler{Client: uncached, Clock: clock, Absence: nodes, Outcomes: outcomes}),
+		add("strip-selected-node", manyWorkers, &claims.Stripper{Client: uncached, Clock: clock, Absence: nodes, Outcomes: outcomes}),
 	)
 	if err != nil || options.Beside {
 		return err
@@ -92,7 +97,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 		Limits: options.Limits, DryRun: options.DryRun, Timeout: options.Timeout, Retention: options.Retention,
 	}
 	repairs := volumerepair.NewReconciler(config)
-	repairsController, err := newController(mgr, "volumerepair", repairs, manyWorkers, decisions.Source(loop, repairs.Work))
+	repairsController, err := newController(mgr, "volumerepair", repairs, manyWorkers, loop.Source(repairs.Work))
 	if err != nil {
 		return err
 	}
@@ -108,18 +113,14 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 		return err
 	}
 
-	opener := volumerepair.NewOpener(config, repairs.Postpone)
-	nudger := claims.NewNudger(uncached, clock, loop.Current)
-	cleaner := &claims.FinalizerCleaner{Client: uncached, Decisions: loop.Current}
 	// With nothing to give up, the role may lack the right to patch volumes. `fix` looks after one pod alone.
 	if policy := options.Policy; !slices.Contains(policy.Disabled, pins.ReleaseClaim) && policy.Claims == nil {
-		marks := marker{client: uncached, decisions: loop.Current}
-		err = addController(mgr, "mark-volume", marks, 1, decisions.Source(loop, marks.Work))
+		err = add("mark-volume", 1, marker{client: uncached})
 	}
 	return errors.Join(err,
-		addController(mgr, "open-repair", opener, fewWorkers, decisions.Source(loop, opener.Work)),
-		addController(mgr, "nudge-scheduler", nudger, fewWorkers, decisions.Source(loop, nudger.Work)),
-		addController(mgr, "clean-finalizer", cleaner, 1, decisions.Source(loop, cleaner.Work)),
+		add("open-repair", fewWorkers, volumerepair.NewOpener(config, repairs.Postpone)),
+		add("nudge-scheduler", fewWorkers, claims.NewNudger(uncached, clock)),
+		add("clean-finalizer", 1, &claims.FinalizerCleaner{Client: uncached}),
 	)
 }
 
@@ -142,12 +143,4 @@ func newController(mgr manager.Manager, name string, reconciler reconcile.Reconc
 		return nil, fmt.Errorf("make the controller %s: %w", name, err)
 	}
 	return made, made.Watch(work)
-}
-
-func addController(mgr manager.Manager, name string, reconciler reconcile.Reconciler, workers int, work source.Source) error {
-	made, err := newController(mgr, name, reconciler, workers, work)
-	if err != nil {
-		return err
-	}
-	return mgr.Add(made)
 }

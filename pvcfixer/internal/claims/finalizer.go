@@ -3,14 +3,12 @@ package claims
 import (
 	"context"
 	"fmt"
-	"iter"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -22,17 +20,14 @@ import (
 
 // FinalizerCleaner removes Unmoor's finalizer from a claim that has no open VolumeRepair, as after a restore.
 type FinalizerCleaner struct {
-	Client    client.Client
-	Decisions func() *recovery.Decisions
+	Client client.Client
 }
 
-// Work yields those claims, with their resourceVersions.
-func (f *FinalizerCleaner) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
-	return func(yield func(cluster.Key, string) bool) {
-		for key, claim := range d.View.Claims {
-			if orphaned(d, claim) && !yield(key, claim.ResourceVersion) {
-				return
-			}
+// Work queues those claims, with their resourceVersions.
+func (f *FinalizerCleaner) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	for key, claim := range d.View.Claims {
+		if orphaned(d, claim) {
+			queue(key, claim.ResourceVersion)
 		}
 	}
 }
@@ -43,14 +38,10 @@ func orphaned(d *recovery.Decisions, claim *corev1.PersistentVolumeClaim) bool {
 }
 
 // Reconcile frees one claim.
-func (f *FinalizerCleaner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	d := f.Decisions()
-	if d == nil {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	claim := d.View.Claims[request.NamespacedName]
+func (f *FinalizerCleaner) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (time.Duration, error) {
+	claim := d.View.Claims[key]
 	if claim == nil || !orphaned(d, claim) {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	// A repair is stored before its claim gets the finalizer, so a list made after the claim was read has it.
 	open := false
@@ -58,17 +49,17 @@ func (f *FinalizerCleaner) Reconcile(ctx context.Context, request reconcile.Requ
 		open = open || record.Open() && record.Spec.Claim.UID == claim.UID
 	})
 	if err != nil {
-		return reconcile.Result{}, fmt.Errorf("list VolumeRepairs: %w", err)
+		return 0, fmt.Errorf("list VolumeRepairs: %w", err)
 	}
 	if open {
-		return reconcile.Result{RequeueAfter: time.Minute}, nil
+		return time.Minute, nil
 	}
 	err = guarded.Patch(ctx, f.Client, claim, func(claim *corev1.PersistentVolumeClaim) { controllerutil.RemoveFinalizer(claim, pins.Finalizer) })
 	switch {
 	case err == nil:
 		log.FromContext(ctx).Info("Removed a finalizer that had no repair behind it")
 	case !guarded.Outdated(err):
-		return reconcile.Result{}, fmt.Errorf("remove the claim's finalizer: %w", err)
+		return 0, fmt.Errorf("remove the claim's finalizer: %w", err)
 	}
-	return reconcile.Result{}, nil
+	return 0, nil
 }

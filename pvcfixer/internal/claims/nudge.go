@@ -2,7 +2,6 @@ package claims
 
 import (
 	"context"
-	"iter"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -34,9 +32,8 @@ func Touch(claim *corev1.PersistentVolumeClaim, now time.Time) {
 // Nudger writes to a repaired claim while its pod still waits. It goes by the claim's RepairedAt, so
 // it covers the webhook's repairs and a former leader's.
 type Nudger struct {
-	client    client.Client
-	clock     clock.Clock
-	decisions func() *recovery.Decisions
+	client client.Client
+	clock  clock.Clock
 	// schedules holds a nudgeSchedule for each claim and RepairedAt.
 	schedules *cache.Expiring
 }
@@ -47,48 +44,42 @@ type nudgeSchedule struct {
 }
 
 // NewNudger returns a nudger that has sent nothing.
-func NewNudger(client client.Client, clock clock.Clock, decisions func() *recovery.Decisions) *Nudger {
-	return &Nudger{client: client, clock: clock, decisions: decisions, schedules: cache.NewExpiringWithClock(clock)}
+func NewNudger(client client.Client, clock clock.Clock) *Nudger {
+	return &Nudger{client: client, clock: clock, schedules: cache.NewExpiringWithClock(clock)}
 }
 
-// Work yields the claims that need nudging, with their RepairedAt.
-func (n *Nudger) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
-	return func(yield func(cluster.Key, string) bool) {
-		for key, claim := range d.View.Claims {
-			if needsNudge(d, claim) && !yield(key, claim.Annotations[pins.RepairedAt]) {
-				return
-			}
+// Work queues the claims that need nudging, with their RepairedAt.
+func (n *Nudger) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	for key, claim := range d.View.Claims {
+		if needsNudge(d, claim) {
+			queue(key, claim.Annotations[pins.RepairedAt])
 		}
 	}
 }
 
 // Reconcile sends one claim's nudges at growing intervals.
-func (n *Nudger) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	d, now := n.decisions(), n.clock.Now()
-	if d == nil {
-		return reconcile.Result{RequeueAfter: firstNudge}, nil
-	}
-	claim := d.View.Claims[request.NamespacedName]
+func (n *Nudger) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (time.Duration, error) {
+	claim, now := d.View.Claims[key], n.clock.Now()
 	if claim == nil || !needsNudge(d, claim) {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
-	key, schedule := string(claim.UID)+claim.Annotations[pins.RepairedAt], nudgeSchedule{next: now.Add(firstNudge)}
-	if known, found := n.schedules.Get(key); found {
+	repair, schedule := string(claim.UID)+claim.Annotations[pins.RepairedAt], nudgeSchedule{next: now.Add(firstNudge)}
+	if known, found := n.schedules.Get(repair); found {
 		schedule = known.(nudgeSchedule)
 	}
 	if schedule.sent == maxNudges {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	if !now.Before(schedule.next) {
 		err := guarded.Patch(ctx, n.client, claim, func(claim *corev1.PersistentVolumeClaim) { Touch(claim, now) })
 		// Someone else's write serves as well.
 		if err != nil && !guarded.Outdated(err) {
-			return reconcile.Result{}, err
+			return 0, err
 		}
 		schedule = nudgeSchedule{sent: schedule.sent + 1, next: now.Add(firstNudge << (schedule.sent + 1))}
 	}
-	n.schedules.Set(key, schedule, 2*schedulerFlush)
-	return reconcile.Result{RequeueAfter: schedule.next.Sub(now)}, nil
+	n.schedules.Set(repair, schedule, 2*schedulerFlush)
+	return schedule.next.Sub(now), nil
 }
 
 // needsNudge leaves out an unbound claim that has a node again: its pod is moving.

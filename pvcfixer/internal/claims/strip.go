@@ -3,13 +3,11 @@ package claims
 
 import (
 	"context"
-	"iter"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -24,49 +22,41 @@ const confirmationLasts = time.Second
 
 // Stripper carries StripSelectedNode out.
 type Stripper struct {
-	Client    client.Client
-	Clock     clock.PassiveClock
-	Decisions func() *recovery.Decisions
-	Absence   *absence.Shared
-	Outcomes  *report.Outcomes
+	Client   client.Client
+	Clock    clock.PassiveClock
+	Absence  *absence.Shared
+	Outcomes *report.Outcomes
 }
 
-// Work yields the claims that a pod may wait for before those that are only tidied.
-func (s *Stripper) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
-	return func(yield func(cluster.Key, string) bool) {
-		for _, tidying := range []bool{false, true} {
-			for _, decision := range d.All {
-				due := decision.Action == pins.StripSelectedNode && decision.Due() && decision.Tidying == tidying
-				if due && !yield(decision.Claim, d.View.Claims[decision.Claim].ResourceVersion) {
-					return
-				}
+// Work queues the claims that a pod may wait for before those that are only tidied.
+func (s *Stripper) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	for _, tidying := range []bool{false, true} {
+		for _, decision := range d.All {
+			if decision.Action == pins.StripSelectedNode && decision.Due() && decision.Tidying == tidying {
+				queue(decision.Claim, d.View.Claims[decision.Claim].ResourceVersion)
 			}
 		}
 	}
 }
 
 // Reconcile strips one claim.
-func (s *Stripper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	d := s.Decisions()
-	if d == nil {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	decision, found := d.Strip(request.NamespacedName)
+func (s *Stripper) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (time.Duration, error) {
+	decision, found := d.Strip(key)
 	if !found || !decision.Due() {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	claim := d.View.Claims[decision.Claim]
 	if s.Clock.Since(decision.LostAt) < provisioningGrace {
 		inFlight, err := provisioningInFlight(ctx, s.Client, claim)
 		if err != nil {
-			return reconcile.Result{}, s.Outcomes.Failed(claim, decision.Action, err)
+			return 0, s.Outcomes.Failed(claim, decision.Action, err)
 		}
 		if inFlight {
 			s.Outcomes.Normal(claim, eventProvisioning, provisioningMessage)
-			return reconcile.Result{RequeueAfter: provisioningPoll}, nil
+			return provisioningPoll, nil
 		}
 	}
-	return reconcile.Result{}, s.Outcomes.Failed(claim, decision.Action, s.strip(ctx, d, decision))
+	return 0, s.Outcomes.Failed(claim, decision.Action, s.strip(ctx, d, decision))
 }
 
 func (s *Stripper) strip(ctx context.Context, d *recovery.Decisions, decision recovery.Decision) error {

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -29,38 +27,35 @@ var errNodeBack = errors.New("the node is back")
 
 // Reconciler works on one node at a time. Its client is uncached.
 type Reconciler struct {
-	Client    client.Client
-	Clock     clock.PassiveClock
-	Decisions func() *recovery.Decisions
-	Absence   *absence.Shared
-	Outcomes  *report.Outcomes
+	Client   client.Client
+	Clock    clock.PassiveClock
+	Absence  *absence.Shared
+	Outcomes *report.Outcomes
 }
 
-// Work yields the nodes that have an action due or a taint to lift, with the number of things to do.
-func (r *Reconciler) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, int] {
-	work := map[cluster.Key]int{}
+// Work queues the nodes that have an action due or a taint to lift, with the number of things to do.
+func (r *Reconciler) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	work := map[string]int{}
 	for _, decision := range d.All {
 		if decision.Node != "" && decision.Due() {
-			work[cluster.Key{Name: decision.Node}]++
+			work[decision.Node]++
 		}
 	}
 	for _, node := range d.Returned() {
-		work[cluster.Key{Name: node}] = -1
+		work[node] = -1
 	}
-	return maps.All(work)
+	for node, count := range work {
+		queue(cluster.Key{Name: node}, strconv.Itoa(count))
+	}
 }
 
 // Reconcile does all that is due on a node.
-func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, failed error) {
-	d := r.Decisions()
-	if d == nil {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	if node := d.View.Nodes[request.Name]; node != nil && slices.Contains(d.Returned(), node.Name) {
-		return r.settle(r.Outcomes.Failed(node, pins.TaintOutOfService, r.liftTaint(ctx, node)))
+func (r *Reconciler) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (after time.Duration, failed error) {
+	if node := d.View.Nodes[key.Name]; node != nil && slices.Contains(d.Returned(), node.Name) {
+		return lookAgainAfter, r.Outcomes.Failed(node, pins.TaintOutOfService, r.liftTaint(ctx, node))
 	}
 	for _, decision := range d.All {
-		if decision.Node != request.Name || !decision.Due() {
+		if decision.Node != key.Name || !decision.Due() {
 			continue
 		}
 		act := r.detach
@@ -69,18 +64,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 		err := act(ctx, d, decision)
 		if errors.Is(err, errNodeBack) {
-			return r.settle(nil)
+			return lookAgainAfter, nil
 		}
-		result, failed = r.settle(errors.Join(failed, r.Outcomes.Failed(report.Claim(d, decision.Claim), decision.Action, err)))
+		after, failed = lookAgainAfter, errors.Join(failed, r.Outcomes.Failed(report.Claim(d, decision.Claim), decision.Action, err))
 	}
-	return result, failed
-}
-
-func (*Reconciler) settle(err error) (reconcile.Result, error) {
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: lookAgainAfter}, nil
+	return after, failed
 }
 
 // confirm asks the API server just before each write, since a kubelet may come back at any time.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -48,19 +49,15 @@ type Cloud struct {
 
 // Start looks until the context ends.
 func (c *Cloud) Start(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-c.Clock.After(lookEvery):
-		}
-		if d := c.Loop.Current(); d != nil {
-			c.look(ctx, d)
-		}
-	}
+	wait.UntilWithContext(ctx, c.look, lookEvery)
+	return nil
 }
 
-func (c *Cloud) look(ctx context.Context, d *recovery.Decisions) {
+func (c *Cloud) look(ctx context.Context) {
+	d := c.Loop.Current()
+	if d == nil {
+		return
+	}
 	var machines []*api.NodeOutage
 	due, now := false, c.Clock.Now()
 	for _, outage := range d.View.Outages {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -30,7 +28,6 @@ const outageKind = "NodeOutage"
 type Recorder struct {
 	Client    client.Client
 	Cache     *viewcache.Cache
-	Decisions func() *recovery.Decisions
 	Outcomes  *report.Outcomes
 	Retention time.Duration
 }
@@ -41,37 +38,32 @@ type write struct {
 	do   func(context.Context) error
 }
 
-// Work yields the outages that need a write, with a digest of each.
-func (r *Recorder) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
-	return func(yield func(cluster.Key, string) bool) {
-		for name, outage := range d.View.Outages {
-			if next := r.next(d, outage); next != nil {
-				encoded, _ := json.Marshal(outage) // Strings and times always encode.
-				if !yield(cluster.Key{Name: name}, fmt.Sprint(next.what, sha256.Sum256(encoded))) {
-					return
-				}
-			}
+// Work queues the outages that need a write, with a digest of each.
+func (r *Recorder) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	for name, outage := range d.View.Outages {
+		if next := r.next(d, outage); next != nil {
+			encoded, _ := json.Marshal(outage) // Strings and times always encode.
+			queue(cluster.Key{Name: name}, fmt.Sprint(next.what, sha256.Sum256(encoded)))
 		}
 	}
 }
 
 // Reconcile makes one write, whose effect wakes it for the next.
-func (r *Recorder) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	d := r.Decisions()
-	if d == nil || d.View.Outages[request.Name] == nil {
-		return reconcile.Result{}, nil
+func (r *Recorder) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (time.Duration, error) {
+	outage := d.View.Outages[key.Name]
+	if outage == nil {
+		return 0, nil
 	}
-	outage := d.View.Outages[request.Name]
 	next := r.next(d, outage)
 	if next == nil {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	if err := next.do(ctx); err != nil && !guarded.Outdated(err) {
 		err = fmt.Errorf("%s: %w", next.what, err)
 		r.Outcomes.Warning(outage, report.EventFailed, fmt.Sprintf("Could not %v. Nothing is detached or given up until the kubelet has been asked.", err))
-		return reconcile.Result{}, err
+		return 0, err
 	}
-	return reconcile.Result{RequeueAfter: 5 * time.Second}, nil
+	return 5 * time.Second, nil
 }
 
 // next returns nil if all is as it should be, or if the decisions are behind the stored record.

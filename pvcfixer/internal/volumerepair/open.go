@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"iter"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -44,14 +42,12 @@ func NewOpener(config Config, failed func(cluster.Key)) *Opener {
 	return &Opener{config: config, failed: failed, opened: cache.NewExpiringWithClock(config.Clock)}
 }
 
-// Work yields the claims to open a repair for, those with a pod first, with their volumes' resourceVersions.
-func (o *Opener) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
-	return func(yield func(cluster.Key, string) bool) {
-		for _, idle := range []bool{false, true} {
-			for _, decision := range d.All {
-				if needsOpening(d, decision) && isIdle(d, decision) == idle && !yield(decision.Claim, d.View.Volumes[decision.Volume].ResourceVersion) {
-					return
-				}
+// Work queues the claims to open a repair for, those with a pod first, with their volumes' resourceVersions.
+func (o *Opener) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
+	for _, idle := range []bool{false, true} {
+		for _, decision := range d.All {
+			if needsOpening(d, decision) && isIdle(d, decision) == idle {
+				queue(decision.Claim, d.View.Volumes[decision.Volume].ResourceVersion)
 			}
 		}
 	}
@@ -70,23 +66,19 @@ func isIdle(d *recovery.Decisions, decision recovery.Decision) bool {
 }
 
 // Reconcile opens one claim's repair.
-func (o *Opener) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	d := o.config.Decisions()
-	if d == nil {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	decision, found := d.AboutVolume(request.NamespacedName)
+func (o *Opener) Reconcile(ctx context.Context, d *recovery.Decisions, key cluster.Key) (time.Duration, error) {
+	decision, found := d.AboutVolume(key)
 	if !found || !needsOpening(d, decision) {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	if _, recently := o.opened.Get(decision.Claim); recently {
-		return reconcile.Result{RequeueAfter: minReopen}, nil
+		return minReopen, nil
 	}
 	if err := o.config.Outcomes.Failed(d.View.Claims[decision.Claim], decision.Action, o.open(ctx, d, decision)); err != nil {
 		o.failed(decision.Claim)
-		return reconcile.Result{}, err
+		return 0, err
 	}
-	return reconcile.Result{RequeueAfter: reopenAfter}, nil
+	return reopenAfter, nil
 }
 
 // open does nothing if the view is behind on the claim or the volume, since the change will wake it again.

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/absence"
@@ -105,11 +106,11 @@ func TestAFinishedRecordIsKeptForTheRetention(t *testing.T) {
 
 func TestAPlaceThatWasReservedAndNotUsedIsReturned(t *testing.T) {
 	h := newHarness(t, newFixture(t, pins.ReleaseClaim))
-	h.reconciler.Work(h.decide())
+	h.reconciler.Work(h.decide(), func(cluster.Key, string) {})
 	if wait := h.reconciler.budget.reserve(h.record, now); wait != nil {
 		t.Fatal(wait)
 	}
-	h.reconciler.Work(h.decide())
+	h.reconciler.Work(h.decide(), func(cluster.Key, string) {})
 	if h.reconcileAfter(0); h.reconciler.budget.hasReserved(h.record.UID) {
 		t.Error("the repair waits for the place that it holds")
 	}

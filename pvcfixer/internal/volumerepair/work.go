@@ -2,7 +2,6 @@ package volumerepair
 
 import (
 	"fmt"
-	"iter"
 	"strings"
 	"time"
 
@@ -26,23 +25,19 @@ var (
 	}, []string{"reason"})
 )
 
-// Work plans the budget, and yields each VolumeRepair with a version of what its next step depends on.
-func (rc *Reconciler) Work(d *recovery.Decisions) iter.Seq2[cluster.Key, string] {
+// Work plans the budget, and queues each VolumeRepair with a version of what its next step depends on.
+func (rc *Reconciler) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
 	rc.budget.plan(d.View.Repairs, requestsOf(d), d.Time)
 	setGauges(d)
-	return func(yield func(cluster.Key, string) bool) {
-		for name, record := range d.View.Repairs {
-			if record.DecodeError != "" || !d.Selects(record.Spec.Claim.Key()) {
-				continue
-			}
-			version := record.ResourceVersion
-			if record.Open() {
-				version += inputsVersion(d, record) + fmt.Sprint(rc.budget.answer(record.Spec.Claim.Key()) == nil)
-			}
-			if !yield(cluster.Key{Name: name}, version) {
-				return
-			}
+	for name, record := range d.View.Repairs {
+		if record.DecodeError != "" || !d.Selects(record.Spec.Claim.Key()) {
+			continue
 		}
+		version := record.ResourceVersion
+		if record.Open() {
+			version += inputsVersion(d, record) + fmt.Sprint(rc.budget.answer(record.Spec.Claim.Key()) == nil)
+		}
+		queue(cluster.Key{Name: name}, version)
 	}
 }
 
