@@ -58,7 +58,7 @@ func (r replica) awaited() (awaited *corev1.Pod, done bool) {
 }
 
 func active(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return pod.DeletionTimestamp == nil && !cluster.Finished(pod)
 }
 
 // ready asks for more than Running, which is also the phase of a pod that crashes on its data.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -79,7 +78,7 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 		return fmt.Errorf("claim %s asks for %s, and the volume has only %s", s.key, s.claim.Spec.Resources.Requests.Storage(), s.kept.Spec.Capacity.Storage())
 	case storagehelpers.CheckVolumeModeMismatches(&s.claim.Spec, &s.kept.Spec) || !storagehelpers.CheckAccessModes(s.claim, s.kept):
 		return fmt.Errorf("claim %s asks for a volume mode or an access mode that the volume lacks", s.key)
-	case slices.ContainsFunc(s.claim.OwnerReferences, isPodController):
+	case pins.Ephemeral(s.claim):
 		return fmt.Errorf("claim %s is an ephemeral volume, which would go with its pod", s.key)
 	case s.newer != nil && s.newer.DeletionTimestamp != nil:
 		return fmt.Errorf("the claim's volume %s is being deleted, so it could not be kept", s.newer.Name)
@@ -104,10 +103,6 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 		}
 	}
 	return nil
-}
-
-func isPodController(owner metav1.OwnerReference) bool {
-	return owner.Kind == "Pod" && owner.Controller != nil && *owner.Controller
 }
 
 // checkEvictions asks while the claims still exist, since a deleted one waits for its pods.

@@ -110,7 +110,7 @@ func partnerOf(view *cluster.View, kept *corev1.PersistentVolume, key cluster.Ke
 		}
 	}
 	own := pins.KeptClaim(kept)
-	present, successor := volumeOf(view, key), volumeOf(view, own)
+	present, successor := pins.VolumeOf(view, key), pins.VolumeOf(view, own)
 	mayStay := present != nil && beside(present)
 	// After half a restore, a claim's kept volume is the newer of its two.
 	crossed := len(candidates) == 1 && mayStay && successor != nil && compareAge(kept, successor)*compareAge(view.Volumes[candidates[0]], present) < 0
@@ -124,13 +124,6 @@ func partnerOf(view *cluster.View, kept *corev1.PersistentVolume, key cluster.Ke
 		return "", nil
 	}
 	return "", fmt.Errorf("claim %s of the same replica has no volume from that time, kept or in use, on the same node. The replica would get only part of its data back", key)
-}
-
-func volumeOf(view *cluster.View, key cluster.Key) *corev1.PersistentVolume {
-	if claim := view.Claims[key]; claim != nil {
-		return view.Volumes[claim.Spec.VolumeName]
-	}
-	return nil
 }
 
 func compareAge(a, b *corev1.PersistentVolume) int {

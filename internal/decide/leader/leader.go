@@ -38,9 +38,9 @@ type Leader struct {
 	Namespace string
 	Lease     *coordinationv1.Lease
 	// Held is also true for a holder that has crashed. Only a later Renewed proves that it lives.
-	Held              bool
-	Acquired, Renewed time.Time
-	Duration          time.Duration
+	Held     bool
+	Renewed  time.Time
+	Duration time.Duration
 }
 
 // Namespace returns where Unmoor is installed. It believes no object that a tenant can write: anyone can
@@ -75,7 +75,7 @@ func In(view *cluster.View, namespace string) Leader {
 	spec := lease.Spec
 	return Leader{
 		Namespace: namespace, Lease: lease, Held: ptr.Deref(spec.HolderIdentity, "") != "",
-		Acquired: ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).Time, Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time,
+		Renewed:  ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time,
 		Duration: time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second,
 	}
 }

@@ -13,12 +13,18 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-// volumeOf returns nil if the view lacks the claim or its volume.
-func volumeOf(view *cluster.View, key cluster.Key) *corev1.PersistentVolume {
+// VolumeOf returns nil if the view lacks the claim or its volume.
+func VolumeOf(view *cluster.View, key cluster.Key) *corev1.PersistentVolume {
 	if claim := view.Claims[key]; claim != nil {
 		return view.Volumes[claim.Spec.VolumeName]
 	}
 	return nil
+}
+
+// Ephemeral reports whether the claim is a pod's ephemeral volume, which goes with that pod.
+func Ephemeral(claim *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOfNoCopy(claim)
+	return owner != nil && owner.Kind == "Pod"
 }
 
 // Strip carries StripSelectedNode out on a claim, and keeps what it removed.

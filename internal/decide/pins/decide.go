@@ -122,7 +122,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 
 // about takes the key of a claim that exists.
 func (r *rules) about(key cluster.Key) claimInfo {
-	return r.infoOf(r.view.Claims[key], volumeOf(r.view, key))
+	return r.infoOf(r.view.Claims[key], VolumeOf(r.view, key))
 }
 
 func (r *rules) consider(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (_ claimInfo, considered bool) {

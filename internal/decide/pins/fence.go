@@ -34,7 +34,7 @@ func (g Guard) SingleWriter() bool { return g == Unfenced || g == Fenced }
 
 // GuardOf returns Unfenced for a claim whose volume is not known.
 func GuardOf(view *cluster.View, key cluster.Key) Guard {
-	if volume := volumeOf(view, key); volume != nil {
+	if volume := VolumeOf(view, key); volume != nil {
 		return guardOf(view.Claims[key], volume, driverIn(view, volume))
 	}
 	return Unfenced

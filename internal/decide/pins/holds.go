@@ -3,6 +3,7 @@ package pins
 import (
 	"slices"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/terminal"
 )
@@ -41,7 +42,7 @@ func (r *rules) applyHolds(repairs []Repair) {
 	peers := newPeerIndex(r)
 	for i, repair := range repairs {
 		// A cache needs no peer to refill it, and nor does a pod's ephemeral volume.
-		if repair.Action != ReleaseClaim || repair.Successor.Owner == (Owner{}) {
+		if repair.Action != ReleaseClaim || repair.Successor.Owner == (api.PodOwner{}) {
 			continue
 		}
 		s := r.strandedBy(repair)

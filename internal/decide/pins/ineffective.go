@@ -185,7 +185,7 @@ func Dormant(view *cluster.View, policy Policy) func(claim cluster.Key) string {
 }
 
 func (r *rules) dormant(key cluster.Key, policy Policy) string {
-	if volumeOf(r.view, key) == nil {
+	if VolumeOf(r.view, key) == nil {
 		return ""
 	}
 	c := r.about(key)

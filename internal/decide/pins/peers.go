@@ -181,7 +181,7 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 	for _, m := range members {
 		for _, key := range m.claims {
 			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.about(key)) {
-				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, volumeOf(p.view, key))), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
+				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, VolumeOf(p.view, key))), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
 			}
 		}
 	}

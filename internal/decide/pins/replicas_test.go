@@ -228,9 +228,9 @@ func TestSuccessors(t *testing.T) {
 		fleet fleet
 		want  pins.Successor
 	}{
-		{newFleet(9).set("db", 2, "n0", "x"), pins.Successor{Pod: "db-1", Owner: pins.Owner{Group: "apps", Kind: "StatefulSet", Name: "db"}, StatefulSet: "db", Ordinal: 1, SameName: true}},
-		{newFleet(9).run(kruise, "db", "n0", "x"), pins.Successor{Pod: "db-1", Owner: pins.Owner{Group: "apps.kruise.io", Kind: "StatefulSet", Name: "db"}, Ordinal: 1, SameName: true}},
-		{newFleet(9).run(cnpg, "pg", "n0", "x"), pins.Successor{Pod: "pg-1", Owner: pins.Owner{Group: "postgresql.cnpg.io", Kind: "Cluster", Name: "pg"}, Ordinal: 1, DeletePod: true, Claims: []string{"pg-1", "pg-1-wal"}}},
+		{newFleet(9).set("db", 2, "n0", "x"), pins.Successor{Pod: "db-1", Owner: api.PodOwner{Group: "apps", Kind: "StatefulSet", Name: "db"}, StatefulSet: "db", Ordinal: 1}},
+		{newFleet(9).run(kruise, "db", "n0", "x"), pins.Successor{Pod: "db-1", Owner: api.PodOwner{Group: "apps.kruise.io", Kind: "StatefulSet", Name: "db"}, Ordinal: 1}},
+		{newFleet(9).run(cnpg, "pg", "n0", "x"), pins.Successor{Pod: "pg-1", Owner: api.PodOwner{Group: "postgresql.cnpg.io", Kind: "Cluster", Name: "pg"}, Ordinal: 1, DeletePod: true, Claims: []string{"pg-1", "pg-1-wal"}}},
 	} {
 		if diff := cmp.Diff(&test.want, pins.Decide(test.fleet.View)[0].Successor, cmpopts.IgnoreUnexported(pins.Successor{})); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 )
 
@@ -18,14 +19,12 @@ type Successor struct {
 	// Pod is the pod that the new claim is for.
 	Pod string
 	// Owner is zero if the claim is the pod's ephemeral volume. Release one pod of an owner at a time.
-	Owner Owner
+	Owner api.PodOwner
 	// StatefulSet is the owner's name if that is Kubernetes's own StatefulSet.
 	StatefulSet string
 	// Ordinal is the number that ends the pod's name.
 	Ordinal int32
 
-	// SameName means that the new claim and its pod have the old names.
-	SameName bool
 	// DeletePod means that the owner does nothing until all of Claims, and then the pod, are deleted.
 	DeletePod bool
 	// Claims is set with DeletePod. Decide releases all of them that still exist, or none.
@@ -33,11 +32,6 @@ type Successor struct {
 
 	// template is nil if the view lacks the owner.
 	template *corev1.PersistentVolumeClaim
-}
-
-// Owner is a pod's controller, in the pod's namespace.
-type Owner struct {
-	Group, Kind, Name string
 }
 
 // workloadIndex finds the pods and owners of claims. Each index is built on first use.
@@ -106,17 +100,17 @@ func (w *workloadIndex) successorOf(claim *corev1.PersistentVolumeClaim) *Succes
 }
 
 func (w *workloadIndex) ephemeralSuccessor(claim *corev1.PersistentVolumeClaim) *Successor {
-	owner := metav1.GetControllerOfNoCopy(claim)
-	if owner == nil || owner.Kind != "Pod" {
+	if !Ephemeral(claim) {
 		return nil
 	}
+	owner := metav1.GetControllerOfNoCopy(claim)
 	pod := w.view.Pods.Get(cluster.Key{Namespace: claim.Namespace, Name: owner.Name})
 	if pod == nil || pod.UID != owner.UID || pod.NodeName != "" || pod.Deleting {
 		return nil
 	}
 	for _, mounted := range pod.Claims {
 		if mounted.Name == claim.Name && mounted.Template != nil {
-			return &Successor{Pod: pod.Name, SameName: true, template: &corev1.PersistentVolumeClaim{Spec: *mounted.Template}}
+			return &Successor{Pod: pod.Name, template: &corev1.PersistentVolumeClaim{Spec: *mounted.Template}}
 		}
 	}
 	return nil
@@ -136,8 +130,7 @@ func (w *workloadIndex) operatorSuccessor(claim *corev1.PersistentVolumeClaim) *
 		return nil
 	}
 	successor := &Successor{
-		Pod: pod.Name, Owner: Owner{Group: kind.Group, Kind: kind.Kind, Name: pod.Owner.Name}, Ordinal: ordinal,
-		SameName: !rule.replacesInstance, DeletePod: rule.replacesInstance,
+		Pod: pod.Name, Owner: api.PodOwner{Group: kind.Group, Kind: kind.Kind, Name: pod.Owner.Name}, Ordinal: ordinal, DeletePod: rule.replacesInstance,
 	}
 	for _, mounted := range pod.Claims {
 		if rule.replacesInstance && rule.makes(mounted.Name, pod.Name) {
@@ -154,8 +147,8 @@ func (w *workloadIndex) replicaSuccessor(claim *corev1.PersistentVolumeClaim) *S
 		if ordinal, wanted := Replica(template.set, suffix); wanted {
 			name := template.set.Name
 			return &Successor{
-				Pod: name + "-" + suffix, Owner: Owner{Group: appsv1.GroupName, Kind: "StatefulSet", Name: name},
-				StatefulSet: name, Ordinal: ordinal, SameName: true, template: template.claim,
+				Pod: name + "-" + suffix, Owner: api.PodOwner{Group: appsv1.GroupName, Kind: "StatefulSet", Name: name},
+				StatefulSet: name, Ordinal: ordinal, template: template.claim,
 			}
 		}
 	}

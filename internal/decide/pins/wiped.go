@@ -25,7 +25,7 @@ type Wipe struct {
 // AwaitsLocalMount reports whether the pod's Events could show a Wipe.
 func AwaitsLocalMount(view *cluster.View, pod *cluster.Pod) bool {
 	return pod.NodeName != "" && !pod.Mounted && slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
-		volume := volumeOf(view, key)
+		volume := VolumeOf(view, key)
 		return volume != nil && NodeLocal(volume)
 	})
 }

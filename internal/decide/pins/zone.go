@@ -18,7 +18,7 @@ func Zonal(volume *corev1.PersistentVolume) bool { return driverOf(volume, nil).
 
 // EmptyZone names the zones of the claim's disk if the view has no node in any of them, and else returns "".
 func EmptyZone(view *cluster.View, key cluster.Key) string {
-	if volume := volumeOf(view, key); volume != nil {
+	if volume := VolumeOf(view, key); volume != nil {
 		return Repair{Lost: newNodeIndex(view.Nodes).emptyZones(volume)}.LostNodes()
 	}
 	return ""

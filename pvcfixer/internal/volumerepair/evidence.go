@@ -134,7 +134,7 @@ func (rd reader) readUsers(ctx context.Context, r *repair, view *cluster.View) e
 	// A finished pod that has a node uses no disk, but it keeps a deleted claim from going.
 	finishedCount := r.action().GivesUpData() && r.claimLives()
 	err := paging.Each(ctx, rd.client, &corev1.PodList{}, func(pod *corev1.Pod) {
-		if finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed; !finished || finishedCount && pod.Spec.NodeName != "" {
+		if !cluster.Finished(pod) || finishedCount && pod.Spec.NodeName != "" {
 			pods = append(pods, cluster.NewPod(pod))
 		}
 	}, client.InNamespace(namespace))

@@ -116,7 +116,7 @@ func newRecord(repair pins.Repair, claim *corev1.PersistentVolumeClaim, volume *
 	if successor := repair.Successor; successor != nil {
 		record.Spec.Pod, record.Spec.StatefulSet, record.Spec.InstanceClaims = successor.Pod, successor.StatefulSet, successor.Claims
 		if successor.StatefulSet == "" {
-			record.Spec.Owner = api.PodOwner(successor.Owner)
+			record.Spec.Owner = successor.Owner
 		}
 	}
 	setConditions(record, now)

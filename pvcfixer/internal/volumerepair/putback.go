@@ -166,9 +166,7 @@ func cannotTakeBack(d *recovery.Decisions, record *api.VolumeRepair, claim *core
 		return "it is a host path whose PersistentVolume Unmoor created again, and only `unmoor restore` binds those"
 	case volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != record.Spec.Claim.UID:
 		return "someone has changed the volume's claimRef"
-	case slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return owner.Kind == "Pod" && owner.Controller != nil && *owner.Controller
-	}):
+	case pins.Ephemeral(claim):
 		return "the claim is an ephemeral volume"
 	case claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil:
 		return "the claim asks for data from another source"

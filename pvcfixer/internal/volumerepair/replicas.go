@@ -55,7 +55,7 @@ func earlierReplicaWait(view *cluster.View, namespace string, successor *pins.Su
 func awaited(view *cluster.View, namespace string, next *pins.Successor) (found bool) {
 	for _, record := range view.Repairs {
 		spec := &record.Spec
-		if !record.Open() || !record.Begun() || spec.Claim.Namespace != namespace || spec.PodOwner() != api.PodOwner(next.Owner) || spec.Pod == next.Pod {
+		if !record.Open() || !record.Begun() || spec.Claim.Namespace != namespace || spec.PodOwner() != next.Owner || spec.Pod == next.Pod {
 			continue
 		}
 		pod := view.Pods.Get(cluster.Key{Namespace: namespace, Name: spec.Pod})

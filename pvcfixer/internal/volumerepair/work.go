@@ -52,7 +52,7 @@ func requestsOf(d *recovery.Decisions) (requests []request) {
 		}
 		next := request{claim: decision.Claim, idle: isIdle(d, decision), lossless: !decision.Action.GivesUpData()}
 		if successor := decision.Successor; successor != nil && successor.Owner.Name != "" {
-			next.owner, next.pod, next.ordinal, next.together = api.PodOwner(successor.Owner), successor.Pod, successor.Ordinal, len(successor.Claims)
+			next.owner, next.pod, next.ordinal, next.together = successor.Owner, successor.Pod, successor.Ordinal, len(successor.Claims)
 			next.awaited = awaited(d.View, decision.Claim.Namespace, successor)
 		}
 		requests = append(requests, next)
