@@ -30,7 +30,7 @@ func (h *handler) admitClaim(ctx context.Context, request *admissionv1.Admission
 		return nil, fmt.Errorf("the object is not a claim: %w", err)
 	}
 	if ptr.Deref(request.DryRun, false) && claim.Annotations[probeAnnotation] == probeSent {
-		return []jsonpatch.Operation{annotate(probeAnnotation, probeAnswered)}, nil
+		return annotationPatch(map[string]string{probeAnnotation: probeSent}, map[string]string{probeAnnotation: probeAnswered}), nil
 	}
 	claim.Namespace = request.Namespace
 	node, selected := claim.Annotations[pins.SelectedNode]

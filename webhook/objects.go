@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"encoding/json"
-	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -38,33 +37,15 @@ func decodeVolume(raw []byte) (*corev1.PersistentVolume, error) {
 	return &corev1.PersistentVolume{ObjectMeta: volume.Metadata, Spec: volume.Spec.PersistentVolumeSpec}, err
 }
 
-const (
-	annotationsPath = "/metadata/annotations"
-	affinityPath    = "/spec/nodeAffinity"
-)
-
-var escapePointer = strings.NewReplacer("~", "~0", "/", "~1").Replace
+const affinityPath = "/spec/nodeAffinity"
 
 // annotationPatch names only the annotations that change.
-func annotationPatch(before, after map[string]string) (patch []jsonpatch.Operation) {
-	if len(before) == 0 && len(after) > 0 {
-		return []jsonpatch.Operation{jsonpatch.NewOperation("add", annotationsPath, after)}
-	}
-	for key, value := range after {
-		if old, had := before[key]; !had || old != value {
-			patch = append(patch, annotate(key, value))
-		}
-	}
-	for key := range before {
-		if _, kept := after[key]; !kept {
-			patch = append(patch, jsonpatch.NewOperation("remove", annotationsPath+"/"+escapePointer(key), nil))
-		}
-	}
+func annotationPatch(before, after map[string]string) []jsonpatch.Operation {
+	// Strings always encode, and CreatePatch fails only on what is not JSON.
+	original, _ := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: before}})
+	changed, _ := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: after}})
+	patch, _ := jsonpatch.CreatePatch(original, changed)
 	return patch
-}
-
-func annotate(key, value string) jsonpatch.Operation {
-	return jsonpatch.NewOperation("add", annotationsPath+"/"+escapePointer(key), value)
 }
 
 func affinityPatch(affinity *corev1.VolumeNodeAffinity) jsonpatch.Operation {

@@ -58,13 +58,8 @@ func serve(resource string, admit admitFunc, slots *slots) http.Handler {
 			http.Error(writer, err.Error(), http.StatusBadRequest)
 			return
 		}
-		answer, err := allow(review, operations)
-		if err != nil {
-			http.Error(writer, err.Error(), http.StatusInternalServerError)
-			return
-		}
 		writer.Header().Set("Content-Type", "application/json")
-		_, _ = writer.Write(answer) // A caller that has left needs no answer.
+		_ = json.NewEncoder(writer).Encode(allow(review, operations)) // A caller that has left needs no answer.
 	})
 }
 
@@ -97,17 +92,11 @@ func readReview(writer http.ResponseWriter, request *http.Request, resource stri
 	return &review, http.StatusOK, nil
 }
 
-func allow(review *admissionv1.AdmissionReview, operations []jsonpatch.Operation) ([]byte, error) {
+func allow(review *admissionv1.AdmissionReview, operations []jsonpatch.Operation) admissionv1.AdmissionReview {
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 	if len(operations) > 0 {
-		patch, err := json.Marshal(operations)
-		if err != nil {
-			return nil, err
-		}
-		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, _ = json.Marshal(operations) // Annotations and affinities always encode.
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 	}
-	return json.Marshal(admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: review.APIVersion, Kind: "AdmissionReview"},
-		Response: response,
-	})
+	return admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: review.APIVersion, Kind: "AdmissionReview"}, Response: response}
 }

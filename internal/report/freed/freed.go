@@ -65,13 +65,13 @@ func (c *Counter) Acted(action pins.Action, claim cluster.Key) {
 	c.pending[claim] = acted{action: action, at: c.clock.Now()}
 }
 
-// Observe counts each pod that runs on a noted claim, once. It reports whether any claim still waits for its pod.
-func (c *Counter) Observe(view *cluster.View) (waiting bool) {
+// Observe counts each pod that runs on a noted claim, once.
+func (c *Counter) Observe(view *cluster.View) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	maps.DeleteFunc(c.pending, func(_ cluster.Key, last acted) bool { return c.clock.Since(last.at) > creditFor })
 	if len(c.pending) == 0 {
-		return false
+		return
 	}
 	var used []cluster.Key
 	for pod := range view.Pods.All() {
@@ -94,7 +94,6 @@ func (c *Counter) Observe(view *cluster.View) (waiting bool) {
 	for _, claim := range used {
 		delete(c.pending, claim)
 	}
-	return len(c.pending) > 0
 }
 
 // downSince looks for the pod's predecessor in the outages that it was still down in at the action, which may be noted late.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -63,21 +64,18 @@ type reporter struct {
 
 func (r *reporter) Start(ctx context.Context) error {
 	changed := r.cache.Subscribe(reported...)
-	for {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-changed:
 		case <-time.After(maxInterval):
 		}
 		view, _ := r.cache.Only(reported...)
 		r.reportPause(view)
 		r.reportUndecodables(view)
-		select {
-		case <-ctx.Done():
-		case <-time.After(minInterval):
-		}
-	}
+	}, minInterval)
+	return nil
 }
 
 func (r *reporter) reportPause(view *cluster.View) {
