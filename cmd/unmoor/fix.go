@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/cli/explain"
 	"unmoor.io/unmoor/internal/cli/fix"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/liveness"
@@ -82,7 +83,7 @@ func (f *fixFlags) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	return fix.Run(ctx, fix.Options{
-		Config: config, Client: live, View: view, Pod: podKey(namespace, args[0]), Node: node, Consent: f.consent, Timeout: f.timeout,
+		Config: config, Client: live, View: view, Pod: explain.PodKey(namespace, args[0]), Node: node, Consent: f.consent, Timeout: f.timeout,
 		Out: command.OutOrStdout(), Confirm: func() error { return f.confirm(command, config.Host) },
 	})
 }
@@ -104,18 +105,6 @@ func (f *fixFlags) nodeName(argument string) (string, error) {
 		return "", errors.New("--detach is for one pod. --machine-is-off detaches every disk of the node without it")
 	}
 	return name, nil
-}
-
-// podKey takes NAME, pod/NAME or NAMESPACE/NAME. Unlike explain, it searches no other namespace.
-func podKey(namespace, argument string) cluster.Key {
-	prefix, name, split := strings.Cut(argument, "/")
-	switch {
-	case !split:
-		return cluster.Key{Namespace: namespace, Name: argument}
-	case slices.Contains([]string{"po", "pod", "pods"}, prefix):
-		return cluster.Key{Namespace: namespace, Name: name}
-	}
-	return cluster.Key{Namespace: prefix, Name: name}
 }
 
 // readWholeView fails where explain only warns: no change may rest on half a picture.

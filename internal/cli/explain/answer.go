@@ -105,30 +105,36 @@ func filter[T any](items []T, keeps func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keeps(item) })
 }
 
-// FindPod takes NAME, pod/NAME or NAMESPACE/NAME. Without a namespace, a name that only one pod has is enough.
-func FindPod(view *cluster.View, namespace, argument string) (*cluster.Pod, error) {
-	name := argument
-	if prefix, rest, split := strings.Cut(argument, "/"); split {
-		name = rest
-		if !slices.Contains([]string{"po", "pod", "pods"}, prefix) {
-			namespace = prefix
-		}
+// PodKey takes NAME, pod/NAME or NAMESPACE/NAME.
+func PodKey(namespace, argument string) cluster.Key {
+	prefix, name, split := strings.Cut(argument, "/")
+	switch {
+	case !split:
+		return cluster.Key{Namespace: namespace, Name: argument}
+	case slices.Contains([]string{"po", "pod", "pods"}, prefix):
+		return cluster.Key{Namespace: namespace, Name: name}
 	}
+	return cluster.Key{Namespace: prefix, Name: name}
+}
+
+// FindPod takes what PodKey does. Without a namespace, a name that only one pod has is enough.
+func FindPod(view *cluster.View, namespace, argument string) (*cluster.Pod, error) {
+	key := PodKey(namespace, argument)
 	var found *cluster.Pod
 	var namespaces []string
 	for pod := range view.Pods.Unreplaced() {
-		if pod.Name == name && (namespace == "" || pod.Namespace == namespace) {
+		if pod.Name == key.Name && (key.Namespace == "" || pod.Namespace == key.Namespace) {
 			found, namespaces = pod, append(namespaces, pod.Namespace)
 		}
 	}
 	slices.Sort(namespaces)
 	switch {
 	case len(namespaces) > 1:
-		return nil, fmt.Errorf("there is a pod %s in each of the namespaces %s; choose one with -n", name, strings.Join(namespaces, ", "))
-	case found == nil && namespace != "":
-		return nil, fmt.Errorf("no unfinished pod %s in namespace %s", name, namespace)
+		return nil, fmt.Errorf("there is a pod %s in each of the namespaces %s; choose one with -n", key.Name, strings.Join(namespaces, ", "))
+	case found == nil && key.Namespace != "":
+		return nil, fmt.Errorf("no unfinished pod %s in namespace %s", key.Name, key.Namespace)
 	case found == nil:
-		return nil, fmt.Errorf("no unfinished pod %s in any namespace", name)
+		return nil, fmt.Errorf("no unfinished pod %s in any namespace", key.Name)
 	}
 	return found, nil
 }
