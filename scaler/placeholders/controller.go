@@ -108,7 +108,9 @@ func (c *controller) write(ctx context.Context, view *cluster.View, decisions de
 		}
 		if err := c.carryOut(ctx, view.Claims[decision.Claim], decision); err == nil {
 			c.options.Ledger = c.options.Ledger.With(decision, c.clock.Now())
-			c.done(decision)
+			if c.done(decision); decision.Spent != nil {
+				c.delete(ctx, decision.Spent.Name, decision.Spent.UID)
+			}
 		} else if !guarded.Outdated(err) {
 			c.failedAt = c.clock.Now()
 			c.failed(decision, err)

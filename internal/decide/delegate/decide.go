@@ -65,6 +65,8 @@ type Decision struct {
 	Try    Try
 	// Placeholder is set for Ask. Create it only once Record is written.
 	Placeholder *corev1.Pod
+	// Spent is the placeholder of the try that End ends, if it has one. Delete it at once, before it buys another node.
+	Spent *cluster.Pod
 }
 
 // Decisions are all that a view calls for.
@@ -150,7 +152,9 @@ func (d *decider) decide(pod *cluster.Pod, need *need) (_ Decision, open bool) {
 				return Decision{}, true
 			}
 			last.Ended = metav1.NewTime(d.now)
-			return d.record(End, claim, tries, fmt.Sprintf("Try %d, for %s, has ended: %s.%s", number, last.request(), last.result(), quote)), false
+			decision := d.record(End, claim, tries, fmt.Sprintf("Try %d, for %s, has ended: %s.%s", number, last.request(), last.result(), quote))
+			decision.Spent = d.view.Pods.Get(d.placeholderKey(pod.UID, number))
+			return decision, false
 		}
 	}
 	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.heard(d.eventsOn(pod)).NodeComing {

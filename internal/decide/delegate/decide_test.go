@@ -191,6 +191,14 @@ func TestAPlaceholderGoesWithItsPurpose(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderGoesInThePassThatEndsItsTry(t *testing.T) {
+	w, _ := asking(t)
+	w.refuse()
+	if ended := Decide(w.view(), w.options, w.now).Pods[0]; ended.Spent == nil || ended.Spent.UID != w.placeholders()[0].UID {
+		t.Errorf("decided %+v", ended)
+	}
+}
+
 // A node registers before its driver does, so the first node of a cluster's only storage pool shows no driver for a while.
 func TestOnlyASettledNodeWithoutTheDriverWithdrawsATry(t *testing.T) {
 	w := newWorld()
