@@ -93,7 +93,7 @@ func (p *Pod) replaces(ended *Pod) bool {
 func unreadySince(pod *corev1.Pod) time.Time {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady {
-			return Latest(condition.LastTransitionTime.Time, pod.CreationTimestamp.Time)
+			return cmp.Or(condition.LastTransitionTime.Time, pod.CreationTimestamp.Time)
 		}
 	}
 	return pod.CreationTimestamp.Time

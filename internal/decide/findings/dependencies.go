@@ -62,7 +62,12 @@ func (f *facts) stateOf(pod *cluster.Pod, keepsFiles bool) (state string, next l
 	case f.lost(pod.NodeName) && keepsFiles:
 		return state + ", which is unreachable", lead{message: "That pod may keep its data on that node, so bring the node back."}
 	case f.lost(pod.NodeName):
-		return state + ", which is unreachable", lead{"Bring that node back. If, and only if, its machine is off, say so, and the pod starts on another.", liveness.MachineIsOffCommand(pod.NodeName)}
+		command := liveness.MachineIsOffCommand(pod.NodeName)
+		// That command taints only a node that has a pod with a claim.
+		if !slices.ContainsFunc(f.view.Pods.On(pod.NodeName), func(resident cluster.Resident) bool { return resident.Mounts }) {
+			command = terminal.Command("kubectl", "delete", "pod", pod.Name, "-n", pod.Namespace, "--force")
+		}
+		return state + ", which is unreachable", lead{"Bring that node back. If, and only if, its machine is off, the command lets that pod start on another.", command}
 	case pod.Deleting:
 		return state, lead{command: describe}
 	case !pod.Running:
@@ -256,7 +261,7 @@ func (f *facts) withOperator(pod *cluster.Pod, message, command string) (string,
 	}
 	down := f.down(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name), f.operators().Of(pod, owner))
 	if command != "" && down.command != "" && down.command != command {
-		down.message += fmt.Sprintf(" For the operator, run `%s`.", down.command)
+		down.message += fmt.Sprintf(" For the operator that is `%s`.", down.command)
 	}
 	return sentences(message, down.message), cmp.Or(command, down.command)
 }

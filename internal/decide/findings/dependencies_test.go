@@ -79,7 +79,13 @@ const mountPath = `failed to stat "/var/lib/kubelet/pods/1/volumes/kubernetes.io
 
 var withDependencies = []scenario{
 	{"the attacher is on a dead node", func(w *world) { unanswered(w); w.controller("0", "n2"); n2Dies(w) },
-		ReasonAttachFailing, "pod kube-system/ebs-csi-controller-0 is on node n2, which is unreachable", n2IsOff},
+		ReasonAttachFailing, "pod kube-system/ebs-csi-controller-0 is on node n2, which is unreachable", "kubectl delete pod ebs-csi-controller-0 -n kube-system --force"},
+	{"the operator is on the pod's own dead node", func(w *world) {
+		n2Dies(w)
+		w.pod.Spec.NodeName, w.attachment.Spec.NodeName = "n2", "n2"
+		w.operated("acid.example.org/v1", "Database")
+		w.component("ops", "acid-operator-0", "StatefulSet", "main", "n2")
+	}, ReasonNodeDown, "the command lets that pod start on another.", n2IsOff},
 	{"its standby runs", func(w *world) { unanswered(w); w.controller("0", "n2"); w.controller("1", "n1"); n2Dies(w) },
 		ReasonAttachFailing, "controller-1, says more", "kubectl logs ebs-csi-controller-1 -n kube-system"},
 	{"either replica may lead", func(w *world) { unanswered(w); w.controller("0", "n2"); w.controller("1", "n1") },
@@ -120,7 +126,7 @@ var withDependencies = []scenario{
 	{"the same, seen by the successor", func(w *world) { w.starting("n2"); w.plugin("n2"); w.taint(corev1.TaintEffectNoExecute) },
 		ReasonAwaitsDetach, "team=db:NoExecute", "kubectl taint node n1 team:NoExecute-"},
 
-	{"the share's server is on a dead node", func(w *world) { w.share("10.0.0.9"); n2Dies(w) }, ReasonMountFailing, "pod files/nas-0 is on node n2", n2IsOff},
+	{"the share's server is on a dead node", func(w *world) { w.share("10.0.0.9"); n2Dies(w) }, ReasonMountFailing, "pod files/nas-0 is on node n2", "kubectl delete pod nas-0 -n files --force"},
 	{"its files are there too", func(w *world) {
 		w.share("nas.files.svc.cluster.local").Spec.Volumes = []corev1.Volume{{Name: "export", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}}}
 		n2Dies(w)
@@ -128,7 +134,7 @@ var withDependencies = []scenario{
 	{"the server is scaled to zero", func(w *world) { w.remove(w.share("nas-0.nas.files.svc")) }, ReasonMountFailing, "no pod has its labels app=nas", "kubectl get"},
 	{"the server is outside the cluster", func(w *world) { w.share("nas.files.example.com"); n2Dies(w) }, ReasonNotStarted, "kubelet's log", ""},
 	{"the server is a dead node", func(w *world) { w.share("n2"); n2Dies(w) }, ReasonMountFailing, "served by node n2", ""},
-	{"a dead server keeps the pod from unmounting", func(w *world) { w.share("nas.files"); n2Dies(w); w.terminating() }, ReasonStuckTerminating, "files/nas-0", n2IsOff},
+	{"a dead server keeps the pod from unmounting", func(w *world) { w.share("nas.files"); n2Dies(w); w.terminating() }, ReasonStuckTerminating, "files/nas-0", "kubectl delete pod nas-0"},
 
 	{"the operator died with the pod", func(w *world) {
 		w.operated("core.strimzi.io/v1beta2", "StrimziPodSet")

@@ -1,23 +1,28 @@
-// Package findings tests the default install, with the scaler off: a stuck pod gets a Warning, explain
-// agrees with it, and the printed command frees the pod.
+// Package findings tests Unmoor's advice, with the scaler off: a stuck pod gets a Warning, explain agrees
+// with it, and the printed command frees the pod. Every command that explain can print has to be run here.
 package findings
 
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -30,61 +35,109 @@ func TestMain(m *testing.M) {
 	lab.Main(m, lab.Options{Install: true, ControllerManagerFlags: []string{"--pvclaimbinder-sync-period=1s"}}, &shared)
 }
 
-func TestStuckPods(t *testing.T) {
-	pods := make([]*corev1.Pod, len(outages))
-	each := func(name string, step func(*testing.T, int)) {
-		passed := t.Run(name, func(t *testing.T) {
-			for i := range outages {
-				t.Run(outages[i].reason, func(t *testing.T) { t.Parallel(); step(t, i) })
-			}
-		})
-		if !passed {
+// TestAdviceWorks takes its steps in order, since the first needs a cluster without nodes, and only the last a controller.
+func TestAdviceWorks(t *testing.T) {
+	t.Run("most nodes are gone", mostNodesGone)
+	t.Run("paused", paused)
+	t.Run("no controller", func(t *testing.T) {
+		atOnce(t, slices.Collect(maps.Keys(repairs)), func(t *testing.T, name string) { repairs[name](newScene(t)) })
+	})
+	t.Run("controller", withController)
+	if whole := !strings.Contains(flag.Lookup("test.run").Value.String(), "/"); whole && !t.Failed() {
+		checkEveryCommandWasRun(t)
+	}
+}
+
+// atOnce runs more subtests together than t.Parallel would on a small machine. They mostly wait.
+func atOnce(t *testing.T, names []string, test func(t *testing.T, name string)) {
+	var running sync.WaitGroup
+	for _, name := range names {
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, name) }) })
+	}
+	running.Wait()
+}
+
+func withController(t *testing.T) {
+	type staged struct {
+		scene
+		pod *corev1.Pod
+	}
+	names, stages, counts := slices.Collect(maps.Keys(outages)), map[string]*staged{}, map[string]float64{}
+	for name, outage := range outages {
+		stages[name] = &staged{scene: newScene(t)}
+		counts[outage.reason]++
+	}
+	each := func(phase string, step func(outage, *staged)) {
+		if !t.Run(phase, func(t *testing.T) {
+			atOnce(t, names, func(t *testing.T, name string) {
+				stages[name].t = t
+				step(outages[name], stages[name])
+			})
+		}) {
 			t.FailNow()
 		}
 	}
-	each("arrange", func(t *testing.T, i int) {
-		pods[i] = outages[i].arrange(scene{t, shared.NewNamespace(t)})
-		backdate(t, pods[i])
+	each("arrange", func(outage outage, s *staged) {
+		s.pod = outage.arrange(s.scene)
+		backdate(s.t, s.pod)
 	})
-	healthy := scene{t, shared.NewNamespace(t)}.runningPod("a")
+	healthy, wiped := newScene(t).runningPod("a"), wipedDisk(newScene(t))
 	backdate(t, healthy)
 
-	replica := shared.Run(t, lab.UnmoorOptions{NoWebhook: true})
-	each("warn", func(t *testing.T, i int) {
-		outage, pod := outages[i], pods[i]
-		warning := awaitWarning(t, pod, outage.reason)
-		awaitWarning(t, objects.Claim(pod.Namespace, claimOf(pod), ""), outage.reason)
-		awaitCount(t, replica, outage.reason, 1)
-		found := explain(t, pod)
+	replica := shared.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: []string{"--node-gone-grace=1s", "--release-grace=1s"}})
+	each("warn", func(outage outage, s *staged) {
+		t := s.t
+		warning := awaitWarning(t, s.pod, outage.reason)
+		awaitWarning(t, objects.Claim(s.namespace, claimOf(s.pod), ""), outage.reason)
+		awaitCount(t, replica, outage.reason, counts[outage.reason])
+		found := explain(t, s.pod)
 		if want := strings.TrimSuffix(found.Message+" Command: "+found.Command, " Command: "); found.Reason != outage.reason || warning != want {
 			t.Errorf("the Event says\n%s\nand explain, with the reason %s,\n%s", warning, found.Reason, want)
 		}
 		for _, words := range outage.mentions {
-			if !strings.Contains(warning, words) {
-				t.Errorf("want %q in: %s", words, warning)
+			if !strings.Contains(found.Message+found.Command, words) {
+				t.Errorf("want %q in: %+v", words, found)
 			}
 		}
 	})
 	if events, err := shared.Events(t.Context(), healthy, ""); err != nil || slices.ContainsFunc(events, fromUnmoor) {
 		t.Errorf("a running pod has an Event of Unmoor's: %v, %+v", err, events)
 	}
-
-	// Every cure begins before any is waited for, since Kubernetes takes its time over each.
-	for i, outage := range outages {
-		if outage.commandCures {
-			command := explain(t, pods[i]).Command
-			if strings.HasPrefix(command, "unmoor fix") {
-				command += " --yes"
-			}
-			run(t, command)
-		}
+	var live, fromFile struct{ Findings []finding }
+	lab.Must(t, json.Unmarshal(run(t, "unmoor explain -o json"), &live))
+	lab.Must(t, json.Unmarshal(run(t, "unmoor snapshot | unmoor explain -o json -f -"), &fromFile))
+	if !slices.Equal(live.Findings, fromFile.Findings) {
+		t.Errorf("the cluster gives\n%+v\nand its snapshot\n%+v", live, fromFile)
 	}
-	each("cure", func(t *testing.T, i int) {
-		if outages[i].commandCures {
-			lab.Eventually(t, "the pod or its successor runs", func() error { return runsAlone(t, pods[i].Namespace) })
-			awaitCount(t, replica, outages[i].reason, 0)
+
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { t.Run("wiped disk", wiped) })
+	each("cure", func(outage outage, s *staged) {
+		command := explain(s.t, s.pod).Command
+		if (strings.HasPrefix(command, "kubectl ") || strings.HasPrefix(command, "unmoor ")) != (outage.cured || outage.shows != "") {
+			s.t.Fatalf("a command that the lab can run must cure the pod or show something, and no other can: %q", command)
+		}
+		if outage.cured || outage.shows != "" {
+			if out := follow(s.t, command); !strings.Contains(out, outage.shows) {
+				s.t.Errorf("want %q in the output of %s:\n%s", outage.shows, command, out)
+			}
+		}
+		if outage.then != nil {
+			outage.then(s.scene)
+		}
+		if outage.cured {
+			s.awaitFreed(s.pod)
 		}
 	})
+	for _, outage := range outages {
+		if outage.cured {
+			counts[outage.reason]--
+		}
+	}
+	for reason, count := range counts {
+		awaitCount(t, replica, reason, count)
+	}
 }
 
 func claimOf(pod *corev1.Pod) string {
@@ -161,21 +214,26 @@ func run(t *testing.T, command string) []byte {
 	lab.Must(t, errors.Join(errUnmoor, errKubectl, os.Symlink(unmoor, filepath.Join(bin, "unmoor")), os.Symlink(kubectl, filepath.Join(bin, "kubectl"))))
 	var stderr strings.Builder
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", command)
-	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin}, &stderr
+	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin, "KUBE_EDITOR=/bin/sed -i s/10GB/10Gi/"}, &stderr
 	out, err := shell.Output()
 	if err != nil || command == "" {
-		t.Fatalf("%q: %v: %s", command, err, &stderr)
+		t.Fatalf("%q: %v: %s%s", command, err, out, &stderr)
 	}
 	return out
 }
 
-func runsAlone(t *testing.T, namespace string) error {
-	var pods corev1.PodList
-	err := shared.Client.List(t.Context(), &pods, client.InNamespace(namespace))
-	if err != nil || len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil {
-		return errors.Join(err, fmt.Errorf("there are %d pods, or one that is Terminating", len(pods.Items)))
-	}
-	return shared.PodRunning(t.Context(), namespace, pods.Items[0].Name)
+// awaitFreed waits until the pod or its successor runs, and is the only one with a claim.
+func (s scene) awaitFreed(stuck *corev1.Pod) {
+	s.t.Helper()
+	lab.Eventually(s.t, "pod "+stuck.Name+" or its successor runs", func() error {
+		var list corev1.PodList
+		err := shared.Client.List(s.t.Context(), &list, client.InNamespace(s.namespace))
+		pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !cluster.MountsClaim(&pod) })
+		if err != nil || len(pods) != 1 || pods[0].DeletionTimestamp != nil {
+			return errors.Join(err, fmt.Errorf("there are %d pods, or one that is Terminating", len(pods)))
+		}
+		return shared.PodRunning(s.t.Context(), s.namespace, pods[0].Name)
+	})
 }
 
 // scene is one outage's namespace. Its pods keep to its own nodes, which are all in one EKS node group.
@@ -183,6 +241,8 @@ type scene struct {
 	t         *testing.T
 	namespace string
 }
+
+func newScene(t *testing.T) scene { return scene{t, shared.NewNamespace(t)} }
 
 func (s scene) node(suffix, zone string) string {
 	name := s.namespace + "-" + suffix
@@ -201,6 +261,29 @@ func (s scene) runningPod(zone string) *corev1.Pod {
 	shared.Create(s.t, objects.Claim(s.namespace, "data", csi.ClassEBS), pod)
 	return s.await("the pod runs", running)
 }
+
+func (s scene) patch(object client.Object, format string, arguments ...any) {
+	s.t.Helper()
+	lab.Must(s.t, shared.Client.Patch(s.t.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, arguments...))))
+}
+
+func (s scene) patchStatus(object client.Object, format string, arguments ...any) {
+	s.t.Helper()
+	lab.Must(s.t, shared.Client.Status().Patch(s.t.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, arguments...))))
+}
+
+func nodeNamed(name string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
+// halt turns a machine off, an hour ago.
+func (s scene) halt(node string) {
+	lab.Must(s.t, shared.Kubelets.HaltNode(s.t.Context(), node))
+	_, err := shared.Clientset.CoreV1().Nodes().PatchStatus(s.t.Context(), node, fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastTransitionTime":%q}]}}`, hourAgo()))
+	lab.Must(s.t, err)
+}
+
+func hourAgo() string { return time.Now().Add(-time.Hour).UTC().Format(time.RFC3339) }
 
 func running(pod *corev1.Pod) bool       { return pod.Status.Phase == corev1.PodRunning }
 func unschedulable(pod *corev1.Pod) bool { return lab.Unschedulable(pod) != "" }

@@ -42,8 +42,8 @@ func wipe(t *testing.T, pod *corev1.Pod, volumes ...string) (words string) {
 	return words
 }
 
-func TestFixAloneReplacesBothWipedClaims(t *testing.T) {
-	s := scene{t, shared.NewNamespace(t)}
+func fixAloneReplacesBothWipedClaims(s scene) {
+	t := s.t
 	s.node("first", "a")
 	data, log := objects.Claim(s.namespace, "data", csi.ClassLocal), objects.Claim(s.namespace, "log", csi.ClassLocal)
 	shared.Create(t, data, log, objects.Deployment(s.pod("web", objects.Mounting("data"), objects.Mounting("log")), 1))
@@ -58,14 +58,15 @@ func TestFixAloneReplacesBothWipedClaims(t *testing.T) {
 	command := fmt.Sprintf("unmoor fix %s -n %s --yes --timeout=1m", pod.Name, pod.Namespace)
 	run(t, "! "+command)
 	out := run(t, command+" --give-up-data")
-	if now := volumes(); now[0] == old[0] || now[1] == old[1] || runsAlone(t, s.namespace) != nil {
+	s.awaitFreed(pod)
+	if now := volumes(); now[0] == old[0] || now[1] == old[1] {
 		t.Errorf("want a running pod on two new volumes; the claims had %s and have %s\n%s", old, now, out)
 	}
-	t.Logf("%s", out)
 }
 
-func TestWipedDisk(t *testing.T) {
-	s, ctx := scene{t, shared.NewNamespace(t)}, t.Context()
+// wipedDisk arranges the outage, and returns the test to run beside a controller.
+func wipedDisk(s scene) func(*testing.T) {
+	t, ctx := s.t, s.t.Context()
 	node := s.node("first", "a")
 	shared.Create(t, objects.StatefulSet(s.pod("db"), 1, csi.ClassLocal))
 	pod := s.await("the pod runs", running)
@@ -79,27 +80,29 @@ func TestWipedDisk(t *testing.T) {
 	}
 	shared.Create(t, budget)
 
-	shared.Run(t, lab.UnmoorOptions{NoWebhook: true, Flags: []string{"--node-gone-grace=1s", "--release-grace=1s"}})
-	warning, found := awaitWarning(t, pod, pins.ReasonLocalData), explain(t, pod)
-	if !strings.Contains(warning, words) || !strings.HasPrefix(warning, found.Message) || !strings.HasSuffix(found.Command, "--give-up-data") {
-		t.Fatalf("the Event says\n%s\nand explain\n%+v", warning, found)
-	}
-
-	run(t, warning[strings.Index(warning, "kubectl annotate"):])
-	lab.Eventually(t, "the repair waits for the budget", func() error {
-		if out := string(run(t, "kubectl get volumerepairs -o wide")); !strings.Contains(out, "cannot be evicted") {
-			return errors.New(out)
+	return func(t *testing.T) {
+		s.t = t
+		warning, found := awaitWarning(t, pod, pins.ReasonLocalData), explain(t, pod)
+		if !strings.Contains(warning, words) || !strings.HasPrefix(warning, found.Message) || !strings.HasSuffix(found.Command, "--give-up-data") {
+			t.Fatalf("the Event says\n%s\nand explain\n%+v", warning, found)
 		}
-		return nil
-	})
-	if lab.Must(t, shared.Refresh(ctx, claim)); claim.DeletionTimestamp != nil {
-		t.Fatal("the claim was deleted, though its pod cannot go")
-	}
-	lab.Must(t, shared.Client.Delete(ctx, budget))
-	s.await("a new pod runs", func(next *corev1.Pod) bool { return next.UID != pod.UID && running(next) })
-	run(t, "kubectl wait volumerepairs --all --for=condition=Succeeded")
-	lab.Must(t, errors.Join(shared.Refresh(ctx, claim), shared.Refresh(ctx, old)))
-	if claim.Spec.VolumeName == old.Name || old.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain || old.Annotations[pins.MissingOn] != node {
-		t.Errorf("want a new volume and the old one kept; the claim has %s, and the old one is %+v", claim.Spec.VolumeName, old)
+
+		follow(t, warning[strings.Index(warning, "kubectl annotate"):])
+		lab.Eventually(t, "the repair waits for the budget", func() error {
+			if out := string(run(t, "kubectl get volumerepairs -o wide")); !strings.Contains(out, "cannot be evicted") {
+				return errors.New(out)
+			}
+			return nil
+		})
+		if lab.Must(t, shared.Refresh(ctx, claim)); claim.DeletionTimestamp != nil {
+			t.Fatal("the claim was deleted, though its pod cannot go")
+		}
+		lab.Must(t, shared.Client.Delete(ctx, budget))
+		s.await("a new pod runs", func(next *corev1.Pod) bool { return next.UID != pod.UID && running(next) })
+		run(t, "kubectl wait volumerepairs --all --for=condition=Succeeded")
+		lab.Must(t, errors.Join(shared.Refresh(ctx, claim), shared.Refresh(ctx, old)))
+		if claim.Spec.VolumeName == old.Name || old.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain || old.Annotations[pins.MissingOn] != node {
+			t.Errorf("want a new volume and the old one kept; the claim has %s, and the old one is %+v", claim.Spec.VolumeName, old)
+		}
 	}
 }
