@@ -77,7 +77,7 @@ func (a Answer) ForPod(subject *cluster.Pod) Answer {
 	a.subject = subject
 	if len(a.Pods)+len(a.Stuck) == 0 {
 		a.notices = append(slices.Clone(a.notices), findings.Finding{Reason: "HasNode",
-			Message: fmt.Sprintf("Pod %s has node %s, and no volume is known to hold it up.", subject.Key, subject.NodeName)})
+			Message: fmt.Sprintf("Pod %s is on node %s, and nothing shows a fault with its volumes.", subject.Key, subject.NodeName)})
 	}
 	return a
 }

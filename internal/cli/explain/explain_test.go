@@ -143,7 +143,7 @@ func TestADetachSaysWhatItWaitsFor(t *testing.T) {
 		"switched off": {[]client.Object{published(func(s *recovery.Settings) { s.Disabled = []pins.Action{pins.DetachVolume} })}, pins.Report, "", time.Time{},
 			"settings of replica, which holds Unmoor's lease in unmoor-system: --detach-from-gone-nodes=false."},
 		"most nodes are gone": {[]client.Object{outage("a", time.Minute), outage("b", time.Minute), outage("c", time.Minute), outage("d", time.Minute)}, pins.Report, "", time.Time{},
-			"lost without explanation: 5; Ready: 4."},
+			"5 of 9 nodes stopped answering or disappeared"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			view := read(t, cases+"fenced-disk.yaml").View()

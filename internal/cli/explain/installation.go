@@ -83,23 +83,25 @@ func (i installation) notices(d *recovery.Decisions, leftovers []string) (notice
 	}
 	switch {
 	case d.Paused:
-		add(pins.HoldPaused, fmt.Sprintf("Unmoor is paused by the annotation %s on namespace %s, and begins no action.", pins.PausedAnnotation, i.namespace), pins.ResumeCommand(i.namespace))
+		add(pins.HoldPaused, fmt.Sprintf("Unmoor is paused by the annotation %s on namespace %s, and begins no repair until you remove it.", pins.PausedAnnotation, i.namespace), pins.ResumeCommand(i.namespace))
 	case i.running && d.DryRun:
-		add(reasonDryRun, "Unmoor runs with --dry-run, so it only reports.", "")
+		add(reasonDryRun, "Unmoor runs with --dry-run, so it repairs nothing.", "")
 	case i.running:
 	case i.pods > 0:
-		add(reasonNotRunning, fmt.Sprintf("Unmoor is not running: none of its pods in %s is ready. Nothing is repaired by itself.", i.namespace), "")
+		add(reasonNotRunning, fmt.Sprintf("Unmoor is not running: none of its pods in %s is ready. Nothing is repaired until you run a command.", i.namespace),
+			terminal.Command("kubectl", "describe", "pods", "-n", i.namespace, "-l", leader.NameLabel+"=unmoor"))
 	case i.seen():
-		add(reasonNotRunning, fmt.Sprintf("Unmoor is not running, or not installed any more: no replica holds its lease in %s. Nothing is repaired by itself.", i.namespace), "")
+		add(reasonNotRunning, fmt.Sprintf("Unmoor has stopped or was removed: nothing renews its Lease in %s. Nothing is repaired until you run a command.", i.namespace), "")
 	case len(d.View.Pools) == 0:
-		add(reasonNotInstalled, "Unmoor is not installed, going by the pods and leases here. Nothing is repaired by itself.", "")
+		add(reasonNotInstalled, "Unmoor is not installed, as far as can be seen. Nothing is repaired until you run a command.", "")
 	}
 	if flags := changedFlags(d.Settings); flags != nil {
 		add(reasonSettings, fmt.Sprintf("This answer goes by the settings of %s, which holds Unmoor's lease in %s: %s.", *i.lease.Spec.HolderIdentity, i.namespace, strings.Join(flags, " ")), "")
 	}
 	if losses := d.Losses; losses.Most() {
-		add(pins.HoldMostNodesGone, fmt.Sprintf("Nodes lost without explanation: %d; Ready: %d. Their machines may still run, so nothing is detached, tainted or given up "+
-			"until they return or are replaced, or a person says that a machine is off.", losses.Lost, losses.Ready), terminal.Command("kubectl", "get", "nodeoutages", "-o", "wide"))
+		add(pins.HoldMostNodesGone, fmt.Sprintf("%d of %d nodes stopped answering or disappeared, and their machines may still run. Unmoor moves no disk and replaces no volume "+
+			"until they return or are replaced. For each machine that you know is off, run `unmoor fix node/NAME --machine-is-off`.", losses.Lost, losses.Lost+losses.Ready),
+			terminal.Command("kubectl", "get", "nodeoutages", "-o", "wide"))
 	}
 	if leftovers != nil {
 		add(reasonLeftoverPools, fmt.Sprintf("ScalingPools of a scaler that no longer runs are ignored: %s.", terminal.Abridge(leftovers)), "")

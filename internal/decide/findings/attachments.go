@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,7 +90,7 @@ func (f *facts) attachedElsewhere(pod *cluster.Pod, claim cluster.Key, other *st
 		advice, command := f.wayOut(pod, name, "Kubernetes forces that about six minutes after the node's pods are deleted.")
 		// The detach that follows needs the controller, which may have been on the same node.
 		controller := f.down("The controller of driver "+other.Spec.Attacher, f.driverPods().Controllers(other.Spec.Attacher))
-		return &Finding{Reason: ReasonAwaitsDetach, Command: cmp.Or(command, controller.command), Message: sentences(waits+", which "+state+".", advice, controller.message)}
+		return &Finding{Reason: ReasonAwaitsDetach, Command: command, Message: sentences(waits+", which "+state+".", advice, controller.beside(command))}
 	case holder != nil && !holder.Deleting:
 		return heldByPod(pod, holder, claim)
 	case !f.overdue(pod.ScheduledAt):

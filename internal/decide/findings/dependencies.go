@@ -27,6 +27,14 @@ func (f *Finding) with(next lead) *Finding {
 	return f
 }
 
+// beside words a second cause, whose command must not be taken for that of the first.
+func (l lead) beside(command string) string {
+	if l.command == "" || l.command == command {
+		return l.message
+	}
+	return fmt.Sprintf("%s The command for that pod is `%s`.", l.message, l.command)
+}
+
 // down says why none of a component's pods works. It returns nothing if one does, or if there are none.
 func (f *facts) down(component string, pods []*cluster.Pod) lead {
 	return f.downWith(component, pods, func(*cluster.Pod) bool { return false })
@@ -253,15 +261,11 @@ func (f *facts) unmountFault(node *corev1.Node, volumes ...*corev1.PersistentVol
 	return f.mounterLog(volumes[0], node.Name)
 }
 
-// withOperator adds that the pod's operator is down. The finding's own command comes first.
-func (f *facts) withOperator(pod *cluster.Pod, message, command string) (string, string) {
+// operatorFault says that the pod's operator is down, beside a finding that has this command.
+func (f *facts) operatorFault(pod *cluster.Pod, command string) string {
 	owner := dependencies.CustomOwner(f.view, pod)
 	if owner == nil {
-		return message, command
+		return ""
 	}
-	down := f.down(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name), f.operators().Of(pod, owner))
-	if command != "" && down.command != "" && down.command != command {
-		down.message += fmt.Sprintf(" For the operator that is `%s`.", down.command)
-	}
-	return sentences(message, down.message), cmp.Or(command, down.command)
+	return f.down(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name), f.operators().Of(pod, owner)).beside(command)
 }

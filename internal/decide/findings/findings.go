@@ -79,7 +79,7 @@ func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
 	for i := range diagnosis.Pods {
 		answer := &diagnosis.Pods[i]
 		if finding := f.reviewPending(answer); finding != nil {
-			answer.Message, answer.Fix = f.withOperator(answer.Pod, answer.Message, answer.Fix)
+			answer.Message = sentences(answer.Message, f.operatorFault(answer.Pod, answer.Fix))
 			diagnosis.Stuck = append(diagnosis.Stuck, f.about(answer.Pod, *finding))
 		}
 	}
@@ -101,7 +101,7 @@ func (f *facts) about(pod *cluster.Pod, finding Finding) Finding {
 	if finding.Claims == nil || slices.ContainsFunc(finding.Claims, func(claim cluster.Key) bool { return claim.Namespace != pod.Namespace }) {
 		finding.Claims = pod.ClaimKeys()
 	}
-	finding.Message, finding.Command = f.withOperator(pod, finding.Message, finding.Command)
+	finding.Message = sentences(finding.Message, f.operatorFault(pod, finding.Command))
 	return finding
 }
 

@@ -50,16 +50,16 @@ func (f *facts) wayOut(pod *cluster.Pod, node, byItself string) (advice, command
 func (f *facts) ifOff(pod *cluster.Pod, node string) string {
 	volumes := volumesOf(f.view, pod)
 	if local := slices.IndexFunc(volumes, pins.NodeLocal); local >= 0 {
-		next := "`unmoor explain` then says how to give the data up."
+		next := "`unmoor explain` then says how to start on a new, empty volume."
 		// Any other pod on that node has a successor of another name.
 		if pod.NodeName == "" || pod.OwnedBy("StatefulSet") {
-			next = fmt.Sprintf("`%s` then gives the data up.", fixCommand(pod, giveUpData))
+			next = fmt.Sprintf("`%s` then starts the pod on a new, empty volume.", fixCommand(pod, giveUpData))
 		}
-		return fmt.Sprintf("Volume %s has its data on that node: bring the node back. If the machine is off for good, say so; %s", volumes[local].Name, next)
+		return fmt.Sprintf("Volume %s has its data on that node: bring the node back. If the machine is off for good, confirm that with the command; %s", volumes[local].Name, next)
 	}
-	advice := "If, and only if, the machine is off, say so: the node then gets the out-of-service taint, and its pods with volumes are deleted even if they tolerate that."
+	advice := "If, and only if, the machine is off, confirm that with the command. The node then gets the out-of-service taint, and its pods with volumes are deleted even if they tolerate it."
 	if pod.NodeName == node && !pod.Ended() && f.outageOf(node).Status.State == api.NodeUnreachable && f.decisions.FailoverObstacle(pod) == "" {
-		advice += fmt.Sprintf(" With %s on its claim or class, such a pod moves without that word.", pins.FailoverAfter)
+		advice += fmt.Sprintf(" With %s on its claim or class, such a pod would move by itself.", pins.FailoverAfter)
 	}
 	return advice
 }

@@ -84,7 +84,7 @@ var atFault = []scenario{
 		w.unbound("n1")
 		w.component("kube-system", "ebs-csi-controller-0", "StatefulSet", "csi-provisioner", "n2")
 		n2Dies(w)
-	}, ReasonProvisionerSilent, "ebs-csi-controller-0 is on node n2", n2IsOff},
+	}, ReasonProvisionerSilent, "ebs-csi-controller-0 is on node n2", "kubectl delete pod ebs-csi-controller-0"},
 	{"it fails", func(w *world) {
 		w.pending()
 		w.unbound("n1")

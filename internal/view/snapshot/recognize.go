@@ -31,7 +31,7 @@ func mentionsObjects(head []byte) bool {
 // checkPrinted recognizes what kubectl prints for people, also after a few lines such as a prompt.
 func checkPrinted(head []byte) error {
 	const advice = "this is %s, which leaves out what Unmoor needs; use the output of `unmoor snapshot`, or of " +
-		"`kubectl get nodes,pods,pv,pvc,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,ds,sts,ns,events,leases,clusterrolebindings -A -o yaml`"
+		"`kubectl get nodes,pods,pv,pvc,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,ds,sts,svc,ns,events,leases,clusterrolebindings -A -o yaml`"
 	switch head = head[:min(len(head), 1024)]; {
 	case described.Match(head):
 		return fmt.Errorf(advice, "the output of `kubectl describe`")

@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 func TestAdviceWorks(t *testing.T) {
 	t.Run("most nodes are gone", mostNodesGone)
 	t.Run("paused", paused)
+	t.Run("not running", notRunning)
 	t.Run("no controller", func(t *testing.T) {
 		atOnce(t, slices.Collect(maps.Keys(repairs)), func(t *testing.T, name string) { repairs[name](newScene(t)) })
 	})
@@ -102,6 +103,13 @@ func withController(t *testing.T) {
 	})
 	if events, err := shared.Events(t.Context(), healthy, ""); err != nil || slices.ContainsFunc(events, fromUnmoor) {
 		t.Errorf("a running pod has an Event of Unmoor's: %v, %+v", err, events)
+	}
+	shared.Create(t, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: healthy.Namespace, Name: "serves-no-volume"},
+		Spec:       corev1.ServiceSpec{Selector: healthy.Labels, Ports: []corev1.ServicePort{{Port: 80}}},
+	})
+	if strings.Contains(string(run(t, "unmoor snapshot")), "serves-no-volume") {
+		t.Error("a snapshot has a Service that no volume names")
 	}
 	var live, fromFile struct{ Findings []finding }
 	lab.Must(t, json.Unmarshal(run(t, "unmoor explain -o json"), &live))

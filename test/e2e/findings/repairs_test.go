@@ -98,6 +98,20 @@ func mostNodesGone(t *testing.T) {
 	s.node("first", "a")
 }
 
+func notRunning(t *testing.T) {
+	replica := objects.Pod(leader.DefaultNamespace, "replica", objects.Selecting("scene", "none"))
+	replica.Labels[leader.NameLabel] = "unmoor"
+	replica.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), RunAsNonRoot: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	shared.Create(t, replica)
+	if out := (scene{t: t}).follow("NotRunning", "kubectl describe"); !strings.Contains(out, "scene=none") {
+		t.Errorf("the pod is not shown:\n%s", out)
+	}
+	lab.Must(t, shared.Client.Delete(t.Context(), replica))
+}
+
 func paused(t *testing.T) {
 	s := scene{t: t}
 	s.patch(objects.Namespace(leader.DefaultNamespace), `{"metadata":{"annotations":{%q:"true"}}}`, pins.PausedAnnotation)
@@ -131,7 +145,7 @@ func (s scene) advice(reason string) []finding {
 }
 
 // follow runs the command of the finding with that reason, which must have the words.
-func (s scene) follow(reason, words string) {
+func (s scene) follow(reason, words string) string {
 	s.t.Helper()
 	var found []finding
 	lab.Eventually(s.t, "explain gives the reason "+reason, func() error {
@@ -143,7 +157,7 @@ func (s scene) follow(reason, words string) {
 	if !strings.Contains(found[0].Command, words) {
 		s.t.Fatalf("want a command with %q: %+v", words, found[0])
 	}
-	follow(s.t, found[0].Command)
+	return follow(s.t, found[0].Command)
 }
 
 func (s scene) awaitNo(reason string) {
