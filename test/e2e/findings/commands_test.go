@@ -44,7 +44,8 @@ func checkEveryCommandWasRun(t *testing.T) {
 		entries, err := os.ReadDir(folder)
 		lab.Must(t, err)
 		for _, entry := range entries {
-			if !strings.HasSuffix(entry.Name(), ".go") || strings.HasSuffix(entry.Name(), "_test.go") {
+			// check.go is another command, whose advice is for a loss that has not happened.
+			if !strings.HasSuffix(entry.Name(), ".go") || strings.HasSuffix(entry.Name(), "_test.go") || i == 0 && entry.Name() == "check.go" {
 				continue
 			}
 			file, err := parser.ParseFile(files, filepath.Join(folder, entry.Name()), nil, parser.SkipObjectResolution)

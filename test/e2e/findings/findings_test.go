@@ -213,7 +213,7 @@ func explain(t *testing.T, pod *corev1.Pod) finding {
 	return answer.Findings[0]
 }
 
-// run pastes a command into a shell that has only the lab's kubectl and unmoor.
+// run pastes a command into a shell that has only the lab's kubectl and unmoor, and an editor that corrects the tests' typos.
 func run(t *testing.T, command string) []byte {
 	t.Helper()
 	bin := t.TempDir()
@@ -222,7 +222,7 @@ func run(t *testing.T, command string) []byte {
 	lab.Must(t, errors.Join(errUnmoor, errKubectl, os.Symlink(unmoor, filepath.Join(bin, "unmoor")), os.Symlink(kubectl, filepath.Join(bin, "kubectl"))))
 	var stderr strings.Builder
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", command)
-	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin, "KUBE_EDITOR=/bin/sed -i s/10GB/10Gi/"}, &stderr
+	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin, "KUBE_EDITOR=/bin/sed -i -e s/10GB/10Gi/ -e s/losss/loss/"}, &stderr
 	out, err := shell.Output()
 	if err != nil || command == "" {
 		t.Fatalf("%q: %v: %s%s", command, err, out, &stderr)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/leader"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
@@ -80,6 +81,14 @@ var repairs = map[string]func(scene){
 		shared.Create(s.t, volume)
 		s.follow("ReleasedOnGoneNode", "kubectl delete pv")
 		s.awaitNo("ReleasedOnGoneNode")
+	},
+	"a misspelled annotation": func(s scene) {
+		claim := objects.Claim(s.namespace, "data", csi.ClassEBS)
+		claim.Annotations = map[string]string{pins.OnNodeLoss + "s": pins.Ignore}
+		s.node("first", "a")
+		shared.Create(s.t, claim)
+		s.follow(findings.ReasonNoEffect, "kubectl edit")
+		s.awaitNo(findings.ReasonNoEffect)
 	},
 	"an undecodable object": func(s scene) {
 		lab.Must(s.t, shared.Apply(s.t.Context(), []byte(`{"apiVersion":"unmoor.io/v1alpha1","kind":"VolumeRepair","metadata":{"name":"bad"},
