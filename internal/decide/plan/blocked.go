@@ -9,6 +9,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/pools"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
@@ -30,11 +31,7 @@ func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
 	if c := pod.Constraint(pod.RefusedEverywhere()); c != nil {
 		return blocked(c.Traits().Reason, sentence(c.Explain(framework.Candidate{})+", so no node would help"))
 	}
-	d := r.diagnoses[pod.Group()]
-	if d == nil {
-		d = simulate.Diagnose(r.cluster, pod, r.isZoneKey)
-		r.diagnoses[pod.Group()] = d
-	}
+	d := intern.Get(r.diagnoses, pod.Group(), func() *simulate.Diagnosis { return simulate.Diagnose(r.cluster, pod, r.isZoneKey) })
 	plan := r.explainDiagnosis(pod, d)
 	plan.Zones, plan.Pools = d.Zones, r.poolAnswers(pod)
 	slices.Sort(plan.NodesAtFault)
@@ -43,10 +40,7 @@ func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
 }
 
 func (r *reporter) isZoneKey(key string) bool {
-	if _, known := r.zoneKeys[key]; !known {
-		r.zoneKeys[key] = pools.IsZoneKey(r.view, key)
-	}
-	return r.zoneKeys[key]
+	return intern.Get(r.zoneKeys, key, func() bool { return pools.IsZoneKey(r.view, key) })
 }
 
 // explainDiagnosis picks what most stands in the way of a pod that no node, old or new, has taken.
@@ -144,38 +138,31 @@ func (r *reporter) explainNoNewNode(pod *simulate.Pod, existing string) PodPlan 
 		pod.Priority, r.options.ExpendablePriorityCutoff, sentence(existing)))
 }
 
-var limitReasons = map[simulate.Cause]string{
-	simulate.PoolSkipped:    ReasonPoolSkipped,
-	simulate.PoolBackedOff:  ReasonPoolBackedOff,
-	simulate.PoolFull:       ReasonPoolAtMaximum,
-	simulate.ZoneOutOfReach: ReasonPoolAtMaximum,
-	simulate.ClusterFull:    ReasonMaxNodesTotal,
-}
-
 func (r *reporter) explainLimit(d *simulate.Diagnosis, limit simulate.Cause) PodPlan {
 	pool := d.Template.Pool
 	could := "a new node in pool " + pool.Name + " could"
 	if limit == simulate.PoolSkipped {
 		could = "only pool " + pool.Name + " might"
 	}
-	plan := blocked(limitReasons[limit], sentence(could+" run the pod, but "+r.describeLimit(pool, limit)))
+	reason, why := r.describeLimit(pool, limit)
+	plan := blocked(reason, sentence(could+" run the pod, but "+why))
 	if limit == simulate.PoolFull {
 		plan.Fix = clouds.RaiseMaximum(pool.Name, pool.Status, max(pool.Status.Max, pool.Size())+d.NodesNeeded)
 	}
 	return plan
 }
 
-func (r *reporter) describeLimit(pool *state.Pool, limit simulate.Cause) string {
+func (r *reporter) describeLimit(pool *state.Pool, limit simulate.Cause) (reason, why string) {
 	switch limit {
 	case simulate.PoolSkipped:
-		return "Unmoor leaves the pool alone: " + strings.TrimSuffix(pool.Unusable(), ".")
+		return ReasonPoolSkipped, "Unmoor leaves the pool alone: " + strings.TrimSuffix(pool.Unusable(), ".")
 	case simulate.PoolBackedOff:
-		return "the pool is backed off after a failure (" + cmp.Or(pool.Status.Backoff.Reason, "no reason given") + ")"
+		return ReasonPoolBackedOff, "the pool is backed off after a failure (" + cmp.Or(pool.Status.Backoff.Reason, "no reason given") + ")"
 	case simulate.PoolFull:
-		return fmt.Sprintf("the pool is limited to a size of %d", pool.Status.Max)
+		return ReasonPoolAtMaximum, fmt.Sprintf("the pool is limited to a size of %d", pool.Status.Max)
 	case simulate.ZoneOutOfReach:
-		return "the pool balances its zones and would reach its maximum before the pod's; give that zone a pool of its own"
+		return ReasonPoolAtMaximum, "the pool balances its zones and would reach its maximum before the pod's; give that zone a pool of its own"
 	default:
-		return fmt.Sprintf("--max-nodes-total limits the cluster to a size of %d", r.options.MaxNodesTotal)
+		return ReasonMaxNodesTotal, fmt.Sprintf("--max-nodes-total limits the cluster to a size of %d", r.options.MaxNodesTotal)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
@@ -120,10 +121,8 @@ func (r *reporter) explainComing(pod *simulate.Pod) (plan PodPlan) {
 		}
 		return plan
 	}
-	if r.surveys[pod.Group()] == nil {
-		r.surveys[pod.Group()] = simulate.Survey(r.cluster, pod)
-	}
-	existing, _ := explainExisting(pod, r.surveys[pod.Group()])
+	survey := intern.Get(r.surveys, pod.Group(), func() *simulate.Diagnosis { return simulate.Survey(r.cluster, pod) })
+	existing, _ := explainExisting(pod, survey)
 	plan.Verdict, plan.Reason, plan.Pools = NeedsScaleUp, ReasonNeedsNode, r.poolAnswers(pod)
 	plan.Message = "the pod gets a new node" + where + ", because " + existing
 	return plan
@@ -158,7 +157,7 @@ func (r *reporter) poolAnswer(pod *simulate.Pod, t *state.Template) PoolAnswer {
 	case chosen || !refusal.Refused():
 		answer.Helps, answer.Why = true, "a new node can run the pod"
 	case refusal.IsLimit():
-		answer.Why = r.describeLimit(t.Pool, refusal.Cause)
+		_, answer.Why = r.describeLimit(t.Pool, refusal.Cause)
 	default:
 		answer.Why = "a new node " + explainRefusal(pod, refusal, r.cluster.NextNode(t))
 	}

@@ -27,7 +27,7 @@ func Proto(object interface{ Marshal() ([]byte, error) }) string {
 }
 
 // Get returns the entry under the key, and builds it on first use.
-func Get[K comparable, V any](entries map[K]*V, key K, build func() *V) *V {
+func Get[K comparable, V any](entries map[K]V, key K, build func() V) V {
 	entry, ok := entries[key]
 	if !ok {
 		entry = build()

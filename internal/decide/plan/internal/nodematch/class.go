@@ -54,22 +54,28 @@ func (r *Registry) Classify(node *corev1.Node, starting bool, missing []Capabili
 			signature = signature.Text(taint.Key).Text(taint.Value).Text(string(taint.Effect))
 		}
 	}
-	class := r.general.bySignature[string(signature)]
-	if class == nil {
-		class = r.newClass(Class{Sample: node, migration: migration, missing: missing})
-		r.general.add(signature, class)
-	}
+	class := r.classIn(&r.general, signature, Class{Sample: node, migration: migration, missing: missing})
 
 	signature, named := r.pinning.appendSignature(signature[:0].Int(int64(class.ID)), node)
 	if r.scratch = signature; !named {
 		return class
 	}
-	child := r.pinning.bySignature[string(signature)]
-	if child == nil {
-		child = r.newClass(Class{Sample: node, Parent: class, migration: migration, missing: missing})
-		r.pinning.add(signature, child)
+	return r.classIn(&r.pinning, signature, Class{Sample: node, Parent: class, migration: migration, missing: missing})
+}
+
+// classIn returns the index's class with the signature. If there is none yet, the given one becomes it.
+func (r *Registry) classIn(x *labelIndex, signature intern.Key, first Class) *Class {
+	if class := x.bySignature[string(signature)]; class != nil {
+		return class
 	}
-	return child
+	class := r.newClass(first)
+	x.bySignature[string(signature)] = class
+	for _, key := range x.keys {
+		if value, ok := labelOf(class.Sample, key); ok {
+			x.byLabel[label{key, value}] = append(x.byLabel[label{key, value}], class)
+		}
+	}
+	return class
 }
 
 // Candidates looks up the classes of existing nodes that may match the selector, in order. They have a Parent

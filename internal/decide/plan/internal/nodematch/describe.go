@@ -10,10 +10,7 @@ import (
 
 // String names the labels that a node must have.
 func (s *Selector) String() string {
-	if s.text == "" {
-		s.text = s.describe(func(corev1.NodeSelectorRequirement) bool { return true })
-	}
-	return s.text
+	return s.describe(func(corev1.NodeSelectorRequirement) bool { return true })
 }
 
 // Unmet is like String, but leaves out the requirements that the class meets.

@@ -113,15 +113,6 @@ func (x *labelIndex) appendSignature(signature intern.Key, node *corev1.Node) (_
 	return signature, anyNamed
 }
 
-func (x *labelIndex) add(signature intern.Key, class *Class) {
-	x.bySignature[string(signature)] = class
-	for _, key := range x.keys {
-		if value, ok := labelOf(class.Sample, key); ok {
-			x.byLabel[label{key, value}] = append(x.byLabel[label{key, value}], class)
-		}
-	}
-}
-
 // narrowest returns the term's In requirement that the fewest classes meet, or nil if it has none.
 func (x *labelIndex) narrowest(term corev1.NodeSelectorTerm) (narrowest *corev1.NodeSelectorRequirement) {
 	requirements, fewest := requirementsOf(term), 0

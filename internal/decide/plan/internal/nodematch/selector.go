@@ -21,8 +21,6 @@ type Selector struct {
 	// custom replaces the usual meaning of the terms.
 	custom   func(*Class) bool
 	pinsNode bool
-	// text caches String.
-	text string
 }
 
 // Selector registers required node affinity, which may be nil.

@@ -14,41 +14,44 @@ type nodeAffinity struct{ selectors *nodematch.Registry }
 
 func (p nodeAffinity) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
 	if selector := p.selectors.ForLabels(pod.NodeSelector); selector != nil {
-		list = append(list, &podNodeSelector{selector, "the pod's node selector"})
+		list = append(list, &nodeSelector{selector, ReasonNodeSelector, "the pod's node selector"})
 	}
 	if selector := p.selectors.ForAffinity(pod.Affinity); selector != nil {
-		list = append(list, &podNodeSelector{selector, "the pod's node affinity"})
+		list = append(list, &nodeSelector{selector, ReasonNodeSelector, "the pod's node affinity"})
 	}
 	return list
 }
 
 func (nodeAffinity) Usage(*framework.PodInfo) framework.Usage { return nil }
 
-type podNodeSelector struct {
-	selector *nodematch.Selector
-	source   string
+// nodeSelector is the pod's own, or that of one of its volumes.
+type nodeSelector struct {
+	selector       *nodematch.Selector
+	reason, source string
 }
 
-var _ framework.LabelConstraint = (*podNodeSelector)(nil)
+var _ framework.LabelConstraint = (*nodeSelector)(nil)
 
-func (c *podNodeSelector) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonNodeSelector, Scope: framework.Fixed}
+func (c *nodeSelector) Traits() framework.Traits {
+	return framework.Traits{Reason: c.reason, Scope: framework.Fixed}
 }
 
-// AppendKey includes the source, since the pods of a group share their messages.
-func (c *podNodeSelector) AppendKey(key intern.Key) intern.Key {
-	return key.Int(int64(c.selector.ID)).Text(c.source)
+// AppendKey includes the pod's own source, since pods without claims share their group's messages.
+func (c *nodeSelector) AppendKey(key intern.Key) intern.Key {
+	if c.reason == ReasonVolumeTopology {
+		return key.Text("").Int(int64(c.selector.ID))
+	}
+	return key.Text(c.source).Int(int64(c.selector.ID))
 }
 
-func (c *podNodeSelector) Filter(at framework.Candidate) bool    { return c.selector.Matches(at.Class) }
-func (c *podNodeSelector) Selector() *nodematch.Selector         { return c.selector }
-func (c *podNodeSelector) Source() string                        { return c.source }
-func (c *podNodeSelector) Explain(at framework.Candidate) string { return explainLabels(c, at) }
+func (c *nodeSelector) Filter(at framework.Candidate) bool { return c.selector.Matches(at.Class) }
+func (c *nodeSelector) Selector() *nodematch.Selector      { return c.selector }
+func (c *nodeSelector) Source() string                     { return c.source }
 
-func (c *podNodeSelector) Tag(at framework.Candidate) (kind, name string) {
+func (c *nodeSelector) Tag(at framework.Candidate) (kind, name string) {
 	return "label", c.selector.AbsentKey(at.Class)
 }
 
-func explainLabels(c framework.LabelConstraint, at framework.Candidate) string {
-	return "lacks " + c.Selector().Unmet(at.Class) + ", which " + c.Source() + " requires"
+func (c *nodeSelector) Explain(at framework.Candidate) string {
+	return "lacks " + c.selector.Unmet(at.Class) + ", which " + c.source + " requires"
 }

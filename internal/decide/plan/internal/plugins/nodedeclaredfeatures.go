@@ -14,24 +14,34 @@ type nodeDeclaredFeatures struct{ selectors *nodematch.Registry }
 
 func (p nodeDeclaredFeatures) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
 	for _, feature := range pod.NodeFeatures {
-		capability := nodematch.Capability{Feature: feature}
-		p.selectors.Require(capability)
-		list = append(list, declaredFeature{capability})
+		list = append(list, requireCapability(p.selectors, nodematch.Capability{Feature: feature}))
 	}
 	return list
 }
 
 func (nodeDeclaredFeatures) Usage(*framework.PodInfo) framework.Usage { return nil }
 
-type declaredFeature struct{ nodematch.Capability }
+// capable requires a declared feature, or a CSI driver.
+type capable struct{ nodematch.Capability }
 
-func (c declaredFeature) Traits() framework.Traits {
+func requireCapability(selectors *nodematch.Registry, capability nodematch.Capability) *capable {
+	selectors.Require(capability)
+	return &capable{capability}
+}
+
+func (c *capable) Traits() framework.Traits {
+	if c.Driver != "" {
+		return framework.Traits{Reason: ReasonDriverMissing, Scope: framework.Fixed}
+	}
 	return framework.Traits{Reason: ReasonNodeFeature, Scope: framework.Fixed}
 }
 
-func (c declaredFeature) AppendKey(key intern.Key) intern.Key { return key.Text(c.Feature) }
-func (c declaredFeature) Filter(at framework.Candidate) bool  { return at.Class.Has(c.Capability) }
+func (c *capable) AppendKey(key intern.Key) intern.Key { return key.Text(c.Driver).Text(c.Feature) }
+func (c *capable) Filter(at framework.Candidate) bool  { return at.Class.Has(c.Capability) }
 
-func (c declaredFeature) Explain(framework.Candidate) string {
+func (c *capable) Explain(framework.Candidate) string {
+	if c.Driver != "" {
+		return "does not run CSI driver " + c.Driver + ", which the pod's volume needs"
+	}
 	return "does not declare feature " + c.Feature + ", which the pod uses"
 }

@@ -17,16 +17,19 @@ const ReasonHostPort = "HostPort"
 
 // nodePorts gives each host port of a node to one pod.
 type nodePorts struct {
-	// holders is by node ID.
-	holders map[int32][]*framework.PodInfo
+	holders holders
 	needed  bool
 }
 
-func newNodePorts() *nodePorts { return &nodePorts{holders: map[int32][]*framework.PodInfo{}} }
-
 func (p *nodePorts) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
 	for _, port := range pod.HostPorts {
-		list, p.needed = append(list, &freePort{p, port}), true
+		p.needed = true
+		list = append(list, &exclusive{
+			holders: p.holders, reason: ReasonHostPort, key: intern.Proto(&port), what: fmt.Sprint("host port ", port.HostPort),
+			conflicts: func(other *cluster.Pod) bool {
+				return slices.ContainsFunc(other.HostPorts, func(held corev1.ContainerPort) bool { return portsConflict(port, held) })
+			},
+		})
 	}
 	return list
 }
@@ -40,41 +43,38 @@ func (p *nodePorts) Usage(pod *framework.PodInfo) framework.Usage {
 	})
 }
 
-type freePort struct {
-	plugin *nodePorts
-	port   corev1.ContainerPort
-}
-
-var (
-	_ framework.NodeLimiter = (*freePort)(nil)
-	_ framework.PodRelation = (*freePort)(nil)
-)
-
-func (c *freePort) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonHostPort, KeepsApart: true}
-}
-
-func (c *freePort) AppendKey(key intern.Key) intern.Key { return key.Text(intern.Proto(&c.port)) }
-
-func (c *freePort) Filter(at framework.Candidate) bool {
-	return !slices.ContainsFunc(c.plugin.holders[at.Node.ID], func(other *framework.PodInfo) bool { return c.Concerns(other.Pod) })
-}
-
-func (c *freePort) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
-
-func (c *freePort) Concerns(pod *cluster.Pod) bool {
-	return slices.ContainsFunc(pod.HostPorts, c.overlaps)
-}
-
-func (c *freePort) overlaps(other corev1.ContainerPort) bool {
+func portsConflict(a, b corev1.ContainerPort) bool {
 	const everyAddress = "0.0.0.0"
-	address, otherAddress := cmp.Or(c.port.HostIP, everyAddress), cmp.Or(other.HostIP, everyAddress)
-	return c.port.HostPort == other.HostPort && cmp.Or(c.port.Protocol, corev1.ProtocolTCP) == cmp.Or(other.Protocol, corev1.ProtocolTCP) &&
+	address, otherAddress := cmp.Or(a.HostIP, everyAddress), cmp.Or(b.HostIP, everyAddress)
+	return a.HostPort == b.HostPort && cmp.Or(a.Protocol, corev1.ProtocolTCP) == cmp.Or(b.Protocol, corev1.ProtocolTCP) &&
 		(address == otherAddress || address == everyAddress || otherAddress == everyAddress)
 }
 
-func (c *freePort) MaxPerNode(*framework.NodeInfo) int64 { return 1 }
+// holders has, by node ID, the pods that have host ports, or those that have inline disks.
+type holders map[int32][]*framework.PodInfo
 
-func (c *freePort) Explain(framework.Candidate) string {
-	return fmt.Sprintf("has another pod on host port %d", c.port.HostPort)
+// exclusive is a host port or an inline disk, which a node gives to one pod.
+type exclusive struct {
+	holders           holders
+	reason, key, what string
+	conflicts         func(*cluster.Pod) bool
 }
+
+var (
+	_ framework.NodeLimiter = (*exclusive)(nil)
+	_ framework.PodRelation = (*exclusive)(nil)
+)
+
+func (c *exclusive) Traits() framework.Traits {
+	return framework.Traits{Reason: c.reason, KeepsApart: true}
+}
+func (c *exclusive) AppendKey(key intern.Key) intern.Key { return key.Text(c.reason).Text(c.key) }
+
+func (c *exclusive) Filter(at framework.Candidate) bool {
+	return !slices.ContainsFunc(c.holders[at.Node.ID], func(other *framework.PodInfo) bool { return c.conflicts(other.Pod) })
+}
+
+func (c *exclusive) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
+func (c *exclusive) Concerns(pod *cluster.Pod) bool                { return c.conflicts(pod) }
+func (c *exclusive) MaxPerNode(*framework.NodeInfo) int64          { return 1 }
+func (c *exclusive) Explain(framework.Candidate) string            { return "has another pod on " + c.what }

@@ -28,7 +28,7 @@ type nodeVolumeLimits struct {
 	selectors *nodematch.Registry
 	needed    bool
 	// drivers has nil for a name that no constraint can be made for.
-	drivers map[string]*installedDriver
+	drivers map[string]*capable
 	// nodes is by node ID, and attached by node name.
 	nodes    map[int32]*nodeDisks
 	attached map[string][]volumes.Disk
@@ -50,7 +50,7 @@ type nodeDisk struct {
 }
 
 func newNodeVolumeLimits(view *cluster.View, claims *volumes.Claims, selectors *nodematch.Registry) *nodeVolumeLimits {
-	return &nodeVolumeLimits{view: view, claims: claims, selectors: selectors, drivers: map[string]*installedDriver{}, nodes: map[int32]*nodeDisks{}}
+	return &nodeVolumeLimits{view: view, claims: claims, selectors: selectors, drivers: map[string]*capable{}, nodes: map[int32]*nodeDisks{}}
 }
 
 // AppendConstraints adds constraints for each driver, and not for each disk.
@@ -80,15 +80,15 @@ func (p *nodeVolumeLimits) AppendConstraints(list []framework.Constraint, pod *f
 }
 
 // driver returns nil if the view has no CSINodes, or if the name may be that of a provisioner that is no CSI driver.
-func (p *nodeVolumeLimits) driver(name string) *installedDriver {
-	return intern.Get(p.drivers, name, func() *installedDriver {
+func (p *nodeVolumeLimits) driver(name string) *capable {
+	return intern.Get(p.drivers, name, func() *capable {
 		object := p.view.CSIDrivers[name]
 		isCSI := object != nil || strings.Contains(name, "csi") && !strings.Contains(name, "/")
 		for _, csiNode := range p.view.CSINodes {
 			if isCSI = isCSI || volumes.HasDriver(csiNode, name); isCSI {
-				c := &installedDriver{nodematch.Capability{Driver: name, NewNodesOnly: object == nil || !ptr.Deref(object.Spec.PreventPodSchedulingIfMissing, false)}}
-				p.selectors.Require(c.Capability)
-				return c
+				// Existing nodes are checked only if the CSIDriver asks the scheduler to. A new node without it is never worth adding.
+				checked := object != nil && ptr.Deref(object.Spec.PreventPodSchedulingIfMissing, false)
+				return requireCapability(p.selectors, nodematch.Capability{Driver: name, NewNodesOnly: !checked})
 			}
 		}
 		return nil
@@ -163,21 +163,6 @@ func (n *nodeDisks) use(disks []volumes.Disk, delta int32) {
 			n.find(disk).users += delta
 		}
 	}
-}
-
-// installedDriver is checked on existing nodes only if the CSIDriver asks the scheduler to. A new node without the
-// driver is never worth adding.
-type installedDriver struct{ nodematch.Capability }
-
-func (c *installedDriver) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonDriverMissing, Scope: framework.Fixed}
-}
-
-func (c *installedDriver) AppendKey(key intern.Key) intern.Key { return key.Text(c.Driver) }
-func (c *installedDriver) Filter(at framework.Candidate) bool  { return at.Class.Has(c.Capability) }
-
-func (c *installedDriver) Explain(framework.Candidate) string {
-	return "does not run CSI driver " + c.Driver + ", which the pod's volume needs"
 }
 
 // attachable is a pod's disks of one driver.

@@ -34,7 +34,7 @@ func New(in Input) []framework.Plugin {
 		taintToleration{in.Selectors},
 		nodeDeclaredFeatures{in.Selectors},
 		nodeResourcesFit{in.Resources},
-		newNodePorts(),
+		&nodePorts{holders: holders{}},
 		newVolumeRestrictions(),
 		newNodeVolumeLimits(in.View, in.Claims, in.Selectors),
 		volumeBinding{},

@@ -24,10 +24,8 @@ type podTopologySpread struct {
 	topology  *topology.Registry
 
 	eligible map[eligibility]*topology.EligibleNodes
-	// allEligible has the values of eligible, which are visited for every node.
-	allEligible []*topology.EligibleNodes
-	spreads     map[spreadKey]*spreadPods
-	index       topology.Index[*topology.Counts]
+	spreads  map[spreadKey]*spreadPods
+	index    topology.Index[*topology.Counts]
 }
 
 var _ framework.NodeWatcher = (*podTopologySpread)(nil)
@@ -50,7 +48,7 @@ type spreadKey struct {
 // spreadPods are the pods that a constraint counts. Constraints that differ only in their limits share them.
 type spreadPods struct {
 	selector *topology.PodSelector
-	counts   topology.SpreadCounts
+	counts   *topology.SpreadCounts
 }
 
 func newPodTopologySpread(selectors *nodematch.Registry, parser *topology.Parser, domains *topology.Registry) *podTopologySpread {
@@ -83,7 +81,7 @@ func (p *podTopologySpread) Usage(pod *framework.PodInfo) framework.Usage {
 }
 
 func (p *podTopologySpread) UpdateNode(node *framework.NodeInfo, delta int32) {
-	for _, nodes := range p.allEligible {
+	for _, nodes := range p.eligible {
 		nodes.Update(node, delta)
 	}
 }
@@ -115,13 +113,11 @@ func (p *podTopologySpread) nodesOf(pod *framework.PodInfo, constraint *corev1.T
 		e.tolerations = p.selectors.Tolerations(pod.Tolerations)
 	}
 	return intern.Get(p.eligible, e, func() *topology.EligibleNodes {
-		nodes := topology.NewEligibleNodes(e.key, func(class *nodematch.Class) bool {
+		return topology.NewEligibleNodes(e.key, func(class *nodematch.Class) bool {
 			return e.nodeSelector.Matches(class) && e.affinity.Matches(class) &&
 				(e.tolerations == nil || nodematch.Untolerated(class.Sample, e.tolerations.List) == nil) &&
 				!slices.ContainsFunc(keys, func(key *topology.Key) bool { return !key.IsOn(class) })
 		})
-		p.allEligible = append(p.allEligible, nodes)
-		return nodes
 	})
 }
 

@@ -24,7 +24,7 @@ func (volumeBinding) AppendConstraints(list []framework.Constraint, pod *framewo
 	for _, claim := range pod.Volumes {
 		for _, selector := range []*nodematch.Selector{claim.Topology, claim.SelectedNode} {
 			if selector != nil {
-				list = append(list, &volumeNodeSelector{selector, claim})
+				list = append(list, volumeSelector(selector, claim))
 			}
 		}
 		if claim.Class != nil && claim.Shared {
@@ -33,12 +33,12 @@ func (volumeBinding) AppendConstraints(list []framework.Constraint, pod *framewo
 	}
 	for _, claim := range pod.Volumes {
 		if claim.MayTakeVolume() {
-			list = append(list, &bindable{claim, pod.Volumes})
+			list = append(list, &bindable{volumes.Failure{Claim: claim}, pod.Volumes})
 		}
 	}
 	for _, claim := range pod.Volumes {
 		if claim.NeedsCapacity() {
-			list = append(list, &provisionable{claim, pod.Volumes})
+			list = append(list, &bindable{volumes.Failure{Claim: claim, NoCapacity: true}, pod.Volumes})
 		}
 	}
 	return list
@@ -57,38 +57,18 @@ func (volumeBinding) Usage(pod *framework.PodInfo) framework.Usage {
 	return unbound
 }
 
-// volumeNodeSelector is where a claim's volume is, or can be provisioned.
-type volumeNodeSelector struct {
-	selector *nodematch.Selector
-	claim    *volumes.Claim
-}
-
-var _ framework.LabelConstraint = (*volumeNodeSelector)(nil)
-
-func (c *volumeNodeSelector) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonVolumeTopology, Scope: framework.Fixed}
-}
-
-func (c *volumeNodeSelector) AppendKey(key intern.Key) intern.Key {
-	return key.Int(int64(c.selector.ID))
-}
-func (c *volumeNodeSelector) Filter(at framework.Candidate) bool    { return c.selector.Matches(at.Class) }
-func (c *volumeNodeSelector) Selector() *nodematch.Selector         { return c.selector }
-func (c *volumeNodeSelector) Explain(at framework.Candidate) string { return explainLabels(c, at) }
-
-func (c *volumeNodeSelector) Tag(at framework.Candidate) (kind, name string) {
-	return "label", c.selector.AbsentKey(at.Class)
-}
-
-func (c *volumeNodeSelector) Source() string {
-	switch claim := c.claim; {
+// volumeSelector is where a claim's volume is, or can be provisioned.
+func volumeSelector(selector *nodematch.Selector, claim *volumes.Claim) *nodeSelector {
+	c := &nodeSelector{selector: selector, reason: ReasonVolumeTopology}
+	switch {
 	case claim.Volume != nil:
-		return "volume " + claim.Volume.Name + " of claim " + claim.Object.Name
-	case c.selector == claim.SelectedNode:
-		return "the selected-node annotation of claim " + claim.Object.Name
+		c.source = "volume " + claim.Volume.Name + " of claim " + claim.Object.Name
+	case selector == claim.SelectedNode:
+		c.source = "the selected-node annotation of claim " + claim.Object.Name
 	default:
-		return "storage class " + claim.Class.Name + " of claim " + claim.Object.Name
+		c.source = "storage class " + claim.Class.Name + " of claim " + claim.Object.Name
 	}
+	return c
 }
 
 // sharedBinding is an unbound claim of several pods. The first to be placed decides where the others can go.
@@ -104,47 +84,36 @@ func (c sharedBinding) Explain(framework.Candidate) string {
 	return "cannot mount claim " + c.claim.Object.Name + ", which binds where another pod that mounts it goes"
 }
 
-// bindable is a claim that needs an available volume, or a provisioner, once the pod's other claims have chosen.
+// bindable rules out one way for a claim to fail, once the pod's other claims have chosen: it finds neither an
+// available volume nor a provisioner, or its driver has too little capacity left.
 type bindable struct {
-	claim *volumes.Claim
-	all   []*volumes.Claim
+	volumes.Failure
+	all []*volumes.Claim
 }
 
-func (c *bindable) Traits() framework.Traits            { return framework.Traits{Reason: ReasonNoFreeVolume} }
-func (c *bindable) AppendKey(key intern.Key) intern.Key { return c.claim.AppendKey(key) }
+func (c *bindable) Traits() framework.Traits {
+	if c.NoCapacity {
+		return framework.Traits{Reason: ReasonStorageCapacity}
+	}
+	return framework.Traits{Reason: ReasonNoFreeVolume}
+}
+
+func (c *bindable) AppendKey(key intern.Key) intern.Key {
+	return c.Claim.AppendKey(key).Bool(c.NoCapacity)
+}
 
 func (c *bindable) Filter(at framework.Candidate) bool {
-	return volumes.Check(c.all, storageNode(at)) != volumes.Failure{Claim: c.claim}
+	return volumes.Check(c.all, storageNode(at)) != c.Failure
 }
 
-func (c *bindable) Tag(framework.Candidate) (kind, name string) { return "storage", c.claim.Class.Name }
+func (c *bindable) Tag(framework.Candidate) (kind, name string) { return "storage", c.Claim.Class.Name }
 
 func (c *bindable) Explain(framework.Candidate) string {
-	return "has no free volume for claim " + c.claim.Object.Name + ", and storage class " + c.claim.Class.Name + " cannot make one there"
-}
-
-// provisionable is a claim that needs its driver to have enough capacity left, unless it takes a volume.
-type provisionable struct {
-	claim *volumes.Claim
-	all   []*volumes.Claim
-}
-
-func (c *provisionable) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonStorageCapacity}
-}
-func (c *provisionable) AppendKey(key intern.Key) intern.Key { return c.claim.AppendKey(key) }
-
-func (c *provisionable) Filter(at framework.Candidate) bool {
-	return volumes.Check(c.all, storageNode(at)) != volumes.Failure{Claim: c.claim, NoCapacity: true}
-}
-
-func (c *provisionable) Tag(framework.Candidate) (kind, name string) {
-	return "storage", c.claim.Class.Name
-}
-
-func (c *provisionable) Explain(framework.Candidate) string {
-	return "lacks the " + c.claim.Object.Spec.Resources.Requests.Storage().String() + " in storage class " + c.claim.Class.Name +
-		" that claim " + c.claim.Object.Name + " requests"
+	claim, class := c.Claim.Object, c.Claim.Class.Name
+	if c.NoCapacity {
+		return "lacks the " + claim.Spec.Resources.Requests.Storage().String() + " in storage class " + class + " that claim " + claim.Name + " requests"
+	}
+	return "has no free volume for claim " + claim.Name + ", and storage class " + class + " cannot make one there"
 }
 
 // boundClaims are the claims that bind when their pod gets a node.

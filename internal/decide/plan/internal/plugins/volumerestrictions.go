@@ -17,12 +17,11 @@ const ReasonVolumeInUse = "VolumeInUse"
 // volumeRestrictions gives a ReadWriteOncePod claim to one pod, and an inline disk to one pod on each node.
 type volumeRestrictions struct {
 	claimHolders map[*volumes.Claim][]*framework.PodInfo
-	// diskHolders is by node ID.
-	diskHolders map[int32][]*framework.PodInfo
+	diskHolders  holders
 }
 
 func newVolumeRestrictions() *volumeRestrictions {
-	return &volumeRestrictions{claimHolders: map[*volumes.Claim][]*framework.PodInfo{}, diskHolders: map[int32][]*framework.PodInfo{}}
+	return &volumeRestrictions{claimHolders: map[*volumes.Claim][]*framework.PodInfo{}, diskHolders: holders{}}
 }
 
 func (p *volumeRestrictions) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
@@ -32,7 +31,13 @@ func (p *volumeRestrictions) AppendConstraints(list []framework.Constraint, pod 
 		}
 	}
 	for i := range pod.InlineDisks {
-		list = append(list, &unusedDisk{p, &pod.InlineDisks[i]})
+		disk := &pod.InlineDisks[i]
+		list = append(list, &exclusive{
+			holders: p.diskHolders, reason: ReasonVolumeInUse, key: intern.Proto(disk), what: "the disk of volume " + disk.Name,
+			conflicts: func(other *cluster.Pod) bool {
+				return slices.ContainsFunc(other.InlineDisks, func(held corev1.Volume) bool { return disksConflict(disk, &held) })
+			},
+		})
 	}
 	return list
 }
@@ -85,39 +90,8 @@ func (c *unusedClaim) describeHolder() string {
 	return "another pod"
 }
 
-type unusedDisk struct {
-	plugin *volumeRestrictions
-	volume *corev1.Volume
-}
-
-var (
-	_ framework.NodeLimiter = (*unusedDisk)(nil)
-	_ framework.PodRelation = (*unusedDisk)(nil)
-)
-
-func (c *unusedDisk) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonVolumeInUse, KeepsApart: true}
-}
-
-func (c *unusedDisk) AppendKey(key intern.Key) intern.Key { return key.Text(intern.Proto(c.volume)) }
-
-func (c *unusedDisk) Filter(at framework.Candidate) bool {
-	return !slices.ContainsFunc(c.plugin.diskHolders[at.Node.ID], func(other *framework.PodInfo) bool { return c.Concerns(other.Pod) })
-}
-
-func (c *unusedDisk) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
-
-func (c *unusedDisk) Concerns(pod *cluster.Pod) bool {
-	for i := range pod.InlineDisks {
-		if disksConflict(&c.volume.VolumeSource, &pod.InlineDisks[i].VolumeSource) {
-			return true
-		}
-	}
-	return false
-}
-
 // disksConflict reports whether two inline disks are the same, and cannot be mounted twice on one node.
-func disksConflict(a, b *corev1.VolumeSource) bool {
+func disksConflict(a, b *corev1.Volume) bool {
 	switch {
 	case a.AWSElasticBlockStore != nil && b.AWSElasticBlockStore != nil:
 		return a.AWSElasticBlockStore.VolumeID == b.AWSElasticBlockStore.VolumeID
@@ -130,10 +104,4 @@ func disksConflict(a, b *corev1.VolumeSource) bool {
 		return sameCluster && a.RBD.RBDPool == b.RBD.RBDPool && a.RBD.RBDImage == b.RBD.RBDImage && (!a.RBD.ReadOnly || !b.RBD.ReadOnly)
 	}
 	return false
-}
-
-func (c *unusedDisk) MaxPerNode(*framework.NodeInfo) int64 { return 1 }
-
-func (c *unusedDisk) Explain(framework.Candidate) string {
-	return "has another pod on the disk of volume " + c.volume.Name
 }

@@ -27,7 +27,7 @@ func (p volumeZone) AppendConstraints(list []framework.Constraint, pod *framewor
 			continue
 		}
 		if selector := p.selectorFor(claim.Volume.Labels); selector != nil {
-			list = append(list, &volumeNodeSelector{selector, claim})
+			list = append(list, volumeSelector(selector, claim))
 		}
 	}
 	return list

@@ -1,7 +1,6 @@
 package resources
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -29,13 +28,10 @@ type Table struct {
 }
 
 // NewTable takes the requests of the pods to be placed, and what the nodes and the pools' templates can allocate.
-func NewTable(requests, allocatable iter.Seq[corev1.ResourceList]) *Table {
+func NewTable(requests, allocatable []corev1.ResourceList) *Table {
 	t := &Table{names: []corev1.ResourceName{Pods: corev1.ResourcePods, CPU: corev1.ResourceCPU, Memory: corev1.ResourceMemory}}
 	extended := map[corev1.ResourceName]bool{}
-	for list := range requests {
-		if isCPUAndMemory(list) {
-			continue
-		}
+	for _, list := range requests {
 		for name := range list {
 			if slices.Contains(t.names, name) {
 				continue
@@ -54,19 +50,12 @@ func NewTable(requests, allocatable iter.Seq[corev1.ResourceList]) *Table {
 	return t
 }
 
-// isCPUAndMemory spares most pods a walk through their map, which costs more than two lookups.
-func isCPUAndMemory(list corev1.ResourceList) bool {
-	_, cpu := list[corev1.ResourceCPU]
-	_, memory := list[corev1.ResourceMemory]
-	return cpu && memory && len(list) == 2
-}
-
-func (t *Table) findOffered(allocatable iter.Seq[corev1.ResourceList]) {
+func (t *Table) findOffered(allocatable []corev1.ResourceList) {
 	t.offered = map[corev1.ResourceName]bool{}
 	for _, name := range t.names {
 		t.offered[name] = true
 	}
-	for list := range allocatable {
+	for _, list := range allocatable {
 		for name := range list {
 			t.offered[name] = true
 		}

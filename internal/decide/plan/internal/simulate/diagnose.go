@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
@@ -143,17 +144,13 @@ func (d *Diagnosis) readSelectors(c *state.Cluster, pod *Pod, isZoneKey func(str
 			d.Pin, d.Pinned = unmet(i), pod.findPinned(c, selector)
 		}
 		for j, earlier := range selectors {
-			if d.Conflict == nil && pod.group.filter.passesNothing() && nodematch.Conflict(earlier, selector, isZoneKey) {
+			if d.Conflict == nil && pod.group.filter.choice() == 0 && nodematch.Conflict(earlier, selector, isZoneKey) {
 				d.Conflict = []Refusal{refusals[j], unmet(i)}
 			}
 		}
 		selectors, refusals = append(selectors, selector), append(refusals, unmet(i))
 	}
 	d.Zones = nodematch.Zones(selectors, isZoneKey)
-}
-
-func (f *nodeFilter) passesNothing() bool {
-	return len(f.lists[state.Existing])+len(f.lists[state.Upcoming])+len(f.lists[state.Planned]) == 0
 }
 
 func (p *Pod) findPinned(c *state.Cluster, selector *nodematch.Selector) *Culprit {
@@ -176,7 +173,7 @@ func (p *Pod) findPinned(c *state.Cluster, selector *nodematch.Selector) *Culpri
 
 // checkExisting goes through the whole checklist.
 func (p *Pod) checkExisting(node *state.Node) Refusal {
-	if r := p.group.filter.checkNode(node); r.Refused() {
+	if r := p.group.filter.check(node.List, node.Class); r.Refused() {
 		return r
 	}
 	return p.attempt().check(node, node.Class)
@@ -205,13 +202,7 @@ func (d *Diagnosis) findCulprits(c *state.Cluster, pod *Pod) {
 
 // nearerFirst puts a taint that should go before one that sets nodes aside.
 func nearerFirst(a, b Culprit) int {
-	if a.Refusal != b.Refusal || a.passing == b.passing {
-		return b.compare(a.Refusal)
-	}
-	if a.passing {
-		return -1
-	}
-	return 1
+	return cmp.Or(b.compare(a.Refusal), falseFirst(b.passing, a.passing))
 }
 
 func (p *Pod) checkLabels(class *nodematch.Class) Refusal {

@@ -10,21 +10,24 @@ import (
 // Drain takes existing nodes out of a cluster whose running pods can move. It preempts nothing: a drain should
 // not set off further evictions.
 type Drain struct {
-	cluster *state.Cluster
-	pods    []Pod
+	placer
+	pods []Pod
 }
 
 // NewDrain gives the pending pods the room that they would take, unless the scheduler refuses them there.
 func NewDrain(c *state.Cluster, schedulerRefuses func(*state.Pod, *state.Node) bool) *Drain {
-	d := &Drain{cluster: c, pods: newPods(c, func(*state.Pod) Policy { return Policy{NoNewNode: true} })}
-	p := &placer{cluster: c, groups: formGroups(c, d.pods)}
-	p.placeNominated()
-	p.groups.placeAll(func(pod *Pod) bool {
-		node := d.find(pod)
-		if node != nil && !schedulerRefuses(pod.Pod, node) {
-			c.AddPod(pod.Pod, node)
+	pods := newPods(c, func(*state.Pod) Policy { return Policy{NoNewNode: true} })
+	d := &Drain{placer{cluster: c, groups: formGroups(c, pods)}, pods}
+	d.placeNominated()
+	d.groups.placeAll(func(pod *Pod) bool {
+		if pod.RefusedEverywhere().Refused() {
+			return false
 		}
-		return node != nil
+		found, ok := pod.attempt().findExisting(c)
+		if ok && !schedulerRefuses(pod.Pod, found.node) {
+			d.put(pod, found)
+		}
+		return ok
 	})
 	return d
 }
@@ -106,21 +109,7 @@ func (d *Drain) move(pods []*Pod) bool {
 	slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(a.group.rank, b.group.rank) })
 	for left := -1; len(pods) != left; {
 		left = len(pods)
-		pods = slices.DeleteFunc(pods, func(pod *Pod) bool {
-			node := d.find(pod)
-			if node != nil {
-				d.cluster.AddPod(pod.Pod, node)
-			}
-			return node != nil
-		})
+		pods = slices.DeleteFunc(pods, d.placeOnExisting)
 	}
 	return len(pods) == 0
-}
-
-func (d *Drain) find(pod *Pod) *state.Node {
-	if pod.RefusedEverywhere().Refused() {
-		return nil
-	}
-	found, _ := pod.attempt().findExisting(d.cluster)
-	return found.node
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
@@ -21,14 +22,14 @@ func newNodeFilter(c *state.Cluster, constraints []framework.Constraint) *nodeFi
 	f := &nodeFilter{constraints: constraints, templates: make([]Refusal, len(c.Templates))}
 	candidates, _ := candidateLists(c, constraints)
 	for _, list := range candidates {
-		if !f.check(list).Refused() {
+		if !f.check(list, list.Class).Refused() {
 			f.lists[list.Stage] = append(f.lists[list.Stage], list)
 		}
 	}
 
 	for _, t := range c.Templates {
 		if t.Zones == nil {
-			f.templates[t.ID] = f.check(t.Planned)
+			f.templates[t.ID] = f.check(t.Planned, t.Class)
 		} else if !slices.ContainsFunc(t.Zones, f.passesTemplate) {
 			f.templates[t.ID] = f.templates[t.Zones[0].ID]
 		}
@@ -62,27 +63,22 @@ func candidateLists(c *state.Cluster, constraints []framework.Constraint) (lists
 	return lists, narrowedBy
 }
 
-func (f *nodeFilter) check(list *state.NodeList) Refusal {
+// check takes the list's own class, or that of one of its nodes.
+func (f *nodeFilter) check(list *state.NodeList, class *nodematch.Class) Refusal {
 	if list.Leaving {
 		return Refusal{Cause: NodeLeaving}
 	}
-	return f.checkClass(framework.Candidate{Class: list.Class})
-}
-
-func (f *nodeFilter) checkNode(node *state.Node) Refusal {
-	if node.List.Leaving {
-		return Refusal{Cause: NodeLeaving}
-	}
-	return f.checkClass(node.Candidate())
-}
-
-func (f *nodeFilter) checkClass(at framework.Candidate) Refusal {
 	for i, constraint := range f.constraints {
-		if !constraint.Filter(at) {
+		if !constraint.Filter(framework.Candidate{Class: class}) {
 			return unmet(i)
 		}
 	}
 	return Refusal{}
+}
+
+// choice is how many lists pass.
+func (f *nodeFilter) choice() int {
+	return len(f.lists[state.Existing]) + len(f.lists[state.Upcoming]) + len(f.lists[state.Planned])
 }
 
 func (f *nodeFilter) passesTemplate(t *state.Template) bool { return !f.templates[t.ID].Refused() }
@@ -91,5 +87,5 @@ func (f *nodeFilter) passes(node *state.Node) bool {
 	if t := node.List.Template; t != nil {
 		return f.passesTemplate(t)
 	}
-	return !f.checkNode(node).Refused()
+	return !f.check(node.List, node.Class).Refused()
 }

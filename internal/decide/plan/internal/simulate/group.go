@@ -82,23 +82,24 @@ type groups []*group
 
 func formGroups(c *state.Cluster, pods []Pod) (all groups) {
 	byKey, filters := map[string]*group{}, map[string]*nodeFilter{}
-	var keys keyMaker
+	var key, fixedKey intern.Key
 	var previous *Pod
 	for i := range pods {
 		pod := &pods[i]
 		if !pod.IsPlaceable() {
 			continue
 		}
-		if previous != nil && previous.Info == pod.Info && previous.NoNewNode == pod.NoNewNode {
-			pod.group = previous.group
-		} else if pod.group = byKey[string(keys.ofPod(pod))]; pod.group == nil {
+		if previous == nil || previous.Info != pod.Info || previous.NoNewNode != pod.NoNewNode {
+			key = pod.appendKey(key[:0])
+		}
+		if pod.group = byKey[string(key)]; pod.group == nil {
 			g := newGroup(pod)
-			pod.group, byKey[string(keys.key)], all = g, g, append(all, g)
+			pod.group, byKey[string(key)], all = g, g, append(all, g)
 			fixed := pod.Info.Constraints[:g.firstEverywhere]
-			key := keys.ofConstraints(fixed)
-			if g.filter = filters[string(key)]; g.filter == nil {
+			fixedKey = appendKeys(fixedKey[:0], fixed)
+			if g.filter = filters[string(fixedKey)]; g.filter == nil {
 				g.filter = newNodeFilter(c, fixed)
-				filters[string(key)] = g.filter
+				filters[string(fixedKey)] = g.filter
 			}
 		}
 		if previous = pod; pod.Node == nil {
@@ -109,36 +110,18 @@ func formGroups(c *state.Cluster, pods []Pod) (all groups) {
 	return all
 }
 
-// keyMaker makes map keys, each of which is valid until the next. It adds the type of every constraint and usage,
-// so that no two plugins' keys can collide.
-type keyMaker struct {
-	key   intern.Key
-	types []reflect.Type
+// appendKey adds all that sets the pod's group apart.
+func (p *Pod) appendKey(key intern.Key) intern.Key {
+	key = key.Int(int64(p.Priority)).Bool(p.NoNewNode).Bool(p.MayPreempt)
+	return appendKeys(appendKeys(key, p.Info.Constraints), p.Info.Usages)
 }
 
-func (m *keyMaker) ofConstraints(constraints []framework.Constraint) intern.Key {
-	m.key = m.key[:0]
-	for _, constraint := range constraints {
-		m.key = constraint.AppendKey(m.withType(reflect.TypeOf(constraint)))
+// appendKeys adds the type of every constraint or usage, so that no two plugins' keys can collide.
+func appendKeys[T interface{ AppendKey(intern.Key) intern.Key }](key intern.Key, list []T) intern.Key {
+	for _, item := range list {
+		key = item.AppendKey(key.Text(reflect.TypeOf(item).String()))
 	}
-	return m.key
-}
-
-func (m *keyMaker) ofPod(pod *Pod) intern.Key {
-	m.ofConstraints(pod.Info.Constraints)
-	for _, usage := range pod.Info.Usages {
-		m.key = usage.AppendKey(m.withType(reflect.TypeOf(usage)))
-	}
-	m.key = m.key.Int(-1).Int(int64(pod.Priority)).Bool(pod.NoNewNode).Bool(pod.MayPreempt)
-	return m.key
-}
-
-func (m *keyMaker) withType(t reflect.Type) intern.Key {
-	i := slices.Index(m.types, t)
-	if i < 0 {
-		i, m.types = len(m.types), append(m.types, t)
-	}
-	return m.key.Int(int64(i))
+	return key
 }
 
 // sort puts priority first, as the scheduler does. Then come the pods with the least choice and the largest, so
@@ -150,9 +133,7 @@ func (all groups) sort() {
 	}
 	rankings := make([]ranking, len(all))
 	for i, g := range all {
-		lists := &g.filter.lists
-		choice := len(lists[state.Existing]) + len(lists[state.Upcoming]) + len(lists[state.Planned])
-		rankings[i] = ranking{g, [...]int64{-int64(g.priority), g.turn(), int64(choice), -g.requests.Size(), int64(i)}}
+		rankings[i] = ranking{g, [...]int64{-int64(g.priority), g.turn(), int64(g.filter.choice()), -g.requests.Size(), int64(i)}}
 	}
 	slices.SortFunc(rankings, func(a, b ranking) int { return slices.Compare(a.order[:], b.order[:]) })
 	for i, ranking := range rankings {

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"slices"
+	"time"
 
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
@@ -9,16 +10,17 @@ import (
 
 // placer finds one pod at a time a node, and puts it there.
 type placer struct {
-	cluster   *state.Cluster
-	groups    groups
-	templates templateAsker
+	cluster *state.Cluster
+	groups  groups
+	now     time.Time
+
+	// Most groups get the same answers from the templates as the one before, and share the slice.
+	lastAnswers, scratchAnswers []Refusal
+	scratchAccepting            []placement
 }
 
 // placeNominated keeps the room that the scheduler is clearing for a pod.
 func (p *placer) placeNominated() {
-	if !slices.ContainsFunc(p.cluster.Pods, func(pod state.Pod) bool { return pod.NominatedNode != "" }) {
-		return
-	}
 	for _, g := range p.groups {
 		g.waiting = slices.DeleteFunc(g.waiting, func(pod *Pod) bool {
 			node := p.cluster.Node(pod.NominatedNode)
@@ -36,7 +38,7 @@ func (p *placer) placeOnExisting(pod *Pod) bool {
 	}
 	a := pod.attempt()
 	found, ok := a.findExisting(p.cluster)
-	if !ok && pod.MayPreempt && p.cluster.HasPreemptible() {
+	if !ok && pod.MayPreempt && p.cluster.HasPreemptible {
 		a.preempting = true
 		found, ok = a.findExisting(p.cluster)
 		pod.Preempts = ok
@@ -74,7 +76,7 @@ func (p *placer) placeOnNew(a attempt) bool {
 	found, ok := p.findComing(a, state.Planned)
 	if !ok || g.answers == nil {
 		var accepting []placement
-		if accepting, g.answers = p.templates.askAll(a); !ok && len(accepting) > 0 {
+		if accepting, g.answers = p.askAll(a); !ok && len(accepting) > 0 {
 			found, ok = p.choose(a.Pod, accepting), true
 			p.cluster.PlanNode(found.template())
 		}
@@ -111,7 +113,7 @@ func (p *placer) withEmptyDomains(pod *Pod) (strict attempt, changed bool) {
 	for _, i := range pod.group.perClass {
 		spreader, ok := pod.Info.Constraints[i].(framework.Spreader)
 		if !ok || !slices.ContainsFunc(p.cluster.Templates, func(t *state.Template) bool {
-			return spreader.IsNewDomain(t.Class) && !p.templates.ask(pod.attempt(), t).Refused()
+			return spreader.IsNewDomain(t.Class) && !p.ask(pod.attempt(), t).Refused()
 		}) {
 			continue
 		}
@@ -127,7 +129,7 @@ func (p *placer) withEmptyDomains(pod *Pod) (strict attempt, changed bool) {
 func (p *placer) answerUnplaced() {
 	for _, g := range p.groups {
 		if len(g.waiting) > 0 {
-			_, g.answers = p.templates.askAll(g.waiting[0].attempt())
+			_, g.answers = p.askAll(g.waiting[0].attempt())
 		}
 		for _, pod := range g.waiting {
 			pod.Answers = g.answers

@@ -45,7 +45,7 @@ func repack(c *state.Cluster, all groups, pods []Pod) {
 	slices.SortStableFunc(r.pods, func(a, b *Pod) int {
 		return cmp.Or(cmp.Compare(b.Info.Requests.Size(), a.Info.Requests.Size()), cmp.Compare(a.group.rank, b.group.rank))
 	})
-	for _, node := range slices.Backward(slices.Clone(c.NewNodes())) {
+	for _, node := range slices.Backward(slices.Clone(c.NewNodes)) {
 		if node.List.Stage == state.Planned && r.tryWithout(node) {
 			c.DropNode(node)
 		}

@@ -19,7 +19,7 @@ type cursor struct {
 }
 
 func (a attempt) cursors(c *state.Cluster, stage state.Stage) *[]cursor {
-	g, now := a.group, epoch{generation: c.Generation()}
+	g, now := a.group, epoch{generation: c.Generation}
 	for _, relaxations := range g.relaxations {
 		now.relaxations += relaxations()
 	}

@@ -90,7 +90,7 @@ func (r Refusal) compare(other Refusal) int {
 func Place(c *state.Cluster, policy func(*state.Pod) Policy, now time.Time) []Pod {
 	pods := newPods(c, policy)
 	groups := formGroups(c, pods)
-	p := &placer{cluster: c, groups: groups, templates: templateAsker{cluster: c, now: now}}
+	p := &placer{cluster: c, groups: groups, now: now}
 	p.placeNominated()
 	groups.placeAll(p.placeOnExisting)
 	noteFitsNow(c, pods)
@@ -112,7 +112,7 @@ func newPods(c *state.Cluster, policy func(*state.Pod) Policy) []Pod {
 
 // noteFitsNow runs before any node is planned. Affinity and spread may be met only thanks to what is to come.
 func noteFitsNow(c *state.Cluster, pods []Pod) {
-	changing := len(c.NewNodes()) > 0
+	changing := len(c.NewNodes) > 0
 	for _, list := range c.Lists {
 		changing = changing || list.Stage == state.Upcoming
 	}

@@ -140,10 +140,9 @@ func (c *Cluster) runPlugins(in Input, infos *podInfos, claims *volumes.Claims) 
 	all := plugins.New(plugins.Input{
 		View: in.View, Selectors: c.selectors, Resources: c.Resources, Claims: claims, ToPlace: toPlace, Others: others, Warn: in.Warn,
 	})
-	var scratch []framework.Constraint
 	for _, info := range infos.all {
 		if info.Requests = c.Resources.Requests(info.Shape.Requests); info.toPlace {
-			scratch = info.readConstraints(all, scratch)
+			info.readConstraints(all)
 		}
 	}
 	for _, info := range infos.all {
@@ -157,24 +156,15 @@ func (c *Cluster) runPlugins(in Input, infos *podInfos, claims *volumes.Claims) 
 }
 
 func newResourceTable(view *cluster.View, toPlace []*framework.PodInfo) *resources.Table {
-	requests := func(yield func(corev1.ResourceList) bool) {
-		for _, pod := range toPlace {
-			if !yield(pod.Shape.Requests) {
-				return
-			}
-		}
+	requests, allocatable := make([]corev1.ResourceList, 0, len(toPlace)), make([]corev1.ResourceList, 0, len(view.Nodes)+len(view.Pools))
+	for _, pod := range toPlace {
+		requests = append(requests, pod.Shape.Requests)
 	}
-	allocatable := func(yield func(corev1.ResourceList) bool) {
-		for _, node := range view.Nodes {
-			if !yield(node.Status.Allocatable) {
-				return
-			}
-		}
-		for _, pool := range view.Pools {
-			if !yield(pool.Status.Template.Allocatable) {
-				return
-			}
-		}
+	for _, node := range view.Nodes {
+		allocatable = append(allocatable, node.Status.Allocatable)
+	}
+	for _, pool := range view.Pools {
+		allocatable = append(allocatable, pool.Status.Template.Allocatable)
 	}
 	return resources.NewTable(requests, allocatable)
 }

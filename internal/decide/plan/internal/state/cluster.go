@@ -16,46 +16,39 @@ type Cluster struct {
 	// Pods are the pods to be placed, sorted by namespace and name.
 	Pods []Pod
 	// Nodes are those that exist, sorted by name.
-	Nodes     []Node
+	Nodes []Node
+	// NewNodes are those that are planned, or on their way without a Node.
+	NewNodes  []*Node
 	Pools     []*Pool
 	Templates []*Template
 	// Lists divide Nodes by class. They leave out the lists of child classes, which ListsMatching finds.
 	Lists     []*NodeList
 	Resources *resources.Table
+	// Generation changes whenever a node gains room, so that nodes which refused a pod must be tried again.
+	Generation int
+	// HasPreemptible is set if preempting expendable pods could make room on some node.
+	HasPreemptible bool
 
 	selectors *nodematch.Registry
 	watchers  []framework.NodeWatcher
 	byName    map[string]*Node
 	// byClass is by class ID.
-	byClass []*NodeList
-	// newNodes are the nodes that do not exist yet.
-	newNodes      []*Node
+	byClass       []*NodeList
 	maxNodesTotal int
-
-	lastNodeID        int32
-	steps, generation int
-	hasPreemptible    bool
+	lastNodeID    int32
+	steps         int
 }
 
 // Node returns the existing node of that name, or nil.
 func (c *Cluster) Node(name string) *Node { return c.byName[name] }
-
-// NewNodes returns the nodes that are planned, or on their way without a Node. The list is read-only.
-func (c *Cluster) NewNodes() []*Node { return c.newNodes }
 
 // NodesLeft is how many more nodes the cluster may have.
 func (c *Cluster) NodesLeft() int {
 	if c.maxNodesTotal <= 0 {
 		return math.MaxInt
 	}
-	return c.maxNodesTotal - len(c.Nodes) - len(c.newNodes)
+	return c.maxNodesTotal - len(c.Nodes) - len(c.NewNodes)
 }
-
-// Generation changes whenever a node gains room, so that nodes which refused a pod must be tried again.
-func (c *Cluster) Generation() int { return c.generation }
-
-// HasPreemptible reports whether preempting expendable pods could make room on some node.
-func (c *Cluster) HasPreemptible() bool { return c.hasPreemptible }
 
 // ListsMatching looks up the lists of existing nodes that may match the selector. It returns false for a
 // selector that no lookup can narrow.
@@ -81,7 +74,7 @@ func (c *Cluster) AddPod(pod *Pod, node *Node) {
 
 // RemovePod takes a pod off its node.
 func (c *Cluster) RemovePod(pod *Pod) {
-	c.generation++
+	c.Generation++
 	c.updateUsage(pod.Node, pod.Info, -1)
 	pod.Node.Pods = without(pod.Node.Pods, pod)
 	pod.Node = nil
@@ -94,7 +87,7 @@ func (c *Cluster) updateUsage(node *Node, pod *PodInfo, delta int32) {
 			node.Preemptible = make(resources.Amounts, len(node.Free))
 		}
 		node.Preemptible.Add(pod.Requests, int64(delta))
-		c.hasPreemptible = true
+		c.HasPreemptible = true
 	}
 	node.reindex()
 	for _, usage := range pod.Usages {
@@ -111,15 +104,13 @@ func (c *Cluster) RemoveNode(node *Node) {
 
 // RestoreNode undoes RemoveNode.
 func (c *Cluster) RestoreNode(node *Node) {
-	c.generation++
-	node.Removed = false
-	node.reindex()
+	c.SetClosed(node, false)
 	c.updateNode(node, 1)
 }
 
 // SetClosed keeps pods off a node that the plugins go on counting, or lets them on again.
 func (c *Cluster) SetClosed(node *Node, closed bool) {
-	c.generation++
+	c.Generation++
 	node.Removed = closed
 	node.reindex()
 }
@@ -169,7 +160,7 @@ func (c *Cluster) PlanNode(t *Template) {
 
 // DropNode undoes PlanNode, for a node that has been removed.
 func (c *Cluster) DropNode(node *Node) {
-	c.newNodes = without(c.newNodes, node)
+	c.NewNodes = without(c.NewNodes, node)
 	node.Pool.planned--
 }
 
@@ -177,7 +168,7 @@ func (c *Cluster) addNewNode(t *Template, list *NodeList) {
 	node := c.NextNode(t)
 	t.next = nil
 	node.List, node.slot = list, list.add(node)
-	c.newNodes = append(c.newNodes, node)
+	c.NewNodes = append(c.NewNodes, node)
 	c.updateNode(node, 1)
 }
 

@@ -110,15 +110,12 @@ func (p *PodInfo) UsageTraits() (all framework.UsageTraits) {
 	return all
 }
 
-// readConstraints returns the scratch space for the next call.
-func (p *PodInfo) readConstraints(plugins []framework.Plugin, scratch []framework.Constraint) []framework.Constraint {
-	scratch = scratch[:0]
+func (p *PodInfo) readConstraints(plugins []framework.Plugin) {
+	p.Constraints = make([]framework.Constraint, 0, 4)
 	for _, plugin := range plugins {
-		scratch = plugin.AppendConstraints(scratch, &p.PodInfo)
+		p.Constraints = plugin.AppendConstraints(p.Constraints, &p.PodInfo)
 	}
-	p.Constraints = slices.Clone(scratch)
 	slices.SortStableFunc(p.Constraints, func(a, b framework.Constraint) int { return checkOrder(a) - checkOrder(b) })
-	return scratch
 }
 
 func checkOrder(constraint framework.Constraint) int {

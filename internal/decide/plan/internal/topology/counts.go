@@ -67,11 +67,7 @@ func (k *Key) numberClasses() {
 	for _, class := range k.nodes.Classes()[len(k.byClass):] {
 		d := NoDomain
 		if value, has := class.Sample.Labels[k.Name]; has {
-			var known bool
-			if d, known = k.byValue[value]; !known {
-				d = Domain(len(k.byValue))
-				k.byValue[value] = d
-			}
+			d = intern.Get(k.byValue, value, func() Domain { return Domain(len(k.byValue)) })
 		}
 		k.byClass = append(k.byClass, d)
 	}
@@ -114,8 +110,8 @@ type Counts struct {
 	Key *Key
 	// pods has no zeros.
 	pods map[Domain]int32
-	// skew is set for the counts of a spread constraint.
-	skew *skew
+	// spread is set for the counts of a spread constraint.
+	spread *SpreadCounts
 
 	// readers is how many waiting pods have a constraint on the counts, and lastReader is one of them.
 	readers    int
@@ -146,12 +142,12 @@ func (c *Counts) AddReader(pod *framework.PodInfo) {
 
 func (c *Counts) add(node *framework.NodeInfo, delta int32) {
 	d := c.Key.Domain(framework.Candidate{Node: node, Class: node.Class})
-	if d == NoDomain || c.skew != nil && !c.skew.nodes.includes(node.Class) {
+	if d == NoDomain || c.spread != nil && !c.spread.nodes.includes(node.Class) {
 		return
 	}
 	after := addTo(c.pods, d, delta)
-	if c.skew != nil {
-		c.skew.move(after-delta, after)
+	if c.spread != nil {
+		c.spread.move(after-delta, after)
 	}
 }
 

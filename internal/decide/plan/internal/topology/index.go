@@ -8,6 +8,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 )
 
 // Index finds the selectors that match a pod without trying all of them. It files each under one label that it
@@ -145,15 +146,13 @@ func (l *LabelsInUse) MayMatch(selector *metav1.LabelSelector) bool {
 }
 
 func (l *LabelsInUse) valuesOf(key string) map[string]bool {
-	values := l.values[key]
-	if values == nil {
-		values = map[string]bool{}
+	return intern.Get(l.values, key, func() map[string]bool {
+		values := map[string]bool{}
 		for _, pod := range l.pods {
 			if value, ok := pod.Labels[key]; ok {
 				values[value] = true
 			}
 		}
-		l.values[key] = values
-	}
-	return values
+		return values
+	})
 }

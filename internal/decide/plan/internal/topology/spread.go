@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 )
 
@@ -25,16 +26,12 @@ func NewEligibleNodes(key *Key, eligible func(*nodematch.Class) bool) *EligibleN
 }
 
 func (e *EligibleNodes) includes(class *nodematch.Class) bool {
-	included, known := e.byClass[class]
-	if !known {
+	return intern.Get(e.byClass, class, func() bool {
 		if class.Zones != nil {
-			included = slices.ContainsFunc(class.Zones, e.includes)
-		} else {
-			included = e.eligible(class)
+			return slices.ContainsFunc(class.Zones, e.includes)
 		}
-		e.byClass[class] = included
-	}
-	return included
+		return e.eligible(class)
+	})
 }
 
 // Update notes that the node joined the cluster, with a delta of 1, or left it, with -1.
@@ -54,26 +51,24 @@ func (e *EligibleNodes) Update(node *framework.NodeInfo, delta int32) {
 	}
 }
 
-// SpreadCounts are counts on eligible nodes only, which also know their lowest count.
-type SpreadCounts struct{ *Counts }
-
-// NewSpreadCounts returns counts of zero.
-func (r *Registry) NewSpreadCounts(nodes *EligibleNodes) SpreadCounts {
-	counts := r.NewCounts(nodes.key.Name)
-	counts.skew = &skew{nodes: nodes}
-	return SpreadCounts{counts}
-}
-
-// skew finds the lowest count without looking at every domain.
-type skew struct {
+// SpreadCounts are counts on eligible nodes only, which know their lowest count without looking at every domain.
+type SpreadCounts struct {
+	*Counts
 	nodes *EligibleNodes
 	// domainsWith is how many domains have each count above zero. None has a count from 1 to below least.
 	domainsWith []int32
 	least       int32
 }
 
+// NewSpreadCounts returns counts of zero.
+func (r *Registry) NewSpreadCounts(nodes *EligibleNodes) *SpreadCounts {
+	s := &SpreadCounts{Counts: r.NewCounts(nodes.key.Name), nodes: nodes}
+	s.spread = s
+	return s
+}
+
 // move notes that a domain's count has changed.
-func (s *skew) move(before, after int32) {
+func (s *SpreadCounts) move(before, after int32) {
 	for len(s.domainsWith) <= int(max(before, after)) {
 		s.domainsWith = append(s.domainsWith, 0)
 	}
@@ -83,9 +78,8 @@ func (s *skew) move(before, after int32) {
 }
 
 // Minimum is what the scheduler calls the global minimum: the count against which skew is measured.
-func (c SpreadCounts) Minimum(minDomains int32) int32 {
-	s := c.skew
-	if len(c.pods) == 0 || c.HasEmptyDomain() || len(s.nodes.certain) < int(minDomains) {
+func (s *SpreadCounts) Minimum(minDomains int32) int32 {
+	if len(s.pods) == 0 || s.HasEmptyDomain() || len(s.nodes.certain) < int(minDomains) {
 		return 0
 	}
 	for s.domainsWith[s.least] == 0 {
@@ -95,10 +89,10 @@ func (c SpreadCounts) Minimum(minDomains int32) int32 {
 }
 
 // HasEmptyDomain reports whether some domain has, or may get, an eligible node and has no pod.
-func (c SpreadCounts) HasEmptyDomain() bool { return len(c.pods) < len(c.skew.nodes.possible) }
+func (s *SpreadCounts) HasEmptyDomain() bool { return len(s.pods) < len(s.nodes.possible) }
 
 // IsEligible reports whether the nodes of the class count.
-func (c SpreadCounts) IsEligible(class *nodematch.Class) bool { return c.skew.nodes.includes(class) }
+func (s *SpreadCounts) IsEligible(class *nodematch.Class) bool { return s.nodes.includes(class) }
 
 // HasNode reports whether the domain is sure to have an eligible node.
-func (c SpreadCounts) HasNode(d Domain) bool { return c.skew.nodes.certain[d] > 0 }
+func (s *SpreadCounts) HasNode(d Domain) bool { return s.nodes.certain[d] > 0 }
