@@ -21,10 +21,13 @@ func blocked(reason, message string) PodPlan {
 }
 
 func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
-	if !pod.IsPlaceable() {
-		plan := explainUnplaceable(pod.Pod)
-		if plan.Reason == ReasonNoFreeVolume {
-			plan.Message += r.missingTag(func(*state.Template) (kind, name string) { return "storage", pod.Unusable.Claim.ClassName })
+	if e := pod.Exclusion; e != nil {
+		return blocked(e.Reason, e.Message)
+	}
+	if p := pod.Unusable; p != nil {
+		plan := blocked(p.Reason, p.Message)
+		if p.Reason == ReasonNoFreeVolume {
+			plan.Message += r.missingTag(func(*state.Template) (kind, name string) { return "storage", p.Class })
 		}
 		return plan
 	}

@@ -1,6 +1,10 @@
 package plan
 
-import "unmoor.io/unmoor/internal/decide/plan/internal/plugins"
+import (
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
+)
 
 // Reasons of pods that have a place.
 const (
@@ -50,12 +54,12 @@ const (
 
 // Reasons of pods that the scheduler does not get as far as trying on a node, or that the planner cannot judge.
 const (
-	ReasonClaimMissing  = "ClaimMissing"        // Its claim does not exist.
-	ReasonClaimUnbound  = "ClaimUnbound"        // Its claim is not bound.
-	ReasonClaimUnusable = "ClaimUnusable"       // Its claim is Terminating, or cannot bind.
-	ReasonClassMissing  = "StorageClassMissing" // Its claim's class does not exist.
-	ReasonVolumeMissing = "VolumeMissing"       // Its claim's volume does not exist.
-	ReasonGated         = "SchedulingGated"     // It has a scheduling gate.
-	ReasonDeleting      = "PodDeleting"         // It is being deleted.
-	ReasonNotModelled   = "NotModelled"         // It uses dynamic resources, a pod group or another scheduler.
+	ReasonClaimMissing  = volumes.ReasonClaimMissing  // Its claim does not exist.
+	ReasonClaimUnbound  = volumes.ReasonClaimUnbound  // Its claim is not bound.
+	ReasonClaimUnusable = volumes.ReasonClaimUnusable // Its claim is Terminating, or cannot bind.
+	ReasonClassMissing  = volumes.ReasonClassMissing  // Its claim's class does not exist.
+	ReasonVolumeMissing = volumes.ReasonVolumeMissing // Its claim's volume does not exist.
+	ReasonGated         = state.ReasonGated           // It has a scheduling gate.
+	ReasonDeleting      = state.ReasonDeleting        // It is being deleted.
+	ReasonNotModelled   = state.ReasonNotModelled     // It uses dynamic resources, a pod group or another scheduler.
 )

@@ -13,7 +13,7 @@ import (
 // that is too large for the storage that is left.
 const (
 	ReasonVolumeTopology  = "VolumeTopology"
-	ReasonNoFreeVolume    = "NoFreeVolume"
+	ReasonNoFreeVolume    = volumes.ReasonNoFreeVolume
 	ReasonStorageCapacity = "NoStorageCapacity"
 )
 

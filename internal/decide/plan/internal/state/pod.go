@@ -9,6 +9,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // Pod is a pod that the simulation may place.
@@ -18,8 +19,8 @@ type Pod struct {
 	Index int
 	Info  *PodInfo
 	// A pod with either of these is not placed.
-	Exclusion Exclusion
-	Unusable  volumes.Unusable
+	Exclusion *Exclusion
+	Unusable  *volumes.Problem
 
 	Node *Node
 	// Step numbers the placements from 1.
@@ -27,45 +28,43 @@ type Pod struct {
 }
 
 // IsPlaceable reports whether it makes sense to try the pod on nodes.
-func (p *Pod) IsPlaceable() bool {
-	return p.Exclusion == NotExcluded && p.Unusable.Problem == volumes.NoProblem
-}
+func (p *Pod) IsPlaceable() bool { return p.Exclusion == nil && p.Unusable == nil }
 
 // Exclusion is why a pod is not planned for.
-type Exclusion uint8
+type Exclusion struct{ Reason, Message string }
 
-// The exclusions.
+// The reasons of exclusions.
 const (
-	NotExcluded Exclusion = iota
-	Deleting
-	Gated
-	HasResourceClaims
-	// RequestsDevice is a pod with an extended resource that dynamic resource allocation provides.
-	RequestsDevice
-	InGroup
-	OtherScheduler
+	ReasonDeleting    = "PodDeleting"
+	ReasonGated       = "SchedulingGated"
+	ReasonNotModelled = "NotModelled"
 )
 
-func exclusionOf(pod *cluster.Pod, schedulerNames []string, devices []corev1.ResourceName) Exclusion {
+func exclusionOf(pod *cluster.Pod, schedulerNames []string, devices []corev1.ResourceName) *Exclusion {
 	requests := func(name corev1.ResourceName) bool {
 		amount := pod.Requests[name]
 		return amount.Sign() > 0
 	}
 	switch name := pod.SchedulerName; {
 	case pod.Deleting:
-		return Deleting
+		return &Exclusion{ReasonDeleting, "The pod is being deleted, so it needs no node."}
 	case pod.Gated:
-		return Gated
+		return &Exclusion{ReasonGated, "The pod has a scheduling gate, and gets no node until the gate's controller removes it."}
 	case pod.HasResourceClaims:
-		return HasResourceClaims
+		return notModelled("has dynamic resource claims", "")
 	case slices.ContainsFunc(devices, requests):
-		return RequestsDevice
+		return notModelled("requests an extended resource from dynamic resource allocation", "")
 	case pod.InGroup:
-		return InGroup
+		return notModelled("is scheduled together with a group", "")
 	case name != "" && name != corev1.DefaultSchedulerName && !slices.Contains(schedulerNames, name):
-		return OtherScheduler
+		return notModelled("is placed by scheduler "+name,
+			"; if that scheduler filters nodes as kube-scheduler does, pass "+terminal.Command("--scheduler-name="+name))
 	}
-	return NotExcluded
+	return nil
+}
+
+func notModelled(what, advice string) *Exclusion {
+	return &Exclusion{ReasonNotModelled, "The pod " + what + ", which Unmoor does not model, so it cannot tell what node would help" + advice + "."}
 }
 
 // dynamicResources returns the extended resources that DeviceClasses stand for, less those that some node offers

@@ -23,9 +23,8 @@ type Claim struct {
 	// Object is made up if the claim does not exist.
 	Object *corev1.PersistentVolumeClaim
 	// Volume is set for a bound claim, and Class for one that binds once its pod has a node.
-	Volume    *corev1.PersistentVolume
-	Class     *storagev1.StorageClass
-	ClassName string
+	Volume *corev1.PersistentVolume
+	Class  *storagev1.StorageClass
 	// Topology is the volume's node affinity or, if a volume must be provisioned, the class's allowed topologies.
 	Topology *nodematch.Selector
 	// SelectedNode is set once the scheduler has picked the node to provision for.
@@ -34,14 +33,9 @@ type Claim struct {
 	// Shared is set if more than one pod mounts the claim.
 	Shared bool
 
-	problem Problem
+	problem *Problem
 	mounted bool
 	binding
-}
-
-// Key names the claim.
-func (c *Claim) Key() cluster.Key {
-	return cluster.Key{Namespace: c.Object.Namespace, Name: c.Object.Name}
 }
 
 // HasMode reports whether the claim asks for the access mode.
@@ -50,32 +44,24 @@ func (c *Claim) HasMode(mode corev1.PersistentVolumeAccessMode) bool {
 }
 
 // Problem is why a pod with some claim cannot be scheduled on any node.
-type Problem uint8
+type Problem struct {
+	Reason, Message string
+	// Class is the storage class that has no free volume, if that is the reason.
+	Class string
+}
 
-// The problems of a claim.
+// The reasons of problems.
 const (
-	NoProblem Problem = iota
-	ClaimMissing
-	ClaimDeleting
-	// ClaimNotOwned is a claim with the name of a pod's ephemeral volume that belongs to something else.
-	ClaimNotOwned
-	VolumeMissing
-	// VolumeBeingReplaced is a volume whose object a repair has deleted and is about to create again.
-	VolumeBeingReplaced
-	VolumeOfAnotherClaim
-	// VolumeMismatch is a free volume that the claim names and can never bind to.
-	VolumeMismatch
-	NoClass
-	ClassMissing
-	ImmediateBindingPending
-	// NothingToBind is a claim that suits no volume, available or to come with a new node, in a class that provisions none.
-	NothingToBind
+	ReasonClaimMissing  = "ClaimMissing"
+	ReasonClaimUnbound  = "ClaimUnbound"
+	ReasonClaimUnusable = "ClaimUnusable"
+	ReasonClassMissing  = "StorageClassMissing"
+	ReasonVolumeMissing = "VolumeMissing"
+	ReasonNoFreeVolume  = "NoFreeVolume"
 )
 
-// Unusable is a claim and its problem. The zero value stands for no problem.
-type Unusable struct {
-	Claim   *Claim
-	Problem Problem
+func (c *Claim) hopeless(reason, what string) *Problem {
+	return &Problem{Reason: reason, Message: "Claim " + c.Object.Name + " " + what + ", so no node would help."}
 }
 
 // Claims holds each claim once, however many pods mount it.
@@ -99,8 +85,8 @@ func NewClaims(view *cluster.View, pools []*Pool, selectors *nodematch.Registry)
 	}
 }
 
-// Read returns the claims of a pod to be placed, and the first that is unusable. Call it once for each pod.
-func (s *Claims) Read(pod *cluster.Pod) (claims []*Claim, first Unusable) {
+// Read returns the claims of a pod to be placed, and the first of their problems. Call it once for each pod.
+func (s *Claims) Read(pod *cluster.Pod) (claims []*Claim, first *Problem) {
 	for _, mount := range pod.Claims {
 		key := cluster.Key{Namespace: pod.Namespace, Name: mount.Name}
 		c := intern.Get(s.byKey, key, func() *Claim { return s.newClaim(key, mount.Template) })
@@ -108,12 +94,9 @@ func (s *Claims) Read(pod *cluster.Pod) (claims []*Claim, first Unusable) {
 			c.Shared, c.mounted = c.mounted, true
 			claims = append(claims, c)
 		}
-		problem := c.problem
-		if mount.Template != nil && s.view.Claims[key] != nil && !isOwner(pod, c.Object) {
-			problem = cmp.Or(problem, ClaimNotOwned)
-		}
-		if problem != NoProblem {
-			first = cmp.Or(first, Unusable{c, problem})
+		first = cmp.Or(first, c.problem)
+		if first == nil && mount.Template != nil && s.view.Claims[key] != nil && !isOwner(pod, c.Object) {
+			first = &Problem{Reason: ReasonClaimUnusable, Message: "Claim " + key.Name + " has the name of the pod's ephemeral volume, but does not belong to the pod."}
 		}
 	}
 	return claims, first
@@ -141,38 +124,39 @@ func (s *Claims) newClaim(key cluster.Key, template *corev1.PersistentVolumeClai
 	if c.Object == nil {
 		c.Object = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 		if template == nil {
-			c.problem = ClaimMissing
+			c.problem = &Problem{Reason: ReasonClaimMissing, Message: "The pod mounts claim " + key.Name + ", which does not exist."}
 			return c
 		}
 		c.Object.Spec = *template
 	}
 	switch {
 	case c.Object.DeletionTimestamp != nil:
-		c.problem = ClaimDeleting
+		c.problem = c.hopeless(ReasonClaimUnusable, "is being deleted")
 	case c.Object.Spec.VolumeName != "":
 		c.problem = s.readBound(c, s.view.Volumes[c.Object.Spec.VolumeName])
 	default:
-		c.problem = s.readUnbound(c)
+		c.problem = s.readUnbound(c, key)
 	}
 	return c
 }
 
-func (s *Claims) readBound(c *Claim, volume *corev1.PersistentVolume) Problem {
+func (s *Claims) readBound(c *Claim, volume *corev1.PersistentVolume) *Problem {
+	name := c.Object.Spec.VolumeName
 	if volume == nil && slices.Contains(c.Object.Finalizers, pins.Finalizer) {
-		return VolumeBeingReplaced
+		return &Problem{Reason: ReasonVolumeMissing, Message: "The pod waits while a repair replaces the object of volume " + name + ". The disk is not touched."}
 	}
 	if c.Volume = volume; volume == nil {
-		return VolumeMissing
+		return c.hopeless(ReasonVolumeMissing, "is bound to volume "+name+", which does not exist")
 	}
 	if ref := volume.Spec.ClaimRef; ref != nil && !refersTo(ref, c.Object) {
-		return VolumeOfAnotherClaim
+		return c.hopeless(ReasonClaimUnusable, "names volume "+volume.Name+", which belongs to another claim")
 	}
 	if volume.Spec.ClaimRef == nil && c.Object.Status.Phase != corev1.ClaimBound && pins.Mismatch(volume, c.Object) != "" {
-		return VolumeMismatch
+		return c.hopeless(ReasonClaimUnusable, "names volume "+name+", which it can never bind to ("+pins.Mismatch(volume, c.Object)+")")
 	}
 	translated := asCSI(volume)
 	c.Disk, c.Topology = diskOf(translated), volumeSelector(s.selectors, volume, translated)
-	return NoProblem
+	return nil
 }
 
 // refersTo lets a hand-written snapshot leave out the namespace and the UIDs.
@@ -180,24 +164,24 @@ func refersTo(ref *corev1.ObjectReference, claim *corev1.PersistentVolumeClaim) 
 	return ref.Name == claim.Name && (ref.Namespace == "" || ref.Namespace == claim.Namespace) && (ref.UID == "" || claim.UID == "" || ref.UID == claim.UID)
 }
 
-func (s *Claims) readUnbound(c *Claim) Problem {
+func (s *Claims) readUnbound(c *Claim, key cluster.Key) *Problem {
 	if s.available == nil {
 		s.available = readAvailablePVs(s.view.Volumes, s.selectors)
 	}
-	if volume := s.available.preBound[c.Key()]; volume != nil && volumehelpers.IsVolumeBoundToClaim(volume, c.Object) {
+	if volume := s.available.preBound[key]; volume != nil && volumehelpers.IsVolumeBoundToClaim(volume, c.Object) {
 		return s.readBound(c, volume)
 	}
-	c.ClassName = s.className(c.Object)
-	class := s.view.Classes[c.ClassName]
+	className := s.className(c.Object)
+	class := s.view.Classes[className]
 	switch {
-	case c.ClassName == "":
-		return NoClass
+	case className == "":
+		return c.hopeless(ReasonClaimUnbound, "has no storage class and is not bound to a volume")
 	case class == nil:
-		return ClassMissing
+		return c.hopeless(ReasonClassMissing, "asks for storage class "+className+", which does not exist")
 	case ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer:
-		return ImmediateBindingPending
+		return c.hopeless(ReasonClaimUnbound, "is not bound yet, and storage class "+className+" binds before a node is chosen")
 	}
-	c.Class, c.Disk, c.Topology = class, futureDisk(c.Key(), class), classSelector(s.selectors, class)
+	c.Class, c.Disk, c.Topology = class, futureDisk(key, class), classSelector(s.selectors, class)
 	var static *staticClass
 	switch c.bytes = bytesOf(c.Object.Spec.Resources.Requests.Storage()); {
 	case !pins.Provisions(class):
@@ -212,9 +196,9 @@ func (s *Claims) readUnbound(c *Claim) Problem {
 		c.Topology = nil
 	}
 	if c.matching == nil && !pins.Provisions(class) {
-		return NothingToBind
+		return &Problem{ReasonNoFreeVolume, "Claim " + key.Name + " matches no free volume, and storage class " + className + " makes none.", className}
 	}
-	return NoProblem
+	return nil
 }
 
 // className gives a claim without a class the default one, as the control plane will.
