@@ -99,7 +99,7 @@ func (f *fixFlags) nodeName(argument string) (string, error) {
 	case name == "":
 		return "", fmt.Errorf("%q lacks the node's name", argument)
 	case !f.machineIsOff:
-		return "", fmt.Errorf("Unmoor moves a node's pods only once you confirm that its machine is off. If it is, run: %s. For a pod in namespace %s, run: %s",
+		return "", fmt.Errorf("a node's pods are moved only once you confirm that its machine is off. If it is, run: %s. For a pod in namespace %s, run: %s",
 			liveness.MachineIsOffCommand(name), prefix, terminal.Command("unmoor", "fix", name, "-n", prefix))
 	case f.consent.Detach:
 		return "", errors.New("--detach is for one pod. --machine-is-off detaches every disk of the node without it")

@@ -12,14 +12,14 @@ import (
 func TestOnPod(t *testing.T) {
 	type events = []*corev1.Event
 	// said takes the minutes since the first and the last occurrence.
-	said := func(reason, message string, first, last time.Duration) *corev1.Event {
+	said := func(reason, message string, first, last int) *corev1.Event {
 		return &corev1.Event{Reason: reason, Message: message,
-			FirstTimestamp: metav1.NewTime(now.Add(-first * time.Minute)), LastTimestamp: metav1.NewTime(now.Add(-last * time.Minute))}
+			FirstTimestamp: metav1.NewTime(now.Add(-time.Duration(first) * time.Minute)), LastTimestamp: metav1.NewTime(now.Add(-time.Duration(last) * time.Minute))}
 	}
-	nominated := func(what string, age time.Duration) *corev1.Event {
+	nominated := func(what string, age int) *corev1.Event {
 		return said("Nominated", "Pod should schedule on: "+what, age, age)
 	}
-	triggered := func(age time.Duration) *corev1.Event { return said(ReasonTriggered, "a 1->2", age, age) }
+	triggered := func(age int) *corev1.Event { return said(ReasonTriggered, "a 1->2", age, age) }
 	for name, c := range map[string]struct {
 		events events
 		want   Verdict

@@ -25,8 +25,8 @@ func withoutDriver(w *world) {
 func orderedInVain(w *world) {
 	aloneInZone(w)
 	w.n1.CreationTimestamp, w.n1.Spec.ProviderID = metav1.NewTime(now.Add(-3*time.Minute)), "aws:///a/i-1"
-	for _, age := range []time.Duration{4, 12, 20} {
-		w.event(w.pod, "karpenter", "Nominated", "Pod should schedule on: nodeclaim/general", age*time.Minute)
+	for _, age := range []time.Duration{4 * time.Minute, 12 * time.Minute, 20 * time.Minute} {
+		w.event(w.pod, "karpenter", "Nominated", "Pod should schedule on: nodeclaim/general", age)
 	}
 }
 

@@ -46,8 +46,8 @@ func TestAPodCountsOnceWhenItRunsOnALiveNode(t *testing.T) {
 }
 
 func TestDowntimeBeginsWithTheLossOfTheNode(t *testing.T) {
-	ago := func(minutes time.Duration) metav1.MicroTime {
-		return metav1.NewMicroTime(time.Unix(1e6, 0).Add(-minutes * time.Minute))
+	ago := func(minutes int) metav1.MicroTime {
+		return metav1.NewMicroTime(time.Unix(1e6, 0).Add(-time.Duration(minutes) * time.Minute))
 	}
 	pod := objects.Pod("shop", "db", objects.Mounting("data"))
 	pod.CreationTimestamp.Time = ago(1).Time

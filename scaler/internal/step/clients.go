@@ -24,7 +24,7 @@ const CloudWriteTimeout = 8 * time.Second
 
 // Why a write was not sent.
 var (
-	ErrHalted = errors.New("Unmoor cannot read the cluster's current state, or is stopping")
+	ErrHalted = errors.New("the cluster's current state cannot be read, or the scaler is stopping")
 	ErrPaused = errors.New(decide.ExplainHold(pins.HoldPaused))
 )
 
