@@ -135,7 +135,9 @@ func (rd reader) readUsers(ctx context.Context, r *repair, view *cluster.View) e
 	finishedCount := r.action().GivesUpData() && r.claimLives()
 	err := paging.Each(ctx, rd.client, &corev1.PodList{}, func(pod *corev1.Pod) {
 		if !cluster.Finished(pod) || finishedCount && pod.Spec.NodeName != "" {
-			pods = append(pods, cluster.NewPod(pod))
+			// A set would hide a pod that has ended early from the decisions.
+			user := cluster.NewPod(pod)
+			user.Halt, pods = nil, append(pods, user)
 		}
 	}, client.InNamespace(namespace))
 	if err != nil {

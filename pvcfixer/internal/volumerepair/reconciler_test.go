@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,7 @@ import (
 	"unmoor.io/unmoor/internal/kube/absence"
 	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
+	"unmoor.io/unmoor/test/lab/objects"
 )
 
 // harness runs a reconciler on a fixture, by a clock of its own. The view follows the record alone.
@@ -125,5 +127,17 @@ func TestARepairThatWroteAndWaitsIsNotWokenEarly(t *testing.T) {
 	}
 	if h.reconcileAfter(delay / 2); h.reads == reads {
 		t.Error("it took no step at its time")
+	}
+}
+
+func TestAFinishedPodKeepsItsClaimFromBeingDeleted(t *testing.T) {
+	for _, policy := range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyAlways} {
+		pod := objects.Pod("shop", "tool", objects.Mounting("data-db-0"), objects.OnNode("gone"))
+		pod.Spec.RestartPolicy, pod.Status = policy, corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted"}
+		h := newHarness(t, newFixture(t, pins.ReleaseClaim, begun, secured, committed, func(f *fixture) { f.others = append(f.others, pod) }))
+		h.reconcileAfter(0)
+		if err := h.stored.Get(t.Context(), client.ObjectKeyFromObject(h.claim), &corev1.PersistentVolumeClaim{}); err != nil {
+			t.Errorf("with a pod that restarts %s: %v", policy, err)
+		}
 	}
 }
