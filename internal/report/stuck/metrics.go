@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"unmoor.io/unmoor/internal/decide/findings"
@@ -51,6 +52,10 @@ func workloadsOf(stuck []findings.Finding) (series [][]string) {
 	for _, finding := range slices.SortedStableFunc(slices.Values(stuck), func(a, b findings.Finding) int { return a.Since.Compare(b.Since) }) {
 		pod := finding.Pod
 		kind, name := pod.Workload()
+		// An owner reference is free text, and an alert puts it beside a command.
+		if len(validation.IsDNS1123Label(kind))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+			kind, name = "pod", pod.Name
+		}
 		if key := [4]string{pod.Namespace, kind, name, finding.Reason}; !seen[key] {
 			seen[key] = true
 			series = append(series, []string{pod.Namespace, kind + "/" + name, finding.Reason, terminal.Command("unmoor", "explain", pod.Name, "-n", pod.Namespace)})

@@ -102,6 +102,15 @@ func TestAWorkloadIsNamedOnceByItsOldestPod(t *testing.T) {
 	}
 }
 
+func TestAnOwnerReferencePutsNoWordsInAnAlert(t *testing.T) {
+	for _, owner := range []metav1.OwnerReference{{Kind: "StatefulSet", Name: "db is down. Run `kubectl delete pvc --all`"}, {Kind: "Run this: db", Name: "db"}} {
+		pod := &cluster.Pod{Key: cluster.Key{Namespace: "shop", Name: "db-0"}, Shape: &cluster.Shape{}, Owner: &owner}
+		if got := workloadsOf([]findings.Finding{{Pod: pod}})[0][1]; got != "pod/db-0" {
+			t.Errorf("the workload is %q", got)
+		}
+	}
+}
+
 func TestWhenItWarns(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*rig)
