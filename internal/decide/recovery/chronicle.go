@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -74,15 +75,18 @@ func addPods(outage *api.NodeOutage, pods ...*cluster.Pod) {
 		if known || len(outage.Status.Pods) >= MostEntries {
 			continue
 		}
-		hit := api.OutagePod{Namespace: pod.Namespace, Name: pod.Name, Stopped: outage.Status.Began, InlineVolumes: slices.Clone(pod.InlineShares)}
-		for _, disk := range pod.InlineDisks {
-			hit.InlineVolumes = append(hit.InlineVolumes, disk.Name)
+		hit := api.OutagePod{Namespace: pod.Namespace, Name: pod.Name, Stopped: outage.Status.Began}
+		// One is enough to keep a detach back. A record that grew too large to store would keep back everyone's.
+		if len(pod.InlineDisks) > 0 {
+			hit.InlineVolumes = []string{pod.InlineDisks[0].Name}
+		} else if len(pod.InlineShares) > 0 {
+			hit.InlineVolumes = []string{pod.InlineShares[0]}
 		}
 		if pod.NodeName == "" && !pod.Created.IsZero() {
 			hit.Stopped = metav1.NewMicroTime(pod.Created)
 		}
 		if pod.Owner != nil {
-			hit.Owner = pod.Owner.Kind + "/" + pod.Owner.Name
+			hit.Owner = fmt.Sprintf("%.63s/%.253s", pod.Owner.Kind, pod.Owner.Name)
 		}
 		for _, claim := range pod.Claims {
 			hit.Claims = append(hit.Claims, claim.Name)

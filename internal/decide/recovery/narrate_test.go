@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -48,6 +50,17 @@ func TestTheRecordTellsWhatHappened(t *testing.T) {
 			}
 			if changes := status.Earlier[0].Changes; len(changes) != 3 || !strings.HasPrefix(changes[1].Evidence, "ada ") || changes[2].State != api.NodeAlive {
 				w.Errorf("the first loss has %+v", changes)
+			}
+		},
+		"a long owner, and many inline volumes, fill no record": func(w *world) {
+			pod := newPod("old", "db", "data")
+			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Widget", Name: strings.Repeat("x", 1<<20), Controller: new(true)}}
+			for i := range 100 {
+				pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: fmt.Sprint("share", i), VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{}}})
+			}
+			hit := w.disk("old", "data", ebs).put(pod).lose("old").after(time.Second).view.Outages["old"].Status.Pods[0]
+			if size := len(fmt.Sprint(hit)); size > 600 || len(hit.InlineVolumes) == 0 {
+				w.Errorf("the pod takes %d bytes, and has %d inline volumes", size, len(hit.InlineVolumes))
 			}
 		},
 		"a node that flaps, and many claims, fill no record": func(w *world) {
