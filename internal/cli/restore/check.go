@@ -97,10 +97,8 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 				pod.Name, terminal.Command("kubectl", "delete", "pod", pod.Name, "-n", pod.Namespace))
 		}
 	}
-	for _, finalizer := range s.claim.Finalizers {
-		if finalizer != "kubernetes.io/pvc-protection" {
-			return fmt.Errorf("claim %s has the finalizer %s, which could block its deletion for ever", s.key, finalizer)
-		}
+	if finalizer := pins.ForeignClaimFinalizer(s.claim); finalizer != "" {
+		return fmt.Errorf("claim %s has the finalizer %s, which could block its deletion for ever", s.key, finalizer)
 	}
 	return nil
 }

@@ -37,6 +37,17 @@ func (w *world) sharing(class string) *world {
 	return w
 }
 
+// servedBy makes the node the server of the volume.
+func (w *world) servedBy(node, volume string) *world {
+	w.View.Nodes[node].Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.7"}}
+	w.View.Volumes[volume].Spec.CSI.VolumeAttributes = map[string]string{"server": "192.0.2.7"}
+	return w
+}
+
+func (w *world) dbClaim() *corev1.PersistentVolumeClaim {
+	return w.View.Claims[cluster.Key{Namespace: "apps", Name: "data-db-0"}]
+}
+
 func absent(w *world) { w.Absent = true }
 func dryRun(w *world) { w.Settings.DryRun = true }
 
@@ -142,6 +153,19 @@ func TestTheWorstRow(t *testing.T) {
 		"a share's server moves":        {usual(eks).sharing("disk"), "node/b1", "Recovers 1m30s", "share hangs while pod apps/nfs-0"},
 		"a share's server is stuck":     {usual(eks).sharing("local"), "node/b1", "NeedsPerson", "share hangs while pod apps/nfs-0"},
 		"a share's server has no claim": {usual(eks).sharing(""), "", "Recovers 2m10s", "cannot see whether its data follows"},
+
+		"a node serves the share":    {usual(metal).run("Deployment/web", "share", "a1").servedBy("b1", "data-web-0"), "", "NeedsPerson", "served by node b1"},
+		"its own node serves it":     {usual(eks).db("share", "a1").servedBy("a1", "data-db-0"), "", "NeedsPerson", "served by node a1"},
+		"a node's share is given up": {usual(eks).db("pinned", "a1").servedBy("a1", "data-db-0").annotate("pinned", pins.OnNodeLoss, pins.Recreate), "", "StartsEmpty 6m0s", ""},
+
+		"a deleted disk":  {usual(eks).db("disk", "a1").and(func(w *world) { w.View.Volumes["data-db-0"].DeletionTimestamp = &longAgo }), "", "NeedsPerson", "attaches it to no other node"},
+		"a deleted claim": {usual(eks).db("disk", "a1").and(func(w *world) { w.dbClaim().DeletionTimestamp = &longAgo }), "", "NeedsPerson", "deleted"},
+		"a volume's finalizer": {usual(eks).db("pinned", "a1").and(func(w *world) {
+			w.View.Volumes["data-db-0"].Finalizers = []string{"kubernetes.io/pv-protection", "example.com/backup"}
+		}), "", "NeedsPerson", "example.com/backup"},
+		"a claim's finalizer": {usual(eks).db("local", "a1 a2 b1").releasing().and(func(w *world) {
+			w.dbClaim().Finalizers = []string{"kubernetes.io/pvc-protection", "example.com/backup"}
+		}), "", "NeedsPerson", "example.com/backup"},
 
 		"no Unmoor: a disk":  {usual(eks).db("disk", "a1").and(absent), "", "Recovers 7m55s healthy", ""},
 		"no Unmoor: a pin":   {usual(eks).db("pinned", "a1").and(absent), "", "NeedsPerson", "With Unmoor acting"},

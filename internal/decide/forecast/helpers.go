@@ -11,6 +11,8 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/pins"
 )
 
 // helpers are the pods that a workload needs besides its own.
@@ -20,6 +22,13 @@ type helpers struct {
 	// controllers attach each CSI driver's disks.
 	controllers map[string][]*cluster.Pod
 	shares      []*share
+	// mounts has the pods' claims by the name or address of their server, which may be a node's.
+	mounts map[string][]mount
+}
+
+type mount struct {
+	pod   *cluster.Pod
+	claim cluster.Key
 }
 
 // share is served from within the cluster.
@@ -30,7 +39,7 @@ type share struct {
 }
 
 func (f *forecaster) findHelpers() {
-	f.operators, f.controllers = dependencies.FindOperators(f.View), map[string][]*cluster.Pod{}
+	f.operators, f.controllers, f.mounts = dependencies.FindOperators(f.View), map[string][]*cluster.Pod{}, map[string][]mount{}
 	drivers, byService := dependencies.FindDrivers(f.View), map[*corev1.Service]*share{}
 	for name := range drivers {
 		f.controllers[name] = drivers.Controllers(name)
@@ -40,10 +49,15 @@ func (f *forecaster) findHelpers() {
 			f.unmoor = append(f.unmoor, pod)
 		}
 		for _, key := range pod.ClaimKeys() {
-			if f.volumeOf(key) == nil {
+			volume := f.volumeOf(key)
+			if volume == nil {
 				continue
 			}
-			if service := dependencies.ServiceOf(f.View, f.volumeOf(key)); service != nil {
+			// An iSCSI target with further portals outlives the first.
+			if server := pins.ServerOf(volume); server != "" && (volume.Spec.ISCSI == nil || len(volume.Spec.ISCSI.Portals) == 0) {
+				f.mounts[server] = append(f.mounts[server], mount{pod, key})
+			}
+			if service := dependencies.ServiceOf(f.View, volume); service != nil {
 				if byService[service] == nil {
 					byService[service] = &share{dependencies.Servers(f.View, service), map[string]bool{}}
 					f.shares = append(f.shares, byService[service])
@@ -56,6 +70,16 @@ func (f *forecaster) findHelpers() {
 
 // shareRows has a row for each workload, wherever it runs, whose share loses its server. It fares as that does.
 func (s *story) shareRows() (rows []Row) {
+	for _, node := range s.nodes {
+		for _, address := range append(nodestate.Addresses(s.View.Nodes[node]), node) {
+			for _, m := range s.mounts[address] {
+				if !s.repaired[m.claim].Action.GivesUpData() {
+					rows = append(rows, Row{Workload: workloadOf(m.pod), Loss: s.name, Outcome: NeedsPerson,
+						Message: fmt.Sprintf("Claim %s is served by node %s itself, so pod %s is without it until that machine is back.", m.claim.Name, node, m.pod.Name)})
+				}
+			}
+		}
+	}
 	for _, share := range s.shares {
 		lost := s.allOf(share.servers)
 		if lost == nil {

@@ -103,12 +103,32 @@ func (s *story) obstacle(c *casualty) (message, command string) {
 	case c.stays && c.toleration(corev1.TaintEffectNoSchedule) != nil:
 		return fmt.Sprintf("Pod %s tolerates the taint of an unreachable node, so its successor may be put on %s again. Narrow its tolerations.", c.Name, c.NodeName), ""
 	default:
-		return s.awaitsSibling(c), ""
+		return cmp.Or(s.unmovable(c), s.awaitsSibling(c)), ""
 	}
 	if undone := s.notDetached(c); undone != nil {
 		message += " " + s.whyNot(*undone)
 	}
 	return message, liveness.MachineIsOffCommand(c.NodeName)
+}
+
+// unmovable finds a volume that works where it is, but that the attacher or the repair would not move.
+func (s *story) unmovable(c *casualty) string {
+	const finalizer = "%s %s has the finalizer %s, so Unmoor would not replace it. Have its owner remove it."
+	for _, key := range c.lasting() {
+		switch volume, action := s.volumeOf(key), s.repaired[key].Action; {
+		case volume == nil:
+		case action.GivesUpData():
+			if foreign := pins.ForeignClaimFinalizer(s.View.Claims[key]); foreign != "" {
+				return fmt.Sprintf(finalizer, "Claim", key.Name, foreign)
+			}
+		case action == pins.RewriteAffinity && pins.ForeignVolumeFinalizer(volume) != "":
+			return fmt.Sprintf(finalizer, "Volume", volume.Name, pins.ForeignVolumeFinalizer(volume))
+		case volume.DeletionTimestamp != nil && s.attachment(key, c.NodeName) != nil:
+			return fmt.Sprintf("Someone has deleted volume %s, so its driver attaches it to no other node. "+
+				"To keep the data, set its reclaim policy to Retain and create a new PersistentVolume for it.", volume.Name)
+		}
+	}
+	return ""
 }
 
 // awaitsSibling finds a pod that is not Ready now, and that an ordered StatefulSet would wait for.

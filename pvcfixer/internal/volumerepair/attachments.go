@@ -2,15 +2,12 @@ package volumerepair
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-)
 
-func isAttacherFinalizer(finalizer string) bool {
-	return strings.HasPrefix(finalizer, "external-attacher/")
-}
+	"unmoor.io/unmoor/internal/decide/pins"
+)
 
 // passAttacher takes the attacher's finalizer off the deleted volume, if the attacher never would.
 func (r *repair) passAttacher() step {
@@ -21,7 +18,7 @@ func (r *repair) passAttacher() step {
 		return waiting(wait)
 	}
 	return writing(r.patchVolume("free the old volume of its failed attachment", func(volume *corev1.PersistentVolume) {
-		volume.Finalizers = slices.DeleteFunc(volume.Finalizers, isAttacherFinalizer)
+		volume.Finalizers = slices.DeleteFunc(volume.Finalizers, pins.IsAttacherFinalizer)
 	})).needing(liveUsers)
 }
 

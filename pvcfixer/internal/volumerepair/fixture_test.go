@@ -59,7 +59,7 @@ func newFixture(t *testing.T, action pins.Action, changes ...change) *fixture {
 	if action == pins.RewriteAffinity {
 		f.volume.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 	}
-	f.volume.UID, f.volume.Finalizers, f.volume.Status.Phase = "volume", []string{protectionFinalizer}, corev1.VolumeBound
+	f.volume.UID, f.volume.Finalizers, f.volume.Status.Phase = "volume", []string{pins.VolumeProtection}, corev1.VolumeBound
 
 	decision, _ := f.decide().AboutVolume(client.ObjectKeyFromObject(f.claim))
 	if decision.Action != action {

@@ -1,18 +1,16 @@
 package volumerepair
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
-
-const claimProtectionFinalizer = "kubernetes.io/pvc-protection"
 
 // claimDeleted reports whether an action that gives data up is past its delete.
 func (r *repair) claimDeleted() bool { return r.record.Status.Committed && !r.claimLives() }
@@ -74,9 +72,8 @@ func claimNotBound(claim *corev1.PersistentVolumeClaim) *waitError {
 // foreignFinalizer waits for a finalizer that could keep the claim, and so its successor, for ever
 // after a delete that cannot be undone.
 func foreignFinalizer(claim *corev1.PersistentVolumeClaim) *waitError {
-	at := slices.IndexFunc(claim.Finalizers, func(finalizer string) bool { return finalizer != claimProtectionFinalizer })
-	if at < 0 {
-		return nil
+	if finalizer := pins.ForeignClaimFinalizer(claim); finalizer != "" {
+		return waitFor(waitFinalizer, "Claim %s has the finalizer %s, so it is not deleted yet. Have its owner remove it.", claim.Name, finalizer)
 	}
-	return waitFor(waitFinalizer, "Claim %s has the finalizer %s, so it is not deleted yet. Have its owner remove it.", claim.Name, claim.Finalizers[at])
+	return nil
 }

@@ -56,10 +56,10 @@ func (r *repair) keepVolume() *step {
 			original := &record.Spec.Volume
 			original.UID, original.OwnerReferences = r.volume.UID, slices.DeleteFunc(original.OwnerReferences, isNode)
 		})))
-	case retained(r.volume, r.record) && slices.ContainsFunc(r.volume.Finalizers, isReclaimFinalizer):
+	case retained(r.volume, r.record) && slices.ContainsFunc(r.volume.Finalizers, pins.IsReclaimFinalizer):
 		// The provisioner drops it from a volume that is Retain, but may have gone with the node.
 		return new(writing(r.patchVolume("remove the provisioner's finalizer", func(volume *corev1.PersistentVolume) {
-			volume.Finalizers = slices.DeleteFunc(volume.Finalizers, isReclaimFinalizer)
+			volume.Finalizers = slices.DeleteFunc(volume.Finalizers, pins.IsReclaimFinalizer)
 		})))
 	}
 	return nil

@@ -34,10 +34,8 @@ const (
 type rewrite struct{}
 
 func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	for _, finalizer := range d.View.Volumes[decision.Volume].Finalizers {
-		if finalizer != protectionFinalizer && !isReclaimFinalizer(finalizer) && !isAttacherFinalizer(finalizer) {
-			return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could block its replacement for ever. Have its owner remove it.", finalizer)
-		}
+	if finalizer := pins.ForeignVolumeFinalizer(d.View.Volumes[decision.Volume]); finalizer != "" {
+		return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could block its replacement for ever. Have its owner remove it.", finalizer)
 	}
 	var attached *waitError
 	// Detaching needs the volume's object.
@@ -113,7 +111,7 @@ func (a rewrite) deleteOriginal(r *repair) step {
 		return *next
 	}
 	// A deleted volume cannot be attached, so this wait comes while the repair can still be undone.
-	if at := slices.IndexFunc(r.volume.Finalizers, isReclaimFinalizer); at >= 0 {
+	if at := slices.IndexFunc(r.volume.Finalizers, pins.IsReclaimFinalizer); at >= 0 {
 		return waiting(waitFor(waitFinalizer,
 			"The volume is Retain, and its provisioner has not removed the finalizer %s yet. Check the storage driver's controller.", r.volume.Finalizers[at]))
 	}
@@ -144,16 +142,16 @@ func (rewrite) removeFinalizers(r *repair) step {
 		return *next
 	}
 	switch {
-	case slices.ContainsFunc(r.volume.Finalizers, isAttacherFinalizer):
+	case slices.ContainsFunc(r.volume.Finalizers, pins.IsAttacherFinalizer):
 		return r.passAttacher()
-	case !slices.Equal(r.volume.Finalizers, []string{protectionFinalizer}):
+	case !slices.Equal(r.volume.Finalizers, []string{pins.VolumeProtection}):
 		return waiting(finalizersWait(r.volume))
 	}
 	return writing(r.patchVolume("remove the old volume's protection", func(volume *corev1.PersistentVolume) { volume.Finalizers = nil }))
 }
 
 func finalizersWait(volume *corev1.PersistentVolume) *waitError {
-	others := slices.DeleteFunc(slices.Clone(volume.Finalizers), func(finalizer string) bool { return finalizer == protectionFinalizer })
+	others := slices.DeleteFunc(slices.Clone(volume.Finalizers), func(finalizer string) bool { return finalizer == pins.VolumeProtection })
 	if len(others) == 0 {
 		others = volume.Finalizers
 	}

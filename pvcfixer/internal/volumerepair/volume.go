@@ -6,18 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
 )
-
-const protectionFinalizer = "kubernetes.io/pv-protection"
-
-// isReclaimFinalizer reports whether a provisioner keeps this finalizer only while the policy is Delete.
-func isReclaimFinalizer(finalizer string) bool {
-	return finalizer == storagehelpers.PVDeletionProtectionFinalizer || finalizer == storagehelpers.PVDeletionInTreeProtectionFinalizer
-}
 
 func marked(volume *corev1.PersistentVolume, record *api.VolumeRepair) bool {
 	return volume != nil && volume.Annotations[pins.RetainedBy] == string(record.UID)
@@ -40,7 +32,7 @@ func unretain(volume *corev1.PersistentVolume, record *api.VolumeRepair) {
 	}
 	delete(volume.Annotations, pins.RetainedBy)
 	for _, finalizer := range original.Finalizers {
-		if isReclaimFinalizer(finalizer) && volume.DeletionTimestamp == nil && !slices.Contains(volume.Finalizers, finalizer) {
+		if pins.IsReclaimFinalizer(finalizer) && volume.DeletionTimestamp == nil && !slices.Contains(volume.Finalizers, finalizer) {
 			volume.Finalizers = append(volume.Finalizers, finalizer)
 		}
 	}
@@ -74,7 +66,7 @@ func originalOf(live *corev1.PersistentVolume, record *api.VolumeRepair) *corev1
 func replacementOf(record *api.VolumeRepair) *corev1.PersistentVolume {
 	replacement := record.Spec.Volume.DeepCopy()
 	replacement.UID = ""
-	replacement.Finalizers = slices.DeleteFunc(replacement.Finalizers, isReclaimFinalizer)
+	replacement.Finalizers = slices.DeleteFunc(replacement.Finalizers, pins.IsReclaimFinalizer)
 	replacement.Spec.NodeAffinity = record.Spec.NodeAffinity.DeepCopy()
 	retain(replacement, record)
 	return replacement
