@@ -19,7 +19,7 @@ func TestCheck(t *testing.T) {
 		more, args, want string
 		fails            error
 	}{
-		"the worst first": {"", "", `^statefulset/shop/queue: NeedsPerson, if node/a2 is lost Why .* Then run unmoor fix queue-0 -n shop --give-up-data ` +
+		"the worst first": {"", "", `^statefulset/shop/queue: NeedsPerson, if node/a2 is lost Why .* If so unmoor fix queue-0 -n shop --give-up-data ` +
 			`statefulset/shop/search: NeedsNode, if node/b1 is lost Why .* Recovers within about 90 s: statefulset/shop/db Note This is only part of a cluster`, nil},
 		"one node":            {"", "--lose node/a1 --strict", `^Recovers within about 90 s: statefulset/shop/db Not hit: statefulset/shop/queue, statefulset/shop/search Note`, nil},
 		"strict":              {"", "--strict", `NeedsPerson`, errNeedsPerson},

@@ -51,7 +51,6 @@ func TestAWrongFlagIsNamedInOneLine(t *testing.T) {
 		"explain -f /nonexistent.yaml":      "/nonexistent.yaml: no such file",
 		"fix":                               "fix takes one argument, POD or node/NAME",
 		"fix db-0 --timeout=0s":             "--timeout=0s: want",
-		"fix node/a":                        "run: unmoor fix node/a --machine-is-off",
 		"fix node/ --machine-is-off":        "lacks the node's name",
 		"fix db-0 --machine-is-off":         "want node/NAME",
 		"restore a b":                       "restore takes at most one argument",

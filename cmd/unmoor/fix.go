@@ -16,15 +16,12 @@ import (
 	"unmoor.io/unmoor/internal/cli/explain"
 	"unmoor.io/unmoor/internal/cli/fix"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/liveness"
-	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/internal/view/snapshot"
 )
 
 type fixFlags struct {
 	changeFlags
-	consent      fix.Consent
-	machineIsOff bool
+	consent fix.Consent
 }
 
 func newFixCommand() *cobra.Command {
@@ -33,14 +30,17 @@ func newFixCommand() *cobra.Command {
 		Use:   "fix POD | node/NAME --machine-is-off",
 		Short: "Get a stuck pod, or those of a dead machine, running again",
 		Long: `Get a stuck pod, or those of a dead machine, running again. It shows the changes, asks, makes them and waits
-for the pods. It needs nothing installed in the cluster. If it is interrupted, run it again.
-
-Whatever could lose data needs a flag, which it names when that is so.`,
+for the pods. It works without the controller, and then adds the two CRDs in which it records its work.
+If it is interrupted, run it again.
+ Whatever could lose data needs a flag, which it names when that is so.`,
 		Example: `  # Do what is safe.
   unmoor fix db-0 -n shop
 
   # The machine is off, and its pods stay Terminating.
   unmoor fix node/worker-3 --machine-is-off
+
+  # That node is back, and no controller has removed its out-of-service taint.
+  unmoor fix node/worker-3
 
   # The data was on the lost node: start this replica on a new, empty volume.
   unmoor fix kafka-2 -n shop --give-up-data`,
@@ -52,7 +52,7 @@ Whatever could lose data needs a flag, which it names when that is so.`,
 	set.BoolVar(&flags.consent.GiveUpData, "give-up-data", false, "Start the pod on a new, empty volume if its node or zone is lost. The old volume is kept")
 	set.BoolVar(&flags.consent.Unpin, "unpin", false, "Remove the lost node from a volume's node affinity. You must know that other nodes can reach the data, and that the old one no longer writes")
 	set.BoolVar(&flags.consent.Detach, "detach", false, "Detach the pod's disks from a deleted Node. You must know that its machine is off")
-	set.BoolVar(&flags.machineIsOff, "machine-is-off", false, "Confirm that the machine of node/NAME is off, so that its pods can move. If it runs, two pods may write to one volume")
+	set.BoolVar(&flags.consent.MachineIsOff, "machine-is-off", false, "Confirm that the machine of node/NAME is off, so that its pods can move. If it runs, two pods may write to one volume")
 	flags.addFlags(set)
 	return command
 }
@@ -92,15 +92,12 @@ func (f *fixFlags) run(command *cobra.Command, args []string) error {
 func (f *fixFlags) nodeName(argument string) (string, error) {
 	prefix, name, split := strings.Cut(argument, "/")
 	switch isNode := split && slices.Contains([]string{"no", "node", "nodes"}, prefix); {
-	case !isNode && f.machineIsOff:
+	case !isNode && f.consent.MachineIsOff:
 		return "", fmt.Errorf("--machine-is-off is about a node, and %q names a pod: want node/NAME", argument)
 	case !isNode:
 		return "", nil
 	case name == "":
 		return "", fmt.Errorf("%q lacks the node's name", argument)
-	case !f.machineIsOff:
-		return "", fmt.Errorf("a node's pods are moved only once you confirm that its machine is off. If it is, run: %s. For a pod in namespace %s, run: %s",
-			liveness.MachineIsOffCommand(name), prefix, terminal.Command("unmoor", "fix", name, "-n", prefix))
 	case f.consent.Detach:
 		return "", errors.New("--detach is for one pod. --machine-is-off detaches every disk of the node without it")
 	}

@@ -13,7 +13,7 @@ import (
 const night = "testdata/night.yaml"
 
 func TestATimelineOfTwoLosses(t *testing.T) {
-	const want = `Node worker-2 was lost at 2027-01-01 23:59:00 UTC, for 11m0s.
+	const want = `Node worker-2 was lost at 2027-01-01 23:59:00 UTC, and its outage lasted 11m0s.
 
   23:59:00  Last heartbeat from the kubelet.
   23:59:50  Unreachable: Its kubelet is silent.
@@ -57,19 +57,21 @@ func TestOutagesSays(t *testing.T) {
 	const stored, noOutage = "../../internal/api/testdata/nodeoutages.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"
 	edited := func(from, to string) string { return strings.ReplaceAll(readFile(t, night), from, to) }
 	for name, test := range map[string]struct{ stdin, args, want string }{
-		"a list":                     {"", "-f " + night, "worker-2 2027-01-01 23:59:00 11m0s Alive 1/1 - 0 worker-2 2027-01-02 03:00:00 6m0s so far Gone 1/2 6m0s 1 `unmoor"},
-		"an older record's word":     {"", "-f " + night + " " + stored + " ip-10-0-0-7.ec2.internal", "12:01:10 Its Node was deleted. 12:04:00 Off: kubernetes-admin has said"},
-		"no outage":                  {noOutage, "-f -", "No outage is recorded."},
-		"no outage, in JSON":         {noOutage, "-f - -o json", `{ "outages": [] }`},
-		"an empty list from kubectl": {"{apiVersion: v1, kind: List, items: []}", "-f -", "No outage is recorded."},
-		"a restored volume":          {edited("Released", "Bound"), "-f - worker-2", "pv-kafka, is in use again. `unmoor explain`"},
-		"a deleted volume":           {edited("{name: pv-kafka}", "{name: other}"), "-f - worker-2", "pv-kafka, no longer exists. `unmoor explain`"},
-		"an operator's instance":     {strings.Replace(edited("Cancelled", "Succeeded"), "{action: RecreateClaim, claim", "{instanceClaims: [cache], claim", 1) + "  - {apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-cache}}", "-f - worker-2", "kept as pv-cache. It cannot go back"},
-		"a broken record":            {edited("state: Gone\n", "state: [1]\n"), "-f -", "NodeOutage worker-2 cannot be decoded"},
-		"a node that was not lost":   {"", "-f " + night + " worker-3", "no outage of node worker-3 is recorded"},
-		"a pod":                      {"", "-f " + night + " pod/db-0", "as NAME or node/NAME"},
-		"two nodes":                  {"", "-f " + night + " a b", "want one node at most"},
-		"a wrong format":             {"", "-o yaml", "--output=yaml: want text or json"},
+		"a list":                              {"", "-f " + night, "worker-2 2027-01-01 23:59:00 11m0s Alive 1 of 1 - 0 worker-2 2027-01-02 03:00:00 6m0s so far Gone 1 of 2 6m0s 1 `unmoor"},
+		"an older record's word":              {"", "-f " + night + " " + stored + " ip-10-0-0-7.ec2.internal", "12:01:10 Its Node was deleted. 12:04:00 Off: kubernetes-admin has said"},
+		"no outage":                           {noOutage, "-f -", "No outage is recorded."},
+		"no outage, in JSON":                  {noOutage, "-f - -o json", `{ "outages": [] }`},
+		"an empty list from kubectl":          {"{apiVersion: v1, kind: List, items: []}", "-f -", "No outage is recorded."},
+		"a node that came back unseen":        {readFile(t, night) + "  - {apiVersion: v1, kind: Node, metadata: {name: worker-2}, status: {conditions: [{type: Ready, status: 'True'}]}}", "-f - worker-2", "03:00:00 UTC, and is Ready again."},
+		"a pod that waited before the record": {edited(`[data-db-0], stopped: "2027-01-02T03:00`, `[data-db-0], stopped: "2027-01-02T02:50`), "-f - worker-2", "lost at 2027-01-02 02:50:00 UTC, and is still Gone after 16m0s. 02:50:00 Pod shop/db-0 began to wait"},
+		"a restored volume":                   {edited("Released", "Bound"), "-f - worker-2", "pv-kafka, is in use again. `unmoor explain`"},
+		"a deleted volume":                    {edited("{name: pv-kafka}", "{name: other}"), "-f - worker-2", "pv-kafka, no longer exists. `unmoor explain`"},
+		"an operator's instance":              {strings.Replace(edited("Cancelled", "Succeeded"), "{action: RecreateClaim, claim", "{instanceClaims: [cache], claim", 1) + "  - {apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-cache}}", "-f - worker-2", "kept as pv-cache. It cannot go back"},
+		"a broken record":                     {edited("state: Gone\n", "state: [1]\n"), "-f -", "NodeOutage worker-2 cannot be decoded"},
+		"a node that was not lost":            {"", "-f " + night + " worker-3", "no outage of node worker-3 is recorded"},
+		"a pod":                               {"", "-f " + night + " pod/db-0", "as NAME or node/NAME"},
+		"two nodes":                           {"", "-f " + night + " a b", "want one node at most"},
+		"a wrong format":                      {"", "-o yaml", "--output=yaml: want text or json"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			stdout, stderr, err := execute(test.stdin, strings.Fields("outages "+test.args)...)

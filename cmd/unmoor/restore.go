@@ -21,7 +21,7 @@ It shows the changes and asks first. If it is interrupted, run it again.`,
   unmoor restore
 
   # Put one back.
-  unmoor restore pvc-3f1c9a52`,
+  unmoor restore pvc-3f1c9a52-7d04-4b6e-9c1a-5e8f2b7d6a90`,
 		Args: arguments(0, 1, "at most one argument, the name of a PersistentVolume"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := flags.validate(); err != nil {

@@ -97,7 +97,7 @@ func (p printer) forecast(row forecast.Row, explained bool) {
 	}
 	p.field("Why", row.Message)
 	if row.Command != "" && row.Loss != "" && !row.Prevents {
-		p.row("Then run", row.Command)
+		p.row("If so", row.Command)
 	} else {
 		p.command(row.Command)
 	}

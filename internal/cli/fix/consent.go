@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,7 +15,7 @@ import (
 
 // Consent holds the flags that allow what cannot be undone.
 type Consent struct {
-	GiveUpData, Unpin, Detach bool
+	GiveUpData, Unpin, Detach, MachineIsOff bool
 }
 
 // annotations are the values of pins.OnNodeLoss that the flags allow. What loses nothing comes first.
@@ -124,7 +125,12 @@ func (j *job) overridden(view, supposed *cluster.View, p plan) (lines []string) 
 			return decision.Node == doubt.Node && leavesRecord(decision) && slices.Contains(decision.Claims, doubt.Claim)
 		})
 		if doubt.Action == pins.Report && acted && !said[key] && !slices.Contains([]string{pins.ReasonLocalData, pins.ReasonNotRecreated, pins.ReasonActionDisabled, pins.ReasonClaimExcluded}, doubt.Reason) {
-			said[key], lines = true, append(lines, doubt.Reason+": "+doubt.Message)
+			// The annotation that is said not to apply is the supposed one.
+			before, why, found := strings.Cut(doubt.Message, pins.DoesNotApply)
+			if !found {
+				why = before
+			}
+			said[key], lines = true, append(lines, doubt.Reason+": "+why)
 		}
 	}
 	return lines

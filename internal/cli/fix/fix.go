@@ -29,7 +29,7 @@ type Options struct {
 	View *cluster.View
 
 	Pod cluster.Key
-	// Node, if set, takes the place of Pod. The person says that its machine is off.
+	// Node, if set, takes the place of Pod.
 	Node    string
 	Consent Consent
 	// Timeout starts once the person has agreed.
@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	j.preview(out, supposed, agreed, missing)
-	terminal.List(out, "You are overriding:", j.overridden(view, supposed, agreed))
+	terminal.List(out, "Unmoor would not do this by itself. You are overriding:", j.overridden(view, supposed, agreed))
 	if err := options.Confirm(); err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ func (j *job) aimAtNode(view *cluster.View, name string) (_ *cluster.View, err e
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	switch off := j.settings.Disabled; {
+	case !j.consent.MachineIsOff:
+		return nil, fmt.Errorf("nothing was changed: a node's pods are moved only once you confirm that its machine is off. If it is, run: %s", liveness.MachineIsOffCommand(name))
 	case j.dryRun:
 		return nil, fmt.Errorf("nothing was changed: the controller in namespace %s runs with --dry-run, and would free no pod. Turn that off, or scale it to zero", j.controller.Namespace)
 	case slices.Contains(off, pins.DetachVolume) && slices.Contains(off, pins.TaintOutOfService):
@@ -156,5 +158,5 @@ func lifted(view *cluster.View, name string) bool {
 }
 
 func liftAdvice(node string) string {
-	return "No controller runs to take the out-of-service taint off. When the node is back, this command does: " + liveness.MachineIsOffCommand(node)
+	return "When the node is back, no controller will remove that taint, so then run: " + liveness.BackInServiceCommand(node)
 }

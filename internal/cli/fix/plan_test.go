@@ -219,7 +219,7 @@ func TestPlan(t *testing.T) {
 		{"and the word for it", one(network).attached(data), all, "RewriteAffinity:data-db-0 DetachVolume:data-db-0", "DetachIsNoFence:"},
 		{"the machine runs", disk().attached(data).and(running), all, "blocked", "still runs"},
 		{"a Node that stays", disk().attached(data).stays(), all, "blocked", "unmoor fix node/gone --machine-is-off"},
-		{"a Node that is off", disk().attached(data).stays().and(off), Consent{}, "TaintOutOfService:data-db-0 DetachVolume:data-db-0", "No controller runs to take"},
+		{"a Node that is off", disk().attached(data).stays().and(off), Consent{}, "TaintOutOfService:data-db-0 DetachVolume:data-db-0", "then run: unmoor fix node/gone"},
 		{"a flag that cannot help", disk(), giveUp, "", "no flag of this command helps"},
 		{"the controller's graces", one(local).controlled(func(*recovery.Settings) {}), giveUp, "data-db-0=release ReleaseClaim:data-db-0", "5m0s (--release-grace)"},
 		{"switched off", one(local).controlled(without(pins.ReleaseClaim, pins.RecreateClaim)), giveUp, "blocked", "will not make this repair"},
@@ -329,7 +329,7 @@ func TestNode(t *testing.T) {
 		{"both ways are off", hit().stays().controlled(without(pins.DetachVolume, pins.TaintOutOfService)), false, "refused", "would free no pod"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			j := newJob(leader.Of(test.world.View), Consent{GiveUpData: test.giveUp})
+			j := newJob(leader.Of(test.world.View), Consent{GiveUpData: test.giveUp, MachineIsOff: true})
 			view := j.believed(test.world.View)
 			supposed, err := j.aimAtNode(view, "gone")
 			got, text := "refused", fmt.Sprint(err)

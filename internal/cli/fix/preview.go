@@ -63,7 +63,7 @@ func (j *job) fate(p plan, pod *cluster.Pod) string {
 
 func (j *job) changes(p plan) (lines []string) {
 	for _, volume := range slices.Sorted(maps.Keys(p.annotations)) {
-		lines = append(lines, fmt.Sprintf("Annotate volume %s with %s=%s, as your decision. It is taken back if this command stops before it has been acted on.", volume, pins.OnNodeLoss, p.annotations[volume]))
+		lines = append(lines, fmt.Sprintf("Annotate volume %s with %s=%s, as your decision. It stays there, unless this command stops before it has been acted on.", volume, pins.OnNodeLoss, p.annotations[volume]))
 	}
 	for _, action := range pins.Actions {
 		for _, decision := range p.actions {
@@ -92,6 +92,8 @@ func (j *job) describe(decision recovery.Decision) string {
 	case decision.Action.GivesUpData() && len(decision.Lost) > 0 && decision.Lost[0].IsZone():
 		return text + " Unmoor cannot tell a zone that is gone from one whose pool is merely at zero: there the disk is whole, and a new node is all that the pod needs. " +
 			"Once the zone has a node again, this brings the old data back: " + terminal.Command("unmoor", "restore", decision.Volume)
+	case decision.Action == pins.RewriteAffinity && decision.Lost != nil:
+		return text + " For that, the PersistentVolume object usually has to be deleted and created again. The disk and its data are not touched."
 	case decision.Action == pins.TaintOutOfService && !j.controlled:
 		return text + " " + liftAdvice(decision.Node)
 	}

@@ -17,7 +17,7 @@ import (
 
 var errNoCRD = errors.New("this cluster has no NodeOutage resource, so no outage was recorded. Installing Unmoor adds it. `unmoor explain` works without it")
 
-// Read lists the NodeOutages and the repairs, and the claims and volumes only if data was given up. Only the first right is needed.
+// Read lists the NodeOutages and the repairs, and other objects only if an outage is open or gave data up. Only the first right is needed.
 func Read(ctx context.Context, reader client.Reader) (view *cluster.View, warnings []string, _ error) {
 	view = cluster.NewView()
 	if err := paging.List(ctx, reader, cluster.Outages, view.Add); meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
@@ -30,13 +30,16 @@ func Read(ctx context.Context, reader client.Reader) (view *cluster.View, warnin
 			warnings = append(warnings, fmt.Sprintf("NodeOutage %s cannot be decoded, and is skipped: %s", name, outage.DecodeError))
 		}
 	}
-	resources := []cluster.Resource{cluster.Repairs}
-	if slices.ContainsFunc(Of(view, "", time.Time{}), func(o Outage) bool { return len(o.DataGivenUp) > 0 }) {
+	resources, all := []cluster.Resource{cluster.Repairs}, Of(view, "", time.Time{})
+	if slices.ContainsFunc(all, func(o Outage) bool { return o.Ended.IsZero() }) {
+		resources = append(resources, cluster.Nodes)
+	}
+	if slices.ContainsFunc(all, func(o Outage) bool { return len(o.DataGivenUp) > 0 }) {
 		resources = append(resources, cluster.Claims, cluster.Volumes)
 	}
 	for _, resource := range resources {
 		if err := paging.List(ctx, reader, resource, view.Add); apierrors.IsForbidden(err) {
-			warnings = append(warnings, fmt.Sprintf("you may not list %s, so what became of a volume may be out of date", resource))
+			warnings = append(warnings, fmt.Sprintf("you may not list %s, so what became of a node or a volume may be out of date", resource))
 		} else if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 			return nil, nil, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/terminal"
@@ -34,6 +35,8 @@ type (
 
 		// lasted is how long it took, or has taken so far.
 		lasted time.Duration
+		// back is set if the Node is Ready, and the record has not been ended.
+		back bool
 	}
 	// Entry is one line of a timeline. Its kind is Heartbeat, Evidence, Wait, Action, Pod or End.
 	Entry struct {
@@ -98,6 +101,13 @@ func tell(view *cluster.View, node string, course api.OutageCourse, now time.Tim
 		Node: node, Began: course.Began.UTC(), Ended: course.Ended.UTC(), Pods: []Pod{}, DataGivenUp: []GivenUp{},
 		Truncated: max(len(course.Changes), len(course.Waits)) >= recovery.MostNotes || max(len(course.Pods), len(course.Actions)) >= recovery.MostEntries,
 	}
+	// Without a controller, the record begins only with `unmoor fix`.
+	for _, hit := range course.Pods {
+		if course.LastHeartbeat.IsZero() && hit.Stopped.Before(&course.Began) && !hit.Stopped.IsZero() {
+			o.Began = cluster.Earliest(o.Began, hit.Stopped.UTC())
+			o.add(hit.Stopped.Time, Entry{Kind: "Pod", Message: fmt.Sprintf("Pod %s/%s began to wait, before Unmoor knew of the loss.", hit.Namespace, hit.Name)})
+		}
+	}
 	o.add(course.LastHeartbeat.Time, Entry{Kind: "Heartbeat", Message: "Last heartbeat from the kubelet."})
 	for _, change := range course.Changes {
 		// A sign of life moves the record's beginning, since the graces start again.
@@ -125,6 +135,9 @@ func tell(view *cluster.View, node string, course api.OutageCourse, now time.Tim
 		if !hit.RanAgain.IsZero() {
 			o.add(hit.RanAgain.Time, Entry{Kind: "Pod", Message: fmt.Sprintf("Pod %s/%s runs again.", hit.Namespace, hit.Name)})
 		}
+	}
+	if present := view.Nodes[node]; o.Ended.IsZero() && present != nil && nodestate.Ready(present) {
+		o.back, o.State, o.Evidence = true, api.NodeAlive, "Its Node is Ready."
 	}
 	o.add(o.Ended, Entry{Kind: "End", Message: "The outage ended."})
 	slices.SortStableFunc(o.Timeline, func(a, b Entry) int { return a.Time.Compare(b.Time) })

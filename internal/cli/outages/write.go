@@ -41,10 +41,12 @@ func WriteList(out io.Writer, outages []Outage) error {
 		if longest == 0 {
 			downtime = "-"
 		}
-		if o.Ended.IsZero() {
+		if o.back {
+			lasted = "unknown"
+		} else if o.Ended.IsZero() {
 			lasted += " so far"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d/%d\t%s\t%d\n", terminal.Line(o.Node), o.Began.Format(time.DateTime), lasted,
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d of %d\t%s\t%d\n", terminal.Line(o.Node), o.Began.Format(time.DateTime), lasted,
 			terminal.Line(string(o.State)), down, len(o.Pods), downtime, len(o.DataGivenUp))
 	}
 	fmt.Fprintln(table, "\n`unmoor outages NODE` shows a timeline.")
@@ -65,8 +67,10 @@ func WriteTimelines(out io.Writer, outages []Outage) error {
 }
 
 func (o Outage) write(out *bytes.Buffer) {
-	lasted := fmt.Sprint("for ", o.lasted)
-	if o.Ended.IsZero() {
+	lasted := fmt.Sprint("and its outage lasted ", o.lasted)
+	if o.back {
+		lasted = "and is Ready again. No controller has recorded since when"
+	} else if o.Ended.IsZero() {
 		lasted = fmt.Sprintf("and is still %s after %s", o.State, o.lasted)
 	}
 	fmt.Fprint(out, terminal.Line(fmt.Sprintf("Node %s was lost at %s UTC, %s.", o.Node, o.Began.Format(time.DateTime), lasted)), "\n\n")

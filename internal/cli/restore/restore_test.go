@@ -80,7 +80,7 @@ func TestTheClaimIsDeletedOnlyWhenNothingCanBeLost(t *testing.T) {
 		"newer as Retain": func(s *state) {
 			s.claim.DeletionTimestamp, s.newer.Spec.PersistentVolumeReclaimPolicy = new(metav1.Now()), corev1.PersistentVolumeReclaimDelete
 		},
-		"store the claim":             func(s *state) { s.claim.Labels = map[string]string{"changed": "since"} },
+		"reserve volume":              func(s *state) { s.claim.Labels = map[string]string{"changed": "since"} },
 		"reserve volume kept":         func(s *state) { s.kept.Spec.ClaimRef.UID = "first" },
 		"to see the reservation":      func(s *state) { s.kept.Status.Phase = corev1.VolumeReleased },
 		"ask kube-controller-manager": func(s *state) { s.claim.Spec.VolumeName, s.newer = "", nil },

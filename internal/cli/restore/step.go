@@ -138,7 +138,7 @@ func (s state) reserved(volumes string) bool {
 
 // reserve takes the UID out of the claimRef. The next claim of that name then binds to the volume, whoever creates it.
 func (s state) reserve(volumes string) step {
-	return patching("reserve volume "+s.kept.Name+" for the claim, and store the claim on it", s.kept, func(volume *corev1.PersistentVolume) {
+	return patching("reserve volume "+s.kept.Name+" for the claim", s.kept, func(volume *corev1.PersistentVolume) {
 		volume.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: s.key.Namespace, Name: s.key.Name}
 		metav1.SetMetaDataAnnotation(&volume.ObjectMeta, storedClaim, s.encodedClaim())
 		volume.Annotations[storedVolumes] = volumes

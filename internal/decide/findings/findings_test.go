@@ -12,6 +12,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/test/lab/objects"
@@ -301,6 +302,7 @@ func onSpot(w *world) { w.n1.Labels["eks.amazonaws.com/capacityType"] = "SPOT" }
 
 var risks = []scenario{
 	{"healthy", func(w *world) { w.localOn("n1") }, "", "", ""},
+	{"a node that is back with Unmoor's taint", func(w *world) { w.n1.Spec.Taints = []corev1.Taint{nodestate.OutOfService} }, ReasonStillTainted, "n1 is Ready again", "unmoor fix node/n1"},
 	{"a network disk on a spot node", onSpot, "", "", ""},
 	{"local data on a spot node", func(w *world) { w.localOn("n1"); onSpot(w) }, ReasonLocalDataOnSpot, "apps/data", ""},
 	{"which its class calls a cache", func(w *world) {

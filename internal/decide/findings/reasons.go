@@ -40,6 +40,7 @@ const (
 	ReasonKeptNodeReturned = "KeptNodeReturned"      // That volume's node is back.
 	ReasonLocalDataOnSpot  = "LocalDataOnSpot"       // A claim's data is on a spot node.
 	ReasonNodeFinalizers   = "NodeHeldByFinalizers"  // A Node has been Terminating for ten minutes.
+	ReasonStillTainted     = "StillOutOfService"     // A node is back, and still has Unmoor's out-of-service taint.
 	ReasonClaimFinalizers  = "ClaimHeldByFinalizers" // A claim has been Terminating for ten minutes.
 	ReasonUndecodable      = "Undecodable"           // Unmoor cannot read one of its own objects, and skips it.
 	ReasonCannotFailOver   = "FailoverAfterUnusable" // unmoor.io/failover-after would not work in an outage.
@@ -49,7 +50,7 @@ const (
 // RiskReasons lists every reason that Risks can give.
 var RiskReasons = []string{
 	ReasonOlderThanNode, ReasonReleasedOfGone, ReasonKept, ReasonKeptNodeReturned, ReasonLocalDataOnSpot,
-	ReasonNodeFinalizers, ReasonClaimFinalizers, ReasonUndecodable, ReasonCannotFailOver, ReasonNoEffect,
+	ReasonNodeFinalizers, ReasonStillTainted, ReasonClaimFinalizers, ReasonUndecodable, ReasonCannotFailOver, ReasonNoEffect,
 }
 
 // PodReasons lists this package's own reasons for a stuck pod.

@@ -13,6 +13,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
@@ -25,7 +26,7 @@ const finalizersOverdue = 10 * time.Minute
 // Risks lists what stops no pod yet, but could or did lose data. It is sorted by reason and object.
 func Risks(d *recovery.Decisions) []Finding {
 	view := d.View
-	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time), mistakenAnnotations(d))
+	risks := slices.Concat(keptVolumes(view), heldObjects(view, d.Time), stillTainted(d), mistakenAnnotations(d))
 	for _, bad := range Undecodables(view) {
 		risks = append(risks, bad.Finding)
 	}
@@ -139,7 +140,18 @@ func keptVolumes(view *cluster.View) (risks []Finding) {
 	}
 	for _, kept := range pins.SetAside(view) {
 		risks = append(risks, Finding{Object: "pv/" + kept.Volume, Claims: []cluster.Key{kept.Claim}, Reason: ReasonKept, Message: fmt.Sprintf(
-			"Volume %s has what was written to claim %s before its earlier volume was restored. Delete it once you no longer need that.", kept.Volume, kept.Claim)})
+			"Volume %s has what was written to claim %s before its earlier volume was restored. Once you no longer need that, delete the PersistentVolume, and then its disk.", kept.Volume, kept.Claim)})
+	}
+	return risks
+}
+
+// stillTainted gives a controller a moment to remove the taint by itself.
+func stillTainted(d *recovery.Decisions) (risks []Finding) {
+	for name, node := range d.View.Nodes {
+		if _, own := liveness.OutOfService(node); own && nodestate.Ready(node) && d.Time.Sub(nodestate.ReadinessSince(node)) > 5*time.Second {
+			risks = append(risks, Finding{Object: "node/" + name, Reason: ReasonStillTainted, Command: liveness.BackInServiceCommand(name), Message: fmt.Sprintf(
+				"Node %s is Ready again, but still has the out-of-service taint that Unmoor gave it, so it takes no pods.", name)})
+		}
 	}
 	return risks
 }

@@ -93,7 +93,7 @@ func (s *story) obstacle(c *casualty) (message, command string) {
 	case c.GoesWithNode():
 		return "", ""
 	case c.stays && local >= 0 && s.volumeOf(c.lasting()[local]).Spec.NodeAffinity != nil:
-		message = fmt.Sprintf("%spod %s waits for it. The data of claim %s is on that node.", stays, c.Name, c.lasting()[local].Name)
+		message = fmt.Sprintf("%spod %s waits for it. The data of claim %s is on that node. If it is lost for good, confirm that the machine is off, and add --give-up-data to start empty.", stays, c.Name, c.lasting()[local].Name)
 	case c.replaced() >= never:
 		message = fmt.Sprintf("%spod %s is not replaced.", stays, c.Name)
 	case held >= 0:

@@ -202,6 +202,9 @@ func MachineIsOffCommand(node string) string {
 	return terminal.Command("unmoor", "fix", "node/"+node, "--machine-is-off")
 }
 
+// BackInServiceCommand removes Unmoor's taint from a node that is back.
+func BackInServiceCommand(node string) string { return terminal.Command("unmoor", "fix", "node/"+node) }
+
 // Index finds outages as pins refer to their nodes.
 type Index struct {
 	outages map[string]*api.NodeOutage

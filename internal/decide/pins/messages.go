@@ -70,12 +70,15 @@ func (s stranded) setting(value string) Setting {
 	return settingsOf(s.rules.view, OnNodeLoss, s.claim, s.volume).with(value)
 }
 
+// DoesNotApply follows a setting in a message, and comes before the reason.
+const DoesNotApply = " does not apply here. "
+
 // unapplied says, before the reason for it, that a Release or Recreate is set and does nothing. It may return "".
 func (s stranded) unapplied() string {
 	if s.onLoss.giveUp == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s does not apply here. ", s.setting(s.onLoss.giveUp))
+	return s.setting(s.onLoss.giveUp).String() + DoesNotApply
 }
 
 // repair starts every message with the cause.
@@ -294,7 +297,7 @@ func (s stranded) standingNote() string {
 func (s stranded) unsafeToReplace() Repair {
 	unapplied := s.unapplied()
 	if s.onLoss.unpin {
-		unapplied = fmt.Sprintf("%s does not apply here. ", s.setting(Unpin))
+		unapplied = s.setting(Unpin).String() + DoesNotApply
 	}
 	return s.report(ReasonUnsafeToReplace, fmt.Sprintf(
 		"%sA repair could mean deleting the PersistentVolume object, and driver %s may then %s, even under Retain. Do not delete it: "+

@@ -156,7 +156,7 @@ func TestAnOutageTellsItsCourse(t *testing.T) {
 	if diff := cmp.Diff(want, status.Pods); diff != "" || !status.Began.Time.Equal(silentAt) || !status.Ended.Time.Equal(w.now) {
 		t.Errorf("it lasted from %s to %s, with the pods (-want +got):\n%s", status.Began, status.Ended, diff)
 	}
-	if status.PodsDown != "0/1" || status.Downtime != "2h1m2s" {
+	if status.PodsDown != "0 of 1" || status.Downtime != "2h1m2s" {
 		t.Errorf("kubectl shows %s down, for %s", status.PodsDown, status.Downtime)
 	}
 }

@@ -97,7 +97,7 @@ func sumPodsUp(status *api.NodeOutageStatus) {
 			longest = max(longest, time.Duration(hit.RanAgain.Unix()-cmp.Or(hit.Stopped, status.Began).Unix())*time.Second)
 		}
 	}
-	status.PodsDown, status.Downtime = fmt.Sprintf("%d/%d", down, len(status.Pods)), ""
+	status.PodsDown, status.Downtime = fmt.Sprintf("%d of %d", down, len(status.Pods)), ""
 	if down < len(status.Pods) {
 		status.Downtime = longest.String()
 	}

@@ -75,7 +75,7 @@ func TestTheRecordTellsWhatHappened(t *testing.T) {
 				w.outage("old", cloudSays(api.PowerRunning)).outage("old", cloudSays(""))
 			}
 			status := w.view.Outages["old"].Status
-			if len(status.Earlier) != 5 || len(status.Changes) != MostNotes || len(status.Waits) != MostNotes || len(status.Waits[0].Claims) != mostWaitingClaims || status.PodsDown != "30/30" {
+			if len(status.Earlier) != 5 || len(status.Changes) != MostNotes || len(status.Waits) != MostNotes || len(status.Waits[0].Claims) != mostWaitingClaims || status.PodsDown != "30 of 30" {
 				w.Errorf("%d losses, %d changes, %d waits, the first of %v; %s down", len(status.Earlier), len(status.Changes), len(status.Waits), status.Waits[0].Claims, status.PodsDown)
 			}
 		},

@@ -54,7 +54,7 @@ func (r *repair) conclude(state api.RepairState, message string) (writes []write
 	// The mark is also due if another writer made the new volume: a pin in that one has come back.
 	rewritten := state == api.RepairSucceeded || r.volume != nil && !r.hasOriginal() && standsIn(r.volume, r.record)
 	if r.claim != nil && (rewritten || controllerutil.ContainsFinalizer(r.claim, pins.Finalizer)) {
-		writes = append(writes, r.patchClaim("let the claim go", func(claim *corev1.PersistentVolumeClaim) {
+		writes = append(writes, r.patchClaim("mark the claim as done", func(claim *corev1.PersistentVolumeClaim) {
 			controllerutil.RemoveFinalizer(claim, pins.Finalizer)
 			if rewritten {
 				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, pins.RepairedAt, r.now.UTC().Format(time.RFC3339))

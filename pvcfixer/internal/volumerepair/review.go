@@ -91,7 +91,7 @@ func (r *repair) begin(obstacle *waitError, checks ...write) step {
 // be reclaimed. It returns nil once both are so.
 func (r *repair) secure() *step {
 	if original := originalOf(r.volume, r.record); !equality.Semantic.DeepEqual(original, &r.record.Spec.Volume) {
-		return new(writing(r.save("store the volume", func(record *api.VolumeRepair) { record.Spec.Volume = *original })))
+		return new(writing(r.save("back the PersistentVolume up", func(record *api.VolumeRepair) { record.Spec.Volume = *original })))
 	}
 	if !retained(r.volume, r.record) {
 		return new(writing(r.patchVolume("set the volume to Retain", func(volume *corev1.PersistentVolume) { retain(volume, r.record) })))

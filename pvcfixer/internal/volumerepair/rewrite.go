@@ -87,7 +87,7 @@ func (a rewrite) advance(r *repair) step {
 	case r.hasOriginal():
 		return a.removeFinalizers(r)
 	case r.volume == nil && committed:
-		return writing(write{"create the new volume", func(ctx context.Context, e effects) error { return e.client.Create(ctx, replacementOf(r.record)) }})
+		return writing(write{"create the PersistentVolume object again", func(ctx context.Context, e effects) error { return e.client.Create(ctx, replacementOf(r.record)) }})
 	case r.volume != nil && standsIn(r.volume, r.record):
 		return a.rebind(r)
 	case !committed:
@@ -121,7 +121,7 @@ func (a rewrite) deleteOriginal(r *repair) step {
 	if obstacle := a.obstacle(r.decisions, decision); obstacle != nil {
 		return waiting(obstacle)
 	}
-	return writing(tryingOut("volume", replacementOf(r.record)), deleting("delete the old volume", r.volume)).needing(liveUsers)
+	return writing(tryingOut("volume", replacementOf(r.record)), deleting("delete the PersistentVolume object (the disk stays)", r.volume)).needing(liveUsers)
 }
 
 func (rewrite) holdClaim(r *repair) step {
@@ -147,7 +147,7 @@ func (rewrite) removeFinalizers(r *repair) step {
 	case !slices.Equal(r.volume.Finalizers, []string{pins.VolumeProtection}):
 		return waiting(finalizersWait(r.volume))
 	}
-	return writing(r.patchVolume("remove the old volume's protection", func(volume *corev1.PersistentVolume) { volume.Finalizers = nil }))
+	return writing(r.patchVolume("remove the old object's finalizer", func(volume *corev1.PersistentVolume) { volume.Finalizers = nil }))
 }
 
 func finalizersWait(volume *corev1.PersistentVolume) *waitError {

@@ -83,7 +83,7 @@ func remembering(change func(*progress)) write {
 
 // tryingOut creates the object in a dry run, so that nothing is deleted that could not be made again.
 func tryingOut(noun string, object client.Object) write {
-	return write{"try the new " + noun + " out", func(ctx context.Context, e effects) error {
+	return write{"dry-run the new " + noun, func(ctx context.Context, e effects) error {
 		// The name is checked last, so "already exists" means that all else was accepted.
 		switch err := e.client.Create(ctx, object, client.DryRunAll); {
 		case err == nil || apierrors.IsAlreadyExists(err) || guarded.FitsQuotaAlone(err):

@@ -33,30 +33,30 @@ func runSteps(t *testing.T, action pins.Action, tests []stepTest) {
 const (
 	finishes = "finish the VolumeRepair"
 	cancels  = "record the cancellation"
-	restores = "restore the reclaim policy, record that the volume is back, let the claim go, " + finishes
+	restores = "restore the reclaim policy, record that the volume is back, mark the claim as done, " + finishes
 )
 
 func TestStepsOfARewrite(t *testing.T) {
 	ready := all(begun, claimHeld, secured, committed)
 	runSteps(t, pins.RewriteAffinity, []stepTest{
 		{"opened", all(), "try to rewrite the affinity in place, on live rules"},
-		{"rewritten in place", func(f *fixture) { f.volume.Spec.NodeAffinity = nil }, "let the claim go, " + finishes},
-		{"immutable", immutable, "try the new volume out, begin the repair, on live rules"},
+		{"rewritten in place", func(f *fixture) { f.volume.Spec.NodeAffinity = nil }, "mark the claim as done, " + finishes},
+		{"immutable", immutable, "dry-run the new volume, begin the repair, on live rules"},
 		{"begun", begun, "put a finalizer on the claim"},
 		{"claim held", all(begun, claimHeld), "set the volume to Retain"},
 		{"Retain", all(begun, claimHeld, secured), "record that the delete is next"},
-		{"committed", ready, "try the new volume out, delete the old volume, on live users"},
-		{"deleted", all(ready, volumeDeleted), "remove the old volume's protection"},
-		{"gone", all(ready, volumeGone), "create the new volume"},
+		{"committed", ready, "dry-run the new volume, delete the PersistentVolume object (the disk stays), on live users"},
+		{"deleted", all(ready, volumeDeleted), "remove the old object's finalizer"},
+		{"gone", all(ready, volumeGone), "create the PersistentVolume object again"},
 		{"replaced, the claim Lost", all(ready, replaced, claimLost), "ask kube-controller-manager to bind the claim, wait NotBound"},
 		{"long Lost", all(ready, replaced, claimLost, waited(time.Minute)), "wait NotBound"},
 		{"both Bound", all(ready, replaced), restores},
 
-		{"the claim is deleted in the gap", all(ready, volumeGone, claimDeleted), "create the new volume"},
+		{"the claim is deleted in the gap", all(ready, volumeGone, claimDeleted), "create the PersistentVolume object again"},
 		{"replaced, the claim deleted", all(ready, replaced, claimDeleted), "keep the volume"},
 		{"replaced, the claim removed by force", all(ready, replaced, claimGone), "keep the volume"},
 		{"the policy is back, the claim held and deleted", all(begun, claimHeld, replaced, unretained, claimDeleted), "keep the volume"},
-		{"kept", all(ready, replaced, claimDeleted, kept, unmarked), "record that the volume is back, let the claim go, " + finishes},
+		{"kept", all(ready, replaced, claimDeleted, kept, unmarked), "record that the volume is back, mark the claim as done, " + finishes},
 		{"the claim is deleted once it was let go", all(begun, replaced, unretained, claimGone), finishes},
 
 		{"in the grace", inGrace, "wait GraceNotOver"},
@@ -67,15 +67,15 @@ func TestStepsOfARewrite(t *testing.T) {
 		{"unknown finalizer", all(immutable, volumeFinalizer("example.com/backup")), "wait UnknownFinalizer"},
 		{"over the limit", all(immutable, func(f *fixture) { f.limit = errQueued }), "wait LimitReached"},
 		{"the provisioner's finalizer stays", all(begun, claimHeld, volumeFinalizer(storagehelpers.PVDeletionProtectionFinalizer), secured), "wait FinalizerHeld"},
-		{"edited meanwhile", all(ready, func(f *fixture) { f.volume.Labels = map[string]string{"team": "billing"} }), "store the volume"},
+		{"edited meanwhile", all(ready, func(f *fixture) { f.volume.Labels = map[string]string{"team": "billing"} }), "back the PersistentVolume up"},
 		{"attached at the last moment", all(ready, attached), "wait VolumeAttached"},
 		{"the attacher holds it", all(volumeFinalizer("external-attacher/nfs"), ready, volumeDeleted), "wait FinalizerHeld"},
 		{"name taken", all(ready, replaced, func(f *fixture) { f.volume.Spec.ClaimRef.UID = "other" }), "wait NameTaken"},
 
-		{"paused under way", all(ready, paused), "try the new volume out, delete the old volume, on live users"},
-		{"gone, in a paused dry run with a stale view", all(ready, volumeGone, paused, dryRun, viewStale), "create the new volume"},
-		{"gone, and the node returns", all(ready, volumeGone, nodeReturns), "create the new volume"},
-		{"gone, and the record is deleted", all(ready, volumeGone, recordDeleted), "create the new volume"},
+		{"paused under way", all(ready, paused), "dry-run the new volume, delete the PersistentVolume object (the disk stays), on live users"},
+		{"gone, in a paused dry run with a stale view", all(ready, volumeGone, paused, dryRun, viewStale), "create the PersistentVolume object again"},
+		{"gone, and the node returns", all(ready, volumeGone, nodeReturns), "create the PersistentVolume object again"},
+		{"gone, and the record is deleted", all(ready, volumeGone, recordDeleted), "create the PersistentVolume object again"},
 
 		{"the node returns at once", nodeReturns, finishes + ", on live rules"},
 		{"the node returns before the delete", all(ready, nodeReturns), cancels + ", on live rules"},
@@ -151,11 +151,11 @@ func TestStepsOfARecreation(t *testing.T) {
 	ready := all(begun, claimStored, secured, committed)
 	deleted := all(ready, claimGone)
 	runSteps(t, pins.RecreateClaim, []stepTest{
-		{"opened", all(), "try the new claim out, begin the repair, on live rules"},
-		{"opened with no pod", podGone, "try the new claim out, begin the repair, on live rules"},
+		{"opened", all(), "dry-run the new claim, begin the repair, on live rules"},
+		{"opened with no pod", podGone, "dry-run the new claim, begin the repair, on live rules"},
 		{"begun", begun, "store the new claim"},
 		{"stored", all(begun, claimStored), "set the volume to Retain"},
-		{"committed", ready, "try the new claim out, delete the claim, on live users"},
+		{"committed", ready, "dry-run the new claim, delete the claim, on live users"},
 		{"edited meanwhile", all(ready, func(f *fixture) { f.claim.Labels = map[string]string{"team": "billing"} }), "store the new claim"},
 		{"gone", deleted, "create the new claim"},
 		{"gone, whatever else happens", all(deleted, paused, dryRun, viewStale, recordDeleted, nodeReturns), "create the new claim"},

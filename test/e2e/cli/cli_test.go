@@ -157,7 +157,7 @@ func TestCommands(t *testing.T) {
 			}
 		}
 		wantAll(t, sh.run(saved, unmoor, "outages", "dead", "-f", "-"), "Last heartbeat", "is still Unreachable", "shop/db")
-		wantAll(t, sh.run("", kubectl, "get", "nodeoutages"), "PODS DOWN", "1/1")
+		wantAll(t, sh.run("", kubectl, "get", "nodeoutages"), "PODS DOWN", "1 of 1")
 		cloud.SwitchOff(dead.ProviderID, fakecloud.Stopped)
 		wantAll(t, sh.run("", unmoor, "explain", "--cloud-provider=aws"), "TaintOutOfService on node/dead")
 		lab.Must(t, replica.Terminate(t.Context()))

@@ -2,6 +2,7 @@ package findings
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -36,6 +38,21 @@ var repairs = map[string]func(scene){
 		if s.awaitOn("db", node); shared.AwaitBound(s.t, s.namespace, claimOf(pod)).Name != old.Name {
 			s.t.Errorf("the claim does not have volume %s back", old.Name)
 		}
+	},
+	"a node that is back with its taint": func(s scene) {
+		node, everywhere := s.node("first", "a"), scene{t: s.t}
+		lab.Must(s.t, shared.Taint(s.t.Context(), node, nodestate.OutOfService))
+		lab.Eventually(s.t, "explain names the node", func() error {
+			for _, found := range everywhere.advice("StillOutOfService") {
+				if strings.Contains(found.Command, node) {
+					follow(s.t, found.Command)
+					return nil
+				}
+			}
+			return errors.New("it does not")
+		})
+		shared.Create(s.t, s.pod("db"))
+		s.awaitOn("db", node)
 	},
 	"a share whose pin is its only fence": func(s scene) {
 		pod := s.pinnedToDeletedNode(csi.NFS, corev1.LabelHostname, func(*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {})

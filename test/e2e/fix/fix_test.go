@@ -43,7 +43,7 @@ func TestWithNothingInstalled(t *testing.T) {
 
 	// The first run dies with the CRD just made, and the second is interrupted while the volume's object is missing.
 	r.interruptAt("create customresourcedefinitions", os.Kill, command)
-	r.interruptAt("delete persistentvolumes", os.Interrupt, command, "delete the old volume", "create the new volume", "Run the same command again")
+	r.interruptAt("delete persistentvolumes", os.Interrupt, command, "delete the PersistentVolume object (the disk stays)", "create the PersistentVolume object again", "Run the same command again")
 	r.succeeds(command, "running")
 	r.wantMoved("db", volume)
 	if volume.Spec.NodeAffinity != nil || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {

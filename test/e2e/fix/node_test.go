@@ -83,7 +83,7 @@ func TestANodeThatStays(t *testing.T) {
 	r.wantKept(local, "data-cache-0")
 
 	r.add(r.old)
-	r.succeeds(r.sayOff("--yes"), "back in service")
+	r.succeeds([]string{"fix", "node/" + r.old.NodeName, "--yes"}, "back in service")
 	r.must(r.hasTaintAndWord(false))
 }
 
