@@ -29,7 +29,8 @@ func endedEarly(pod *corev1.Pod) bool {
 		return false
 	}
 	// A file that was written by hand may lack the policy of a pod that ran to its end.
-	if pod.Spec.RestartPolicy == "" && pod.Status.Reason == "" && pod.DeletionTimestamp == nil {
+	if pod.Spec.RestartPolicy == "" && pod.Status.Reason == "" && pod.DeletionTimestamp == nil &&
+		!slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == corev1.DisruptionTarget }) {
 		return false
 	}
 	owner := metav1.GetControllerOfNoCopy(pod)

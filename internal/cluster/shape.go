@@ -45,7 +45,7 @@ type Shape struct {
 	SchedulerName string
 	Priority      int32
 	NeverPreempts bool
-	Gated         bool
+	Gates         []string
 	// InGroup is set for a pod that is scheduled together with others.
 	InGroup           bool
 	HasResourceClaims bool
@@ -68,9 +68,11 @@ func shapeOf(pod *corev1.Pod) *Shape {
 		SchedulerName:     spec.SchedulerName,
 		Priority:          ptr.Deref(spec.Priority, 0),
 		NeverPreempts:     ptr.Deref(spec.PreemptionPolicy, "") == corev1.PreemptNever,
-		Gated:             len(spec.SchedulingGates) > 0,
 		InGroup:           spec.SchedulingGroup != nil,
 		HasResourceClaims: len(spec.ResourceClaims) > 0,
+	}
+	for _, gate := range spec.SchedulingGates {
+		shape.Gates = append(shape.Gates, gate.Name)
 	}
 	shape.Sidecars, shape.Socket = csiOf(&pod.Spec)
 	for i := range pod.Spec.Volumes {

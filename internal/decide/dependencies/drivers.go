@@ -51,26 +51,53 @@ func FindDrivers(view *cluster.View) Drivers {
 			words[name] = wordsOf(name, workloadOf(slices.MinFunc(pods, cluster.ComparePods)))
 		}
 	}
-	for _, pod := range others {
-		best := highest(slices.Collect(maps.Keys(words)), func(name string) int {
-			if homes[name] != nil && !slices.Contains(homes[name], pod.Namespace) {
-				return 0
-			}
-			points := 2 * matches(words[name], pod.Namespace+" "+workloadOf(pod)+" "+pod.Socket)
-			if !strings.Contains(pod.Socket, ".") && (len(words) == 1 || homes[name] != nil && pod.Namespace != "kube-system") {
-				points++
-			}
-			return points
-		})
-		if len(best) == 1 {
-			found[best[0]] = append(found[best[0]], pod)
+	likeness := func(pod *cluster.Pod, name string) int {
+		namesDriver := strings.Contains(pod.Socket, ".")
+		if homes[name] != nil && (namesDriver || !slices.Contains(homes[name], pod.Namespace)) {
+			return 0
 		}
+		points := 2 * matches(words[name], pod.Namespace+" "+workloadOf(pod)+" "+pod.Socket)
+		if !namesDriver && (len(words) == 1 || homes[name] != nil && pod.Namespace != "kube-system") {
+			points++
+		}
+		return points
+	}
+	alike := Drivers{}
+	for _, pod := range others {
+		if best := highest(slices.Collect(maps.Keys(words)), func(name string) int { return likeness(pod, name) }); len(best) == 1 {
+			alike[best[0]] = append(alike[best[0]], pod)
+		}
+	}
+	// The pods of a maker's other driver, which no volume uses, resemble this one too, but less than its own.
+	for name := range alike {
+		kept := map[*cluster.Pod]bool{}
+		for _, sidecar := range []cluster.Sidecars{cluster.Attacher, cluster.Provisioner, cluster.Registrar} {
+			for _, pod := range highest(alike.Running(name, sidecar), func(pod *cluster.Pod) int { return likeness(pod, name) }) {
+				kept[pod] = true
+			}
+		}
+		found[name] = slices.AppendSeq(found[name], maps.Keys(kept))
 	}
 	for _, pods := range found {
 		slices.SortFunc(pods, cluster.ComparePods)
 	}
 	return found
 }
+
+// Provisioners returns the pods of a provisioner that is no CSI driver, such as rancher.io/local-path, sorted.
+func Provisioners(view *cluster.View, name string) []*cluster.Pod {
+	_, own, _ := strings.Cut(name, "/")
+	words, needed := wordsOf(name), wordsOf(own)
+	return highest(sorted(view.Pods.All(), provisions), func(pod *cluster.Pod) int {
+		// One word, such as local, is in the names of several.
+		if points := matches(words, workloadOf(pod)); points > 1 && matches(needed, workloadOf(pod)) == len(needed) {
+			return points
+		}
+		return 0
+	})
+}
+
+func provisions(pod *cluster.Pod) bool { return strings.Contains(workloadOf(pod), "provisioner") }
 
 func driverNames(view *cluster.View) map[string]bool {
 	names := map[string]bool{}

@@ -23,7 +23,7 @@ func operates(pod *cluster.Pod) bool {
 	if pod.Sidecars != 0 || pod.Owner != nil && !pod.OwnedBy("ReplicaSet") && !pod.OwnedBy("StatefulSet") {
 		return false
 	}
-	return matches([]string{"operator", "controller", "cloudnative-pg"}, workloadOf(pod)+" "+pod.Labels[nameLabel]+" "+pod.Labels["control-plane"]) > 0
+	return matches([]string{"operator", "controller", "cloudnative-pg", "pgo"}, workloadOf(pod)+" "+pod.Labels[nameLabel]+" "+pod.Labels["control-plane"]) > 0
 }
 
 // CustomOwner returns the custom resource that owns the pod or its StatefulSet, or nil.
@@ -49,6 +49,10 @@ func (o Operators) Of(pod *cluster.Pod, owner *metav1.OwnerReference) []*cluster
 	// In postgresql.cnpg.io, the maker's name tells more than the product's.
 	_, maker, _ := strings.Cut(groupOf(owner), ".")
 	words := append(wordsOf(groupOf(owner), owner.Kind, pod.Labels[managedByLabel]), wordsOf(maker)...)
+	// Zalando's operator is named after neither.
+	if maker == "zalan.do" {
+		words = append(words, "postgres-operator")
+	}
 	manager := pod.Labels[managedByLabel]
 	byOperator := len(wordsOf(manager)) > 0
 	return highest(o, func(operator *cluster.Pod) int {

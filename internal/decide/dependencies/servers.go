@@ -67,7 +67,7 @@ func Needed(pod *cluster.Pod, services map[cluster.Key]*corev1.Service) bool {
 			return true
 		}
 	}
-	return pod.Sidecars != 0 || operates(pod)
+	return pod.Sidecars != 0 || operates(pod) || provisions(pod)
 }
 
 func sorted(pods iter.Seq[*cluster.Pod], keeps func(*cluster.Pod) bool) (kept []*cluster.Pod) {

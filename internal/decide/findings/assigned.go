@@ -51,6 +51,19 @@ func (f *facts) reviewAssigned(pod *cluster.Pod) *Finding {
 	return finding
 }
 
+// reviewInline finds a pod that cannot mount a share or disk which it names without a claim.
+// The controller does not watch such pods, so only the commands show them.
+func (f *facts) reviewInline(pod *cluster.Pod) *Finding {
+	if pod.Mounted || pod.Deleting || len(pod.InlineShares)+len(pod.InlineDisks) == 0 || f.lost(pod.NodeName) {
+		return nil
+	}
+	event := f.lastStartupEvent(pod)
+	if event == nil || volumeIn(event) == "" {
+		return nil
+	}
+	return f.mountFailing(pod, f.view.Nodes[pod.NodeName], event).from(pod.MountingSince)
+}
+
 func heldByFinalizers(pod *cluster.Pod) string {
 	if len(pod.Finalizers) == 0 {
 		return ""
@@ -83,7 +96,10 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 	if repair := f.awaitedRepair(pod); repair != nil && repair.Wipe != nil {
 		return f.awaiting(repair)
 	}
-	overdue := f.overdue(pod.MountingSince)
+	overdue, event := f.overdue(pod.MountingSince), f.lastStartupEvent(pod)
+	if f.leftOut(pod, event) != nil {
+		return f.mountFailing(pod, node, event)
+	}
 	for _, key := range pod.ClaimKeys() {
 		finding := f.unusableClaim(pod, key)
 		if claim := f.view.Claims[key]; finding == nil && claim != nil && f.view.Volumes[claim.Spec.VolumeName] != nil {
@@ -94,7 +110,6 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 			return finding
 		}
 	}
-	event := f.lastStartupEvent(pod)
 	mountFails := event != nil && event.Reason != "Pulling" && event.Reason != "FailedCreatePodSandBox"
 	switch {
 	case !overdue && !mountFails, event != nil && event.Reason == "Pulling":
@@ -120,12 +135,31 @@ func (f *facts) mountFailing(pod *cluster.Pod, node *corev1.Node, event *corev1.
 	if len(volumes) == 1 {
 		volume, subject = volumes[0], "Volume "+volumes[0].Name
 	}
-	more := f.mounterLog(volume, node.Name)
+	volume = cmp.Or(volume, f.leftOut(pod, event))
+	fails, more := "mount on", f.mounterLog(volume, node.Name)
+	if event.Reason == "FailedAttachVolume" {
+		fails = "attach to"
+	}
 	if event.Reason == "FailedAttachVolume" && volume != nil && volume.Spec.CSI != nil {
 		more = f.controllerOf(volume.Spec.CSI.Driver, cluster.Attacher)
 	}
-	finding := &Finding{Reason: ReasonMountFailing, Message: sentences(fmt.Sprintf("%s does not mount on node %s.", subject, node.Name), quote)}
-	return finding.with(f.goOn(event.Message, volume, node.Name, false, more))
+	finding := &Finding{Reason: ReasonMountFailing, Message: sentences(fmt.Sprintf("%s does not %s node %s.", subject, fails, node.Name), quote)}
+	return finding.with(f.goOn(event.Message, volume, node.Name, attachOrMount, more))
+}
+
+// leftOut stands in for the Event's volume, where a file has no volumes. Only a bound one gets as far as an error.
+func (f *facts) leftOut(pod *cluster.Pod, event *corev1.Event) *corev1.PersistentVolume {
+	if event == nil || len(f.view.Volumes) > 0 || volumeIn(event) == "" {
+		return nil
+	}
+	name := volumeIn(event)
+	for _, key := range pod.ClaimKeys() {
+		if claim := f.view.Claims[key]; claim != nil && claim.Spec.VolumeName == name && claim.Status.Phase != corev1.ClaimLost ||
+			len(f.view.Claims) == 0 && len(pod.Claims) == 1 && strings.HasPrefix(name, "pv") {
+			return &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Namespace: key.Namespace, Name: key.Name}}}
+		}
+	}
+	return nil
 }
 
 // likelyCause finds what is normal for a moment, or often harmless, but explains a pod that is overdue.
@@ -143,25 +177,51 @@ func (f *facts) likelyCause(node *corev1.Node, volumes []*corev1.PersistentVolum
 
 var startupEvents = []string{"FailedAttachVolume", "FailedMount", "FailedMapVolume", "FailedCreatePodSandBox", "Pulling"}
 
-// lastStartupEvent passes over the kubelet's summary of a timeout, if it has also said why a mount failed.
+// retryRound is how long a failing mount may take to give its real error again, between timeouts.
+const retryRound = 30 * time.Minute
+
+// lastStartupEvent passes over a timeout, if an earlier Event has said why the volume fails.
 func (f *facts) lastStartupEvent(pod *cluster.Pod) (last *corev1.Event) {
+	summary := func(event *corev1.Event) bool { return strings.HasPrefix(event.Message, "Unable to ") }
+	timeout := func(event *corev1.Event) bool {
+		return hangs.MatchString(event.Message) || strings.HasSuffix(event.Message, "context deadline exceeded")
+	}
+	attached := func(volume *corev1.PersistentVolume) bool {
+		own := f.attachmentTo(pod.NodeName, volume)
+		return own != nil && own.Status.Attached
+	}
 	for _, event := range f.eventsOn("Pod", pod.Key, pod.UID) {
-		switch summary := strings.HasPrefix(event.Message, "Unable to "); {
+		switch ofMount := event.Reason == "FailedMount" || event.Reason == "FailedMapVolume"; {
 		// A pod that has lost its sandbox has Events from its earlier start.
 		case !slices.Contains(startupEvents, event.Reason), event.Reason == "Pulling" && event.LastTimestamp.Time.Before(pod.MountingSince):
-		case last == nil && summary:
+		case last == nil:
 			last = event
-		case last == nil, !summary && (event.Reason == "FailedMount" || event.Reason == "FailedMapVolume"):
+		case summary(event):
+		case summary(last):
+			if ofMount || event.Reason == "FailedAttachVolume" && !slices.ContainsFunc(f.volumesIn(event, pod), attached) {
+				last = event
+			}
+		case !timeout(last) || last.LastTimestamp.Sub(event.LastTimestamp.Time) > retryRound:
+			return last
+		// A driver that hangs in a call has registered since.
+		case ofMount && !timeout(event) && !notRegistered.MatchString(event.Message) && volumeIn(event) == volumeIn(last):
 			return event
 		}
 	}
 	return last
 }
 
+// volumeIn returns "" if the Event names no volume.
+func volumeIn(event *corev1.Event) string {
+	_, rest, _ := strings.Cut(event.Message, ` for volume "`)
+	name, _, _ := strings.Cut(rest, `"`)
+	return name
+}
+
 // volumesIn returns the pod's volumes that an Event may be about. There are none if it names another, such as a Secret's.
 func (f *facts) volumesIn(event *corev1.Event, pod *cluster.Pod) []*corev1.PersistentVolume {
-	_, rest, named := strings.Cut(event.Message, ` for volume "`)
-	return slices.DeleteFunc(volumesOf(f.view, pod), func(volume *corev1.PersistentVolume) bool { return named && !strings.HasPrefix(rest, volume.Name+`"`) })
+	name := volumeIn(event)
+	return slices.DeleteFunc(volumesOf(f.view, pod), func(volume *corev1.PersistentVolume) bool { return name != "" && name != volume.Name })
 }
 
 // mountFault finds that the driver's node plugin or the share's server is down. The words are the kubelet's, if any.

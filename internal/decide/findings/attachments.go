@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,8 +32,9 @@ func (f *facts) unreachableVolume(pod *cluster.Pod, node *corev1.Node, claim clu
 		return f.detachFailing(own, "node "+node.Name+", which it must before it attaches there again")
 	case own.Status.AttachError != nil:
 		words := own.Status.AttachError.Message
+		next := cmp.Or(f.serverFault(volume), f.goOn(words, volume, node.Name, attachOrMount, f.attacherOf(own, node, volume)))
 		return (&Finding{Reason: ReasonAttachFailing, Message: sentences(fmt.Sprintf("Volume %s of claim %s fails to attach to node %s.", volume.Name, claim.Name, node.Name),
-			quoting("Driver "+own.Spec.Attacher, words))}).with(f.goOn(words, volume, node.Name, false, f.attacherOf(own, node, volume)))
+			quoting("Driver "+own.Spec.Attacher, words))}).with(next)
 	}
 	return nil
 }
@@ -111,7 +113,7 @@ func (f *facts) detachFailing(attachment *storagev1.VolumeAttachment, from strin
 		fmt.Sprintf("Volume %s fails to detach from %s.", volume, from),
 		quoting("Driver "+attachment.Spec.Attacher, words),
 		fmt.Sprintf("It stays attached while that error lasts. Removing the finalizer of VolumeAttachment %s would skip the detach, not do it.", attachment.Name),
-	)}).with(f.goOn(words, f.view.Volumes[volume], attachment.Spec.NodeName, true, f.controllerOf(attachment.Spec.Attacher, cluster.Attacher)))
+	)}).with(f.goOn(words, f.view.Volumes[volume], attachment.Spec.NodeName, detach, f.controllerOf(attachment.Spec.Attacher, cluster.Attacher)))
 }
 
 // holderOn returns the pod on a node that mounts the claim, and prefers one that is not leaving.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/internal/terminal"
@@ -133,13 +134,18 @@ func (f *facts) notProvisioned(claim *corev1.PersistentVolumeClaim, blameAbsence
 	var controller lead
 	if len(f.driverPods().Running(provisioner, cluster.Provisioner)) > 0 {
 		controller = f.controllerOf(provisioner, cluster.Provisioner)
+	} else if strings.Contains(provisioner, "/") {
+		if f.provisioners[provisioner] == nil {
+			f.provisioners[provisioner] = new(f.downOrLog("Provisioner "+provisioner, "the provisioner", dependencies.Provisioners(f.view, provisioner)))
+		}
+		controller = *f.provisioners[provisioner]
 	}
 	switch selected := claim.Annotations[pins.SelectedNode]; {
 	case len(failures) > 0 && (asked || f.now.Sub(failures[0].LastTimestamp.Time) < failureLife):
 		// A provisioner that fails for a node may clear the annotation, and then only its words tell which.
 		nodes := append([]string{selected}, strings.FieldsFunc(failures[0].Message, func(r rune) bool { return strings.ContainsRune(` "':,`, r) })...)
 		finding := &Finding{Reason: ReasonProvisioningFailing, Message: sentences(waits+", which fails.", quoting("It", failures[0].Message))}
-		return finding.with(cmp.Or(f.choseNodeWithout(provisioner, claim, nodes...), controller))
+		return finding.with(cmp.Or(f.choseNodeWithout(provisioner, claim, nodes...), f.goOn(failures[0].Message, nil, "", create, controller)))
 	case !asked:
 	// Only the names of CSI drivers have no slash.
 	case blameAbsence && len(f.view.CSINodes) > 0 && !f.drivers()[provisioner] && !strings.Contains(provisioner, "/"):

@@ -29,11 +29,18 @@ func (f *Finding) with(next lead) *Finding {
 
 // beside words a second cause, whose command must not be taken for that of the first.
 func (l lead) beside(command string) string {
-	if l.command == "" || l.command == command {
+	switch state, onLostNode := strings.CutSuffix(l.message, bringBack); {
+	case onLostNode && l.command == command:
+		return state + "The same command lets that pod start on another node."
+	case onLostNode:
+		return fmt.Sprintf("%sOnce you have checked that its machine is off, `%s` lets that pod start on another node.", state, l.command)
+	case l.command == "":
 		return l.message
 	}
-	return fmt.Sprintf("%s The command for that pod is `%s`.", l.message, l.command)
+	return fmt.Sprintf("%s To see why, run `%s`.", l.message, l.command)
 }
+
+const bringBack = "Bring that node back, or check that its machine is off and then run the command, which lets that pod start on another node."
 
 // down says why none of a component's pods works. It returns nothing if one does, or if there are none.
 func (f *facts) down(component string, pods []*cluster.Pod) lead {
@@ -75,7 +82,7 @@ func (f *facts) stateOf(pod *cluster.Pod, keepsFiles bool) (state string, next l
 		if !slices.ContainsFunc(f.view.Pods.On(pod.NodeName), func(resident cluster.Resident) bool { return resident.Mounts }) {
 			command = terminal.Command("kubectl", "delete", "pod", pod.Name, "-n", pod.Namespace, "--force")
 		}
-		return state + ", which is unreachable", lead{"Bring that node back. If, and only if, its machine is off, the command lets that pod start on another.", command}
+		return state + ", which is unreachable", lead{bringBack, command}
 	case pod.Deleting:
 		return state, lead{command: describe}
 	case !pod.Running:
@@ -101,15 +108,20 @@ func logsOf(pods ...*cluster.Pod) string {
 
 // controllerOf says that the driver's pods with the sidecar are down, or else gives their log.
 func (f *facts) controllerOf(driver string, sidecar cluster.Sidecars) lead {
-	pods := f.driverPods().Running(driver, sidecar)
-	if down := f.down("The controller of driver "+driver, pods); down != (lead{}) {
+	return cmp.Or(f.downOrLog("The controller of driver "+driver, "the driver's controller", f.driverPods().Running(driver, sidecar)),
+		lead{message: "No pod of the driver's controller was found. Check that it is installed; if your cloud runs it, its log is with the control plane's."})
+}
+
+// downOrLog returns nothing if there are no pods.
+func (f *facts) downOrLog(component, inShort string, pods []*cluster.Pod) lead {
+	if down := f.down(component, pods); down != (lead{}) {
 		return down
 	}
 	// Asking a lost node for a log would only hang.
 	if pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return !pod.Running || f.lost(pod.NodeName) }); len(pods) == 0 {
-		return lead{message: "No pod of the driver's controller was found. Check that it is installed; if your cloud runs it, its log is with the control plane's."}
+		return lead{}
 	}
-	return lead{fmt.Sprintf("The log of the driver's controller, pod %s, says more.", pods[0].Key), logsOf(pods...)}
+	return lead{fmt.Sprintf("The log of %s, pod %s, says more.", inShort, pods[0].Key), logsOf(pods...)}
 }
 
 func (f *facts) pluginsOn(node, driver string) []*cluster.Pod {
@@ -181,7 +193,8 @@ func (f *facts) registerAgain(plugin *cluster.Pod, driver string) lead {
 	if inUse || !plugin.OwnedBy("DaemonSet") {
 		return lead{runs + " Its log says why. A restart registers it again, but can break the mounts that it serves.", logsOf(plugin)}
 	}
-	return lead{runs + " Restart it, so that it registers again.", terminal.Command("kubectl", "delete", "pod", plugin.Name, "-n", plugin.Namespace)}
+	return lead{runs + " Restart it, so that it registers again. If it does not, check that it mounts the directory that this kubelet uses.",
+		terminal.Command("kubectl", "delete", "pod", plugin.Name, "-n", plugin.Namespace)}
 }
 
 // keptOff says why a node has no plugin, going by that of another node if there is one.
@@ -227,8 +240,8 @@ func untolerated(node *corev1.Node, tolerations []corev1.Toleration) (found *cor
 func (f *facts) serverFault(volume *corev1.PersistentVolume) lead {
 	service := dependencies.ServiceOf(f.view, volume)
 	if service == nil {
-		if host := pins.ServerOf(volume); f.view.Nodes[host] != nil && f.lost(host) {
-			return lead{message: fmt.Sprintf("Volume %s is served by node %s, which is unreachable: bring it back.", volume.Name, host)}
+		if node := f.nodes.at(pins.ServerOf(volume)); node != nil && f.lost(node.Name) {
+			return lead{message: fmt.Sprintf("Volume %s is served by node %s, which is unreachable: bring it back.", volume.Name, node.Name)}
 		}
 		return lead{}
 	}

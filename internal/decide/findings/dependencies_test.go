@@ -75,6 +75,27 @@ func waits(reason, message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
+// retries has a mount that hangs now, and gave another error some time ago.
+func retries(w *world, ago time.Duration, words string) {
+	const fails = `MountVolume.MountDevice failed for volume "pv" : rpc error: `
+	w.starting("n1")
+	w.event(w.pod, "kubelet", "FailedMount", fails+words, ago)
+	w.event(w.pod, "kubelet", "FailedMount", fails+"context deadline exceeded", time.Second)
+	w.event(w.pod, "kubelet", "FailedMount", fails+"an operation with the given Volume ID v already exists", 0)
+}
+
+func multiAttach(w *world) {
+	w.starting("n1")
+	w.event(w.pod, "attachdetach-controller", "FailedAttachVolume", `Multi-Attach error for volume "pv"`, time.Minute)
+	w.event(w.pod, "kubelet", "FailedMount", "Unable to attach or mount volumes: timed out waiting for the condition", 0)
+}
+
+func notProvisionedBy(w *world, provisioner string) {
+	w.starting("n1")
+	w.unbound("n1")
+	w.class.Provisioner = provisioner
+}
+
 const mountPath = `failed to stat "/var/lib/kubelet/pods/1/volumes/kubernetes.io~csi/pv/mount": stat: `
 
 var withDependencies = []scenario{
@@ -85,15 +106,15 @@ var withDependencies = []scenario{
 		w.pod.Spec.NodeName, w.attachment.Spec.NodeName = "n2", "n2"
 		w.operated("acid.example.org/v1", "Database")
 		w.component("ops", "acid-operator-0", "StatefulSet", "main", "n2")
-	}, ReasonNodeDown, "the command lets that pod start on another.", n2IsOff},
+	}, ReasonNodeDown, "unreachable. The same command lets that pod start on another node.", n2IsOff},
+	{"the attacher died with the disk's node", func(w *world) { w.starting("n2"); w.controller("0", "n1"); setReady(w.n1, corev1.ConditionUnknown) },
+		ReasonAwaitsDetach, "controller-0 is on node n1, which is unreachable. Once you have checked that its machine is off, `kubectl delete pod ebs-csi-controller-0", n1IsOff},
 	{"its standby runs", func(w *world) { unanswered(w); w.controller("0", "n2"); w.controller("1", "n1"); n2Dies(w) },
 		ReasonAttachFailing, "controller-1, says more", "kubectl logs ebs-csi-controller-1 -n kube-system"},
 	{"either replica may lead", func(w *world) { unanswered(w); w.controller("0", "n2"); w.controller("1", "n1") },
 		ReasonAttachFailing, "says more", "kubectl logs -l app=ebs-csi-controller -n kube-system"},
 	{"the attacher crashes", func(w *world) { unanswered(w); notReady(w.controller("0", "n2")) }, ReasonAttachFailing, "is not ready on node n2", "kubectl logs ebs-csi-controller-0"},
 	{"the attacher has no node", func(w *world) { unanswered(w); notReady(w.controller("0", "")) }, ReasonAttachFailing, "has no node", "kubectl describe pod ebs-csi-controller-0"},
-	{"the attacher died with the disk's node", func(w *world) { w.starting("n2"); w.controller("0", "n1"); setReady(w.n1, corev1.ConditionUnknown) },
-		ReasonAwaitsDetach, "ebs-csi-controller-0 is on node n1", n1IsOff},
 	{"a dead attacher that nothing waits for", func(w *world) { w.controller("0", "n2"); n2Dies(w) }, "", "", ""},
 
 	{"a dead node still maps the image", func(w *world) {
@@ -102,6 +123,45 @@ var withDependencies = []scenario{
 		w.n2.Status.VolumesInUse = []corev1.UniqueVolumeName{corev1.UniqueVolumeName("kubernetes.io/csi/" + ebs + "^" + w.volume.Spec.CSI.VolumeHandle)}
 		w.event(w.pod, "kubelet", "FailedMount", "rbd image pool/a is still being used", 0)
 	}, ReasonMountFailing, "That is node n2, which is unreachable", ""},
+
+	{"the same, between the timeouts of its retries", func(w *world) { retries(w, 10*time.Minute, "is still being used") }, ReasonMountFailing, "Another machine", ""},
+	{"an error from long before the timeouts", func(w *world) { retries(w, time.Hour, "is still being used") }, ReasonMountFailing, "still hangs", ""},
+	{"the driver registered, and then hung", func(w *world) { retries(w, time.Minute, "not found in the list of registered CSI drivers") }, ReasonMountFailing, "still hangs", ""},
+	{"only an Event tells of the attach", func(w *world) {
+		multiAttach(w)
+		w.remove(w.attachment)
+		w.add(newPod("old", "n2"))
+	}, ReasonMountFailing, "That is node n2", ""},
+	{"the same, and that node is dead", func(w *world) {
+		multiAttach(w)
+		w.remove(w.attachment)
+		n2Dies(w)
+		w.n2.Status.VolumesInUse = []corev1.UniqueVolumeName{corev1.UniqueVolumeName("kubernetes.io/csi/" + ebs + "^" + w.volume.Spec.CSI.VolumeHandle)}
+	}, ReasonMountFailing, "Check that its machine is off", n2IsOff},
+	{"that attach has worked since", multiAttach, ReasonMountFailing, "Unable to attach or mount", ""},
+	{"a file without claims and volumes", func(w *world) {
+		retries(w, time.Minute, "is still being used")
+		w.remove(w.claim, w.volume, w.attachment)
+	}, ReasonMountFailing, "still has the disk of claim data", ""},
+	{"a local device is missing", func(w *world) {
+		w.starting("n1")
+		w.localOn("n1")
+		w.event(w.pod, "kubelet", "FailedMount", "special device /dev/vg/a does not exist", 0)
+	}, ReasonMountFailing, "no other node has that data", ""},
+
+	{"a provisioner that is no CSI driver crashes", func(w *world) {
+		notProvisionedBy(w, "rancher.io/local-path")
+		notReady(w.component("ops", "local-path-provisioner-0", "StatefulSet", "main", "n2"))
+		w.component("ops", "openebs-localpv-provisioner-0", "StatefulSet", "main", "n2")
+	}, ReasonProvisionerSilent, "ops/local-path-provisioner-0 is not ready", "kubectl logs local-path-provisioner-0"},
+	{"another one crashes", func(w *world) {
+		notProvisionedBy(w, "openebs.io/local")
+		notReady(w.component("ops", "local-path-provisioner-0", "StatefulSet", "main", "n2"))
+	}, ReasonProvisionerSilent, "Check that it is installed", ""},
+	{"the provisioner is refused", func(w *world) {
+		notProvisionedBy(w, ebs)
+		w.event(w.claim, ebs, "ProvisioningFailed", "failed to refresh cached credentials", 0)
+	}, ReasonProvisioningFailing, "Renew the credentials", ""},
 
 	{"the plugin has not registered", func(w *world) { unregistered(w); w.plugin("n1") }, ReasonDriverMissing, "has not registered", "kubectl delete pod ebs-csi-node-n1 -n kube-system"},
 	{"only the kubelet knows that", func(w *world) {
@@ -134,6 +194,17 @@ var withDependencies = []scenario{
 	{"the server is scaled to zero", func(w *world) { w.remove(w.share("nas-0.nas.files.svc")) }, ReasonMountFailing, "no pod has its labels app=nas", "kubectl get"},
 	{"the server is outside the cluster", func(w *world) { w.share("nas.files.example.com"); n2Dies(w) }, ReasonNotStarted, "kubelet's log", ""},
 	{"the server is a dead node", func(w *world) { w.share("n2"); n2Dies(w) }, ReasonMountFailing, "served by node n2", ""},
+	{"the server is a dead node's address", func(w *world) {
+		w.share("10.1.0.2")
+		n2Dies(w)
+		w.n2.Status.Addresses = []corev1.NodeAddress{{Address: "10.1.0.2"}}
+	},
+		ReasonMountFailing, "served by node n2", ""},
+	{"the attach waits for a dead server", func(w *world) {
+		w.share("10.0.0.9")
+		n2Dies(w)
+		w.removed[w.attachment], w.attachment.Status = false, storagev1.VolumeAttachmentStatus{AttachError: &storagev1.VolumeError{Message: "Waiting for volume share"}}
+	}, ReasonAttachFailing, "pod files/nas-0 is on node n2", "kubectl delete pod nas-0"},
 	{"a dead server keeps the pod from unmounting", func(w *world) { w.share("nas.files"); n2Dies(w); w.terminating() }, ReasonStuckTerminating, "files/nas-0", "kubectl delete pod nas-0"},
 
 	{"the operator died with the pod", func(w *world) {
@@ -157,6 +228,21 @@ var withDependencies = []scenario{
 		w.pod.Status.Phase, w.pod.Status.Reason = corev1.PodSucceeded, ""
 		notReady(w.component("ops", "acid-controller-0", "StatefulSet", "main", "n2"))
 	}, ReasonPodEnded, "ops/acid-controller-0", "kubectl delete pod db"},
+	{"only a condition tells of the shutdown", func(w *world) {
+		shutDown(w)
+		w.pod.Spec.RestartPolicy, w.pod.Status.Reason = "", ""
+		w.pod.Status.Conditions = append(w.pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue})
+	}, ReasonPodEnded, "makes another", "kubectl delete pod db"},
+	{"Zalando's operator is down", func(w *world) {
+		shutDown(w)
+		w.operated("acid.zalan.do/v1", "postgresql")
+		notReady(w.component("ops", "postgres-operator-0", "StatefulSet", "main", "n2"))
+	}, ReasonPodEnded, "ops/postgres-operator-0", "kubectl delete pod db"},
+	{"Crunchy's operator is down", func(w *world) {
+		shutDown(w)
+		w.operated("postgres-operator.crunchydata.com/v1beta1", "PostgresCluster")
+		notReady(w.component("postgres-operator", "pgo-0", "StatefulSet", "main", "n2"))
+	}, ReasonPodEnded, "postgres-operator/pgo-0", "kubectl delete pod db"},
 	{"it has no owner", func(w *world) { shutDown(w); w.pod.OwnerReferences = nil }, ReasonPodEnded, "no owner", ""},
 	{"it stopped, and its node died before the unmount", func(w *world) { shutDown(w); w.terminating(); setReady(w.n1, corev1.ConditionUnknown) },
 		ReasonStuckOnNode, "n1, which is unreachable", n1IsOff},
@@ -237,6 +323,13 @@ func TestDriversErrors(t *testing.T) {
 		"code = NotFound desc = Failed to find device path /dev/xvdaa":                         "does not see its device",
 		"code = NotFound desc = Could not find disk d":                                         "restore claim data",
 		"code = Aborted desc = volume pv is not ready for workloads":                           "no usable replica",
+		"status must be available or downloading to reserve, but the current status is in-use": "Another machine",
+		"ServerFaultCode: The object or item referred to could not be found":                   "restore claim data",
+		"code = NotFound desc = host with k8s node ID 'csi-node-9' not found":                  "does not know the machine",
+		"code = NotFound desc = node n1 not found":                                             "does not know the machine",
+		`failed to find VirtualMachine for node:"n1"`:                                          "does not know the machine",
+		"failed to stage volume: iSCSI login failed":                                           "cannot be reached",
+		"mount error(113): could not connect to 10.0.4.4":                                      "cannot be reached",
 		"mount.nfs: Connection timed out":                                                      "cannot be reached",
 		"code = Aborted desc = an operation with the given Volume ID v already exists":         "still hangs",
 		"code = Internal desc = [object Object]":                                               `Object]". The log of`,
@@ -255,5 +348,24 @@ func TestDriversErrors(t *testing.T) {
 	}
 	if len(classes) != len(errorClasses) {
 		t.Errorf("only the classes %v have an example", classes)
+	}
+}
+
+func TestSchedulingGatesAreNamed(t *testing.T) {
+	w := newWorld()
+	w.pending()
+	w.pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}, {Name: "example.com/review"}}
+	if got := Diagnose(w.decide(w.view(), now), w.options).Pods; len(got) != 1 || !strings.Contains(got[0].Message, "example.com/quota, example.com/review") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAShareWithoutAClaim(t *testing.T) {
+	for phase, want := range map[corev1.PodPhase]scenario{corev1.PodPending: {reason: ReasonMountFailing, says: "cannot be reached"}, corev1.PodRunning: {}} {
+		w := newWorld()
+		w.starting("n1")
+		w.pod.Status.Phase, w.pod.Spec.Volumes = phase, []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "nas"}}}}
+		w.event(w.pod, "kubelet", "FailedMount", `MountVolume.SetUp failed for volume "files" : mount.nfs: Connection refused`, 0)
+		want.check(t, Diagnose(w.decide(w.view(), now), w.options).Stuck)
 	}
 }

@@ -43,6 +43,8 @@ type facts struct {
 	driverPods func() dependencies.Drivers
 	operators  func() dependencies.Operators
 	servers    map[*corev1.Service][]*cluster.Pod
+	// provisioners has what is known of each that is no CSI driver.
+	provisioners map[string]*lead
 }
 
 type eventSubject struct {
@@ -60,15 +62,16 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 	f := &facts{
 		decisions: d, view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes),
 		repairs: map[cluster.Key]*recovery.Decision{}, failovers: map[claimOnNode]*recovery.Decision{},
-		repaired:    sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
-		events:      sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
-		attachments: sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
-		released:    sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
-		drivers:     sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
-		driverPods:  sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
-		operators:   sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
-		servers:     map[*corev1.Service][]*cluster.Pod{},
-		autoscaler:  sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
+		repaired:     sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
+		events:       sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
+		attachments:  sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
+		released:     sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
+		drivers:      sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
+		driverPods:   sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
+		operators:    sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
+		servers:      map[*corev1.Service][]*cluster.Pod{},
+		provisioners: map[string]*lead{},
+		autoscaler:   sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
 	}
 	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })
 	for i := range presented {

@@ -84,8 +84,12 @@ func Diagnose(d *recovery.Decisions, options Options) Diagnosis {
 		}
 	}
 	for pod := range view.Pods.Unreplaced() {
-		if pod.NodeName != "" && len(pod.Claims) > 0 {
-			if finding := f.reviewAssigned(pod); finding != nil {
+		review := f.reviewAssigned
+		if len(pod.Claims) == 0 {
+			review = f.reviewInline
+		}
+		if pod.NodeName != "" {
+			if finding := review(pod); finding != nil {
 				diagnosis.Stuck = append(diagnosis.Stuck, f.about(pod, *finding))
 			}
 		}
@@ -113,7 +117,7 @@ func WaitingSince(view *cluster.View, pod *cluster.Pod) (since time.Time, waitin
 	case len(pod.Claims) == 0:
 		return time.Time{}, false
 	case pod.NodeName == "":
-		return cmp.Or(pod.UnschedulableSince, pod.Created), !pod.Gated && !pod.Deleting
+		return cmp.Or(pod.UnschedulableSince, pod.Created), pod.Gates == nil && !pod.Deleting
 	case pod.Ended() && !pod.Deleting:
 		return pod.Halt.Since, halted(view, pod)
 	case node == nil:

@@ -37,8 +37,8 @@ func (f *facts) brokenMount(pod *cluster.Pod, node *corev1.Node) *Finding {
 // makeAgain deletes only a pod that something else makes again.
 func makeAgain(pod *cluster.Pod) lead {
 	if pod.Owner == nil {
-		return lead{message: "It has no owner to replace it: save its manifest, delete it and create it again. Its claims stay, but for ephemeral ones."}
+		return lead{message: "It has no owner to replace it: save its manifest, delete it and create it again. Its claims stay, except ephemeral ones."}
 	}
-	return lead{fmt.Sprintf("Delete it, so that %s %s makes another. Its claims stay, but for ephemeral ones.", pod.Owner.Kind, pod.Owner.Name),
+	return lead{fmt.Sprintf("Delete it, so that %s %s makes another. Its claims stay, except ephemeral ones.", pod.Owner.Kind, pod.Owner.Name),
 		terminal.Command("kubectl", "delete", "pod", pod.Name, "-n", pod.Namespace)}
 }

@@ -55,9 +55,9 @@ func (f *facts) ifOff(pod *cluster.Pod, node string) string {
 		if pod.NodeName == "" || pod.OwnedBy("StatefulSet") {
 			next = fmt.Sprintf("`%s` then starts the pod on a new, empty volume.", fixCommand(pod, giveUpData))
 		}
-		return fmt.Sprintf("Volume %s has its data on that node: bring the node back. If the machine is off for good, confirm that with the command; %s", volumes[local].Name, next)
+		return fmt.Sprintf("Volume %s has its data on that node: bring the node back. If it is gone for good, check that its machine is off and then run the command; %s", volumes[local].Name, next)
 	}
-	advice := "If, and only if, the machine is off, confirm that with the command. The node then gets the out-of-service taint, and its pods with volumes are deleted even if they tolerate it."
+	advice := "Check that the machine is off, and only then run the command. The node then gets the out-of-service taint, and its pods with volumes are deleted even if they tolerate it."
 	if pod.NodeName == node && !pod.Ended() && f.outageOf(node).Status.State == api.NodeUnreachable && f.decisions.FailoverObstacle(pod) == "" {
 		advice += fmt.Sprintf(" With %s on its claim or class, such a pod would move by itself.", pins.FailoverAfter)
 	}

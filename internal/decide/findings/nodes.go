@@ -24,6 +24,7 @@ type nodeIndex struct {
 	byAffinity map[*corev1.VolumeNodeAffinity][]*corev1.Node
 	byZones    map[string]zoneState
 	installers map[string]string
+	byHost     map[string]*corev1.Node
 }
 
 func newNodeIndex(nodes map[string]*corev1.Node) *nodeIndex {
@@ -53,6 +54,22 @@ func (n *nodeIndex) reaching(volume *corev1.PersistentVolume) []*corev1.Node {
 	nodes = slices.DeleteFunc(slices.Compact(nodes), func(node *corev1.Node) bool { return !admits(node) })
 	n.byAffinity[volume.Spec.NodeAffinity] = nodes
 	return nodes
+}
+
+// at returns the node with that name or address, or nil. A ready node has taken over an address that it shares.
+func (n *nodeIndex) at(host string) *corev1.Node {
+	if n.byHost == nil {
+		n.byHost = map[string]*corev1.Node{}
+		for _, node := range n.sorted() {
+			for _, address := range node.Status.Addresses {
+				if address.Address != "" && (n.byHost[address.Address] == nil || nodestate.Ready(node)) {
+					n.byHost[address.Address] = node
+				}
+			}
+			n.byHost[node.Name] = node
+		}
+	}
+	return n.byHost[host]
 }
 
 // zoneState is what the nodes of some zones can do for a pod.

@@ -26,7 +26,7 @@ import (
 // the pod's finding, or nil if the pod has no claim or is on its way.
 func (f *facts) reviewPending(answer *plan.PodPlan) *Finding {
 	pod := answer.Pod
-	if pod.Gated || pod.Deleting {
+	if pod.Gates != nil || pod.Deleting {
 		return nil
 	}
 	since, waiting := WaitingSince(f.view, pod)
@@ -153,7 +153,7 @@ func (f *facts) adviseOnTie(answer *plan.PodPlan) {
 	case slices.ContainsFunc(volumes, pins.NodeLocal):
 		answer.Message, answer.Fix = sentences(answer.Message, f.ifOff(pod, node.Name)), liveness.MachineIsOffCommand(node.Name)
 	default:
-		answer.Message += " Bring the node back or, if its machine is off, say so: only then may the volume be used from another node."
+		answer.Message += " Bring the node back, or check that its machine is off and then run the command: only then may the volume be used from another node."
 		answer.Fix = liveness.MachineIsOffCommand(node.Name)
 	}
 }
@@ -176,11 +176,11 @@ func (f *facts) adviseOnSilence(answer *plan.PodPlan) {
 	for _, node := range answer.NodesAtFault {
 		// When most nodes fall silent, the cause is seldom in their machines.
 		if outage := f.outageOf(node); outage != nil && outage.Status.State == api.NodeUnreachable && !f.decisions.Losses.Most() {
-			command, how := liveness.MachineIsOffCommand(node), "say so"
+			command, how := liveness.MachineIsOffCommand(node), "the command"
 			if answer.Fix = cmp.Or(answer.Fix, command); answer.Fix != command {
-				how += " with `" + command + "`"
+				how = "`" + command + "`"
 			}
-			answer.Message += fmt.Sprintf(" Node %s is unreachable: bring it back. If, and only if, its machine is off, %s, so that its pods and disks can move.", node, how)
+			answer.Message += fmt.Sprintf(" Node %s is unreachable: bring it back, or check that its machine is off and then run %s, so that its pods and disks can move.", node, how)
 			return
 		}
 	}

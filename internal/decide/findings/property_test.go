@@ -44,7 +44,8 @@ func TestFailoverRisksForetellTheOutage(t *testing.T) {
 		w.n1, w.n2 = newNode("n1", "a"), newNode("n2", "a")
 		view := w.view()
 		pod := view.Pods.Get(client.ObjectKeyFromObject(w.pod))
-		if pod == nil || pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || len(view.NodeLeases) > 0 {
+		// No pod mounts a claim that is not bound.
+		if pod == nil || pod.NodeName != "n1" || !pod.Mounted || len(pod.Claims) == 0 || w.removed[w.claim] || w.claim.Spec.VolumeName == "" || len(view.NodeLeases) > 0 {
 			continue
 		}
 		warned := slices.ContainsFunc(Risks(w.decide(view, now)), func(risk Finding) bool { return risk.Reason == ReasonCannotFailOver })
@@ -115,7 +116,7 @@ func TestProperties(t *testing.T) {
 func checkBlockedPodsHaveFindings(diagnosis Diagnosis, fail func(string, ...any)) {
 	for _, answer := range diagnosis.Pods {
 		found := slices.ContainsFunc(diagnosis.Stuck, func(finding Finding) bool { return finding.Pod == answer.Pod })
-		if answer.Verdict == plan.Blocked && len(answer.Pod.Claims) > 0 && !answer.Pod.Gated && !answer.Pod.Deleting && !found {
+		if answer.Verdict == plan.Blocked && len(answer.Pod.Claims) > 0 && answer.Pod.Gates == nil && !answer.Pod.Deleting && !found {
 			fail("blocked without a finding: %+v", answer)
 		}
 	}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -48,8 +49,8 @@ func exclusionOf(pod *cluster.Pod, schedulerNames []string, devices []corev1.Res
 	switch name := pod.SchedulerName; {
 	case pod.Deleting:
 		return &Exclusion{ReasonDeleting, "The pod is being deleted, so it needs no node."}
-	case pod.Gated:
-		return &Exclusion{ReasonGated, "The pod has a scheduling gate, and gets no node until the gate's controller removes it."}
+	case pod.Gates != nil:
+		return &Exclusion{ReasonGated, "The pod gets no node until the controller behind scheduling gate " + strings.Join(pod.Gates, ", ") + " removes it."}
 	case pod.HasResourceClaims:
 		return notModelled("has dynamic resource claims", "")
 	case slices.ContainsFunc(devices, requests):
