@@ -31,6 +31,8 @@ type Follower interface {
 	PodRelation
 	// NodeIDs returns the nodes that have such a pod, sorted, if the constraint is PerNode.
 	NodeIDs() []int32
+	// NeedsOneOf reports whether only those nodes meet the constraint, and there are no more than that many.
+	NeedsOneOf(most int) bool
 }
 
 // Taggable is a constraint that an empty pool's nodes may meet, though its template does not show that.

@@ -190,6 +190,10 @@ func (c *affinity) SameDomain(at, other framework.Candidate) bool {
 
 func (c *affinity) NodeIDs() []int32 { return c.counts.NodeIDs() }
 
+func (c *affinity) NeedsOneOf(most int) bool {
+	return c.counts.Key.PerNode && c.counts.Occupied() <= most && !c.isFirstReplica()
+}
+
 func (c *affinity) Concerns(pod *cluster.Pod) bool { return c.terms.selector.Matches(pod) }
 
 func (c *affinity) Explain(at framework.Candidate) string {

@@ -1,6 +1,12 @@
 package simulate
 
-import "unmoor.io/unmoor/internal/decide/plan/internal/state"
+import (
+	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/state"
+)
+
+// fewPartners is how many nodes are quicker to try one by one than to search for.
+const fewPartners = 16
 
 // search is how far a group has got through the nodes. As pods are placed, a node that has refused the group goes
 // on refusing it, so no node is tried twice. The exceptions change the epoch, and the search starts again.
@@ -71,6 +77,11 @@ func (a attempt) advance(at *cursor) (placement, bool) {
 
 // findExisting returns the first existing node that accepts the pod.
 func (a attempt) findExisting(c *state.Cluster) (placement, bool) {
+	for i := a.group.firstPerNode; a.group.follows && i < len(a.constraints); i++ {
+		if follower, ok := a.constraints[i].(framework.Follower); ok && follower.NeedsOneOf(fewPartners) {
+			return a.findAmong(c, follower.NodeIDs())
+		}
+	}
 	cursors := a.cursors(c, state.Existing)
 	for len(*cursors) > 0 && (*cursors)[0].next >= (*cursors)[0].list.Slots() {
 		*cursors = (*cursors)[1:]
@@ -78,6 +89,21 @@ func (a attempt) findExisting(c *state.Cluster) (placement, bool) {
 	for i := range *cursors {
 		if found, ok := a.advance(&(*cursors)[i]); ok {
 			return found, true
+		}
+	}
+	return placement{}, false
+}
+
+// findAmong skips the IDs of nodes that do not exist yet, which come after all others.
+func (a attempt) findAmong(c *state.Cluster, ids []int32) (placement, bool) {
+	for _, id := range ids {
+		if int(id) > len(c.Nodes) {
+			break
+		}
+		if node := &c.Nodes[id-1]; !node.Removed && node.List.Stage == state.Existing && a.group.filter.passes(node) {
+			if found, r := a.try(node); !r.Refused() {
+				return found, true
+			}
 		}
 	}
 	return placement{}, false
