@@ -32,6 +32,12 @@ func TestStoredNodeOutageOpensWhole(t *testing.T) {
 	}
 }
 
+func TestStoredTimelineOpensWhole(t *testing.T) {
+	if status := openWhole[api.NodeOutageList](t, "nodeoutages-timeline.yaml").Items[0].Status; len(status.Earlier) != 1 || len(status.Waits) != 1 {
+		t.Errorf("it has %d earlier losses and %d waits", len(status.Earlier), len(status.Waits))
+	}
+}
+
 func openWhole[List api.VolumeRepairList | api.NodeOutageList](t *testing.T, sample string) (list List) {
 	t.Helper()
 	stored, err := os.ReadFile("testdata/" + sample)

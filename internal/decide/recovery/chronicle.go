@@ -17,6 +17,8 @@ import (
 const (
 	// MostEntries bounds each list of a record. A tenant can name any node in any number of pods.
 	MostEntries = 500
+	// mostClaimBytes bounds the names of one namespace's claims in a record, so that a tenant crowds out only their own pods.
+	mostClaimBytes = 32 << 10
 	// followFor is how long after an outage's end a pod that starts is still put down to it.
 	followFor = time.Hour
 	// listenEvery is how often a kubelet's silence is looked at. Heartbeats are too many to wake anyone.
@@ -91,8 +93,19 @@ func addPods(outage *api.NodeOutage, pods ...*cluster.Pod) {
 		for _, claim := range pod.Claims {
 			hit.Claims = append(hit.Claims, claim.Name)
 		}
-		outage.Status.Pods = append(outage.Status.Pods, hit)
+		if more := append(slices.Clip(outage.Status.Pods), hit); claimBytes(more, pod.Namespace) <= mostClaimBytes {
+			outage.Status.Pods = more
+		}
 	}
+}
+
+func claimBytes(hits []api.OutagePod, namespace string) (size int) {
+	for _, hit := range hits {
+		for i := 0; hit.Namespace == namespace && i < len(hit.Claims); i++ {
+			size += len(hit.Claims[i]) + len(`"",`)
+		}
+	}
+	return size
 }
 
 // followPods notes which pods run again, and reports whether a successor of any still waits.

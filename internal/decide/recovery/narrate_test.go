@@ -52,6 +52,16 @@ func TestTheRecordTellsWhatHappened(t *testing.T) {
 				w.Errorf("the first loss has %+v", changes)
 			}
 		},
+		"nor does a pod with thousands of claims": func(w *world) {
+			claims := []string{"data"}
+			for i := range 2000 {
+				claims = append(claims, fmt.Sprint(strings.Repeat("x", 240), i))
+			}
+			hits := w.db(ebs).pod("old", "greedy", claims...).lose("old").after(time.Second).view.Outages["old"].Status.Pods
+			if len(hits) != 1 || hits[0].Name != "db" {
+				w.Errorf("the record has %d pods, in %d bytes", len(hits), len(fmt.Sprint(hits)))
+			}
+		},
 		"a long owner, and many inline volumes, fill no record": func(w *world) {
 			pod := newPod("old", "db", "data")
 			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Widget", Name: strings.Repeat("x", 1<<20), Controller: new(true)}}
