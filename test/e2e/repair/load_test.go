@@ -106,6 +106,15 @@ func TestRepairsThatWaitForAPodMakeNoRequests(t *testing.T) {
 
 	reads := func() int { return r.reads("pods") + r.reads("persistentvolumes") + r.reads("volumerepairs") }
 	before := reads()
+	// A repair reads its objects until the watch shows it its own last write.
+	r.eventually("the watch has caught up", func() error {
+		earlier := before
+		time.Sleep(500 * time.Millisecond)
+		if before = reads(); before > earlier {
+			return fmt.Errorf("%d more reads were made", before-earlier)
+		}
+		return nil
+	})
 	lab.Consistently(t, 3*time.Second, "nothing is read", func() error {
 		if lists, more := r.reads("pods"), reads()-before; lists > 1 || more > 0 {
 			return fmt.Errorf("the pods were listed %d times, and %d more reads were made", lists, more)

@@ -77,7 +77,8 @@ func TestStripWaitsForTheGraceAndSparesNodesThatExist(t *testing.T) {
 	}
 	r.run("--node-gone-grace=" + grace.String())
 
-	stale := objects.ClaimOn(r.namespace, "stale", noClass, "gone")
+	// An earlier test's claim may still name "gone", whose grace would have begun already.
+	stale := objects.ClaimOn(r.namespace, "stale", noClass, r.namespace+"-gone")
 	stale.Annotations["example.com/note"] = "keep"
 	created := time.Now()
 	r.lab.Create(t, stale, r.pod("blocked", objects.Mounting("stale")))

@@ -45,11 +45,11 @@ func (s *Scene) LoseShop(ctx context.Context) error {
 		return err
 	}
 	outage := &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: s.lost.NodeName}}
-	if err := s.await(ctx, outage, "left with one pod down", func() bool { return outage.Status.PodsDown == "1/2" }); err != nil {
+	if err := s.await(ctx, outage, "left with one pod down", func() bool { return outage.Status.PodsDown == "1 of 2" }); err != nil {
 		return err
 	}
 	if _, err := s.Lab.Command(ctx, append(ShopFix, "--yes")...); err != nil {
 		return err
 	}
-	return s.await(ctx, outage, "left with no pod down", func() bool { return outage.Status.PodsDown == "0/2" })
+	return s.await(ctx, outage, "left with no pod down", func() bool { return outage.Status.PodsDown == "0 of 2" })
 }
