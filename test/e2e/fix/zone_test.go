@@ -2,6 +2,7 @@ package fix_test
 
 import (
 	"errors"
+	"os"
 	"testing"
 
 	"unmoor.io/unmoor/internal/decide/pins"
@@ -24,8 +25,11 @@ func TestAZoneThatIsGone(t *testing.T) {
 	r := newZoneRig(t, "eu-west-1b")
 	original := r.statefulSet("db", csi.ClassEBS)
 	r.haltNode()
-	r.ends(r.start(r.sayOff("--yes", "--timeout=5s")...), false, "waits for a node in its disk's zone")
+	fix := r.start(r.sayOff("--yes")...)
+	lab.Eventually(t, "the node is out of service", func() error { return r.hasTaintAndWord(true) })
 	r.awaitStuck("db")
+	fix.Signal(os.Interrupt)
+	r.ends(fix, false, "waits for a node in its disk's zone")
 	r.succeeds(r.fix("db-0", "--give-up-data", "--yes"), "in lost zone eu-west-1b", "merely at zero")
 	r.wantMoved("db", original)
 	r.wantKept(original, "data-db-0")
