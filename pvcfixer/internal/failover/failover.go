@@ -17,11 +17,16 @@ import (
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/absence"
+	"unmoor.io/unmoor/internal/kube/guarded"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
-// lookAgainAfter covers a write that was outdated, and a pod that a finalizer holds.
-const lookAgainAfter = 2 * time.Second
+const (
+	// lookAgainAfter covers a write that was outdated, and a pod that a finalizer holds.
+	lookAgainAfter = 2 * time.Second
+	// retaintAfter is time for the view to show a Node that has just changed.
+	retaintAfter = 250 * time.Millisecond
+)
 
 var errNodeBack = errors.New("the node is back")
 
@@ -65,6 +70,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, d *recovery.Decisions, key c
 		err := act(ctx, d, decision)
 		if errors.Is(err, errNodeBack) {
 			return lookAgainAfter, nil
+		}
+		// Kubernetes edits a Node that has just failed. A detach that went first would leave no claim there to taint it for.
+		if decision.Action == pins.TaintOutOfService && guarded.Outdated(err) {
+			return retaintAfter, nil
 		}
 		after, failed = lookAgainAfter, errors.Join(failed, r.Outcomes.Failed(report.Claim(d, decision.Claim), decision.Action, err))
 	}

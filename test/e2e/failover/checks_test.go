@@ -3,6 +3,7 @@ package failover_test
 import (
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,6 +90,14 @@ func TestAKillAtEveryWrite(t *testing.T) {
 	w.awaitMoved()
 
 	stopped.halt(lab.ShutdownTaint)
+	// Kubernetes often edits the Node first. The detach must not overtake the taint then.
+	var patches atomic.Int32
+	w.proxy.Add(apiproxy.Hook{Before: func(request apiproxy.Request) apiproxy.Fault {
+		if request.Writes() && request.Resource == "nodes" && patches.Add(1) == 2 {
+			return apiproxy.Fault{Status: http.StatusConflict}
+		}
+		return apiproxy.Fault{}
+	}})
 	w.killAround("nodes")
 	lab.Must(t, stopped.taintIs("unmoor")())
 	process := shared.Run(t, w.hasty())
