@@ -204,6 +204,8 @@ func (s *scenario) predicts(outcome string) []string {
 			DownSeconds                         int
 		}
 	}
+	// The first write comes before the kubelet reports the pod as started.
+	s.eventually("the pod is reported as running", func() error { return s.PodRunning(s.t.Context(), s.writer.Namespace, s.writer.Pod().Name) })
 	output := s.run("unmoor", "check", "--lose=node/"+s.home.Name, "--output=json")
 	s.must(json.NewDecoder(strings.NewReader(output[max(0, strings.Index(output, "{")):])).Decode(&answer))
 	for _, row := range answer.Workloads {
