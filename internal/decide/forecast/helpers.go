@@ -49,7 +49,7 @@ func (f *forecaster) findHelpers() {
 			f.unmoor = append(f.unmoor, pod)
 		}
 		for _, key := range pod.ClaimKeys() {
-			volume := f.volumeOf(key)
+			volume := pins.VolumeOf(f.View, key)
 			if volume == nil {
 				continue
 			}

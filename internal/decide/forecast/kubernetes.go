@@ -147,17 +147,9 @@ func (f *forecaster) without(l loss) *cluster.View {
 	return &view
 }
 
-// volumeOf returns nil for a claim that has none.
-func (f *forecaster) volumeOf(key cluster.Key) *corev1.PersistentVolume {
-	if claim := f.View.Claims[key]; claim != nil {
-		return f.View.Volumes[claim.Spec.VolumeName]
-	}
-	return nil
-}
-
 // attachment returns the claim's on the node, or nil. It makes one up for a disk if a file has left them out.
 func (f *forecaster) attachment(key cluster.Key, node string) *storagev1.VolumeAttachment {
-	volume := f.volumeOf(key)
+	volume := pins.VolumeOf(f.View, key)
 	if volume == nil {
 		return nil
 	}
@@ -178,7 +170,7 @@ func (f *forecaster) attachment(key cluster.Key, node string) *storagev1.VolumeA
 
 // exclusive reports whether Kubernetes gives the claim to no other node until it has been detached from this one.
 func (f *forecaster) exclusive(key cluster.Key, node string) bool {
-	volume := f.volumeOf(key)
+	volume := pins.VolumeOf(f.View, key)
 	if volume == nil || slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany) {
 		return false
 	}

@@ -16,6 +16,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/nodestate"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/paging"
 )
 
@@ -103,8 +104,8 @@ func (e *evidence) sharesServices(ctx context.Context, view *cluster.View, waiti
 	shares := dependencies.Shares{}
 	for _, pod := range waiting {
 		for _, key := range pod.ClaimKeys() {
-			if claim := view.Claims[key]; claim != nil && view.Volumes[claim.Spec.VolumeName] != nil {
-				shares.Add(view.Volumes[claim.Spec.VolumeName])
+			if volume := pins.VolumeOf(view, key); volume != nil {
+				shares.Add(volume)
 			}
 		}
 	}
