@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/absence"
@@ -27,6 +28,7 @@ import (
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
 	"unmoor.io/unmoor/pvcfixer/internal/failover"
 	"unmoor.io/unmoor/pvcfixer/internal/outages"
+	"unmoor.io/unmoor/pvcfixer/internal/placeholders"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 	"unmoor.io/unmoor/pvcfixer/internal/volumerepair"
 )
@@ -41,6 +43,8 @@ type Options struct {
 
 	// Power, if set, asks the cloud about the machines of lost nodes.
 	Power outages.PowerReader
+	// Delegate, if set, has the cluster's autoscaler asked for nodes. The cache must be one for delegation.
+	Delegate *delegate.Options
 	// Tell, if set, gets a sentence about each write and each failure.
 	Tell func(string)
 	// Beside is set if the cluster's own controller runs too. VolumeRepairs, and what the cloud says, are then left to that one.
@@ -67,7 +71,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	}
 	clock := clock.RealClock{}
 	loop := decisions.NewLoop(cache, options.Settings, clock)
-	loop.Narrates = !options.Beside
+	loop.Narrates, loop.FollowsPods = !options.Beside, options.Delegate != nil
 	outcomes := report.NewOutcomes(recorder, mgr.GetLogger().WithName("pvcfixer"), clock, loop.Note, options.Tell)
 	// A node that is back, and that the view does not show so, discredits the view.
 	nodes := absence.NewShared(uncached, clock, func() { cache.Resync(cluster.Nodes, cluster.NodeLeases) })
@@ -109,6 +113,11 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 			return nil
 		})),
 	)
+	if options.Delegate != nil {
+		err = errors.Join(err, mgr.Add(&placeholders.Controller{
+			Client: uncached, Clock: clock, Loop: loop, Cache: cache, Requests: report.NewRequests(outcomes), Options: *options.Delegate, Namespace: options.OwnNamespace,
+		}))
+	}
 	if err != nil || options.DryRun {
 		return err
 	}

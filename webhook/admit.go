@@ -34,7 +34,7 @@ func (h *handler) admitClaim(ctx context.Context, request *admissionv1.Admission
 	}
 	claim.Namespace = request.Namespace
 	node, selected := claim.Annotations[pins.SelectedNode]
-	if nodes, _ := h.cache.Nodes(); !selected || nodes[node] != nil || ownWrite(request) {
+	if view, _ := h.cache.Only(cluster.Nodes); !selected || view.Nodes[node] != nil || ownWrite(request) {
 		return nil, nil
 	}
 	if request.Operation == admissionv1.Update {

@@ -4,7 +4,6 @@ package webhook
 
 import (
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -29,7 +28,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 // viewSource is the part of a viewcache.Cache that the handlers read.
 type viewSource interface {
 	View() (*cluster.View, bool)
-	Nodes() (nodes map[string]*corev1.Node, fresh bool)
+	Only(...cluster.Resource) (*cluster.View, bool)
 }
 
 type handler struct {

@@ -50,7 +50,9 @@ func (c emptyCluster) View() (*cluster.View, bool) {
 	return view, !c.stale
 }
 
-func (c emptyCluster) Nodes() (map[string]*corev1.Node, bool) { return nil, !c.stale }
+func (c emptyCluster) Only(...cluster.Resource) (*cluster.View, bool) {
+	return cluster.NewView(), !c.stale
+}
 
 func (c emptyCluster) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
 	return cmp.Or[error](c.failure, apierrors.NewNotFound(corev1.Resource("nodes"), key.Name))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,9 +21,9 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/report/events"
 	"unmoor.io/unmoor/internal/view/viewcache"
-	"unmoor.io/unmoor/internal/view/viewstatus"
 )
 
 // shutdownTimeout is inside the 30 s that a pod gets by default.
@@ -94,10 +95,18 @@ func (f *runFlags) setupView(p process) error {
 		ConstLabels: prometheus.Labels{"version": buildVersion()},
 	})
 	buildInfo.Set(1)
+	// A replica stays ready once it has read the cluster, so that its metrics can say that the view is stale.
+	var read atomic.Bool
 	return errors.Join(
 		metrics.Registry.Register(buildInfo),
 		p.manager.AddHealthzCheck("alive", healthz.Ping),
 		p.manager.Add(p.cache),
-		viewstatus.Setup(p.manager, p.cache, p.recorder, f.namespace),
+		metrics.Registry.Register(p.cache.Collector(pins.Policy{OwnNamespace: f.namespace})),
+		p.manager.AddReadyzCheck("view", func(*http.Request) error {
+			if read.CompareAndSwap(false, p.cache.Fresh()); !read.Load() {
+				return errors.New("the cluster has not been read yet")
+			}
+			return nil
+		}),
 	)
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/pvcfixer"
@@ -91,6 +92,9 @@ func (f *runFlags) setupRepairs(p process) (err error) {
 		if options.Power, err = scaler.NewPowerReader(context.Background(), provider); err != nil {
 			return fmt.Errorf("--cloud-provider=%s: %w", provider, err)
 		}
+	}
+	if o := f.scalerOptions(); f.scaler.mode == scalerDelegate {
+		options.Delegate = &delegate.Options{DryRun: o.DryRun, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay, Image: f.scaler.image}
 	}
 	if f.leaderElect {
 		err = p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return publishSettings(ctx, p.manager.GetClient(), options.Settings) }))

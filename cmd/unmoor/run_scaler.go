@@ -13,7 +13,6 @@ import (
 	"unmoor.io/unmoor/internal/decide/delegate"
 	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/scaler"
-	"unmoor.io/unmoor/scaler/placeholders"
 )
 
 // The values of --scaler.
@@ -132,15 +131,8 @@ func (s *scalerFlags) scope() viewcache.Scope {
 }
 
 func (f *runFlags) setupScaler(p process) error {
-	switch o := f.scalerOptions(); {
-	case f.scaler.ownsPools():
-		return scaler.Setup(p.manager, p.cache, p.recorder, o)
-	case f.scaler.mode == scalerDelegate:
-		settings := f.repairSettings()
-		settings.DryRun = o.DryRun
-		return placeholders.Setup(p.manager, p.cache, p.recorder, delegate.Options{
-			Settings: settings, Plan: o.Plan, Delay: o.CompanionDelay, NewPodDelay: o.NewPodDelay, Image: f.scaler.image,
-		})
+	if !f.scaler.ownsPools() {
+		return nil
 	}
-	return nil
+	return scaler.Setup(p.manager, p.cache, p.recorder, f.scalerOptions())
 }

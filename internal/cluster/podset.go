@@ -4,7 +4,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // PodSet holds pods by name and by node, so that no decision has to search them all.
@@ -131,12 +130,4 @@ func (s *PodSet) remove(key Key) {
 	default:
 		s.byNode[pod.NodeName] = slices.DeleteFunc(slices.Clone(s.byNode[pod.NodeName]), func(r Resident) bool { return r.Pod == pod })
 	}
-}
-
-// ComparePods orders pods by namespace and name.
-func ComparePods(a, b *Pod) int {
-	if a.Namespace != b.Namespace {
-		return strings.Compare(a.Namespace, b.Namespace)
-	}
-	return strings.Compare(a.Name, b.Name)
 }

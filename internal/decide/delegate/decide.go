@@ -32,10 +32,11 @@ const (
 	maxNodes = 6
 )
 
-// Options are the settings that decisions go by.
+// Options are what requests go by, beside the settings of every action.
 type Options struct {
-	recovery.Settings
-	Plan plan.Options
+	// DryRun is set by --scaler-dry-run too.
+	DryRun bool
+	Plan   plan.Options
 	// Delay is how long the autoscaler has a pod to itself, and NewPodDelay the least age of a pod.
 	Delay, NewPodDelay time.Duration
 	Ledger             Ledger
@@ -84,8 +85,10 @@ type Decisions struct {
 // decider holds what the decisions for one view share.
 type decider struct {
 	Options
-	view *cluster.View
-	now  time.Time
+	repairs *recovery.Decisions
+	view    *cluster.View
+	events  cluster.EventIndex
+	now     time.Time
 	// wait is what keeps every action back.
 	wait recovery.Wait
 	// waiting has the pods with a claim that still want a node.
@@ -94,13 +97,17 @@ type decider struct {
 	byNamespace map[string][]Try
 	proven      []Try
 	// left and used share the hour's tries out.
-	left int
-	used map[string]int
+	perHour, left int
+	used          map[string]int
 }
 
-// Decide returns what to do now. The autoscalers' answers are read from view.Events.
-func Decide(view *cluster.View, options Options, now time.Time) (decisions Decisions) {
-	d := &decider{Options: options, view: view, now: now, wait: options.Stopped(view), waiting: map[types.UID]*cluster.Pod{}, byNamespace: map[string][]Try{}}
+// Decide adds the requests for nodes to the other decisions on a view. The Events have the autoscalers' answers.
+func Decide(repairs *recovery.Decisions, events map[cluster.Key]*corev1.Event, options Options, now time.Time) (decisions Decisions) {
+	view := repairs.View
+	d := &decider{
+		Options: options, repairs: repairs, view: view, events: cluster.IndexEvents(events), now: now,
+		wait: repairs.Stopped(options.DryRun), waiting: map[types.UID]*cluster.Pod{}, byNamespace: map[string][]Try{},
+	}
 	for _, pod := range filter(view.Pods.Pending(), func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 && !pod.Deleting }) {
 		d.waiting[pod.UID] = pod
 	}
@@ -157,7 +164,7 @@ func (d *decider) decide(pod *cluster.Pod, need *need) (_ Decision, open bool) {
 			return decision, false
 		}
 	}
-	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.heard(d.eventsOn(pod)).NodeComing {
+	if need == nil || len(need.helpful) == 0 || need.driverInDoubt || d.heard(d.events.OnPod(pod)).NodeComing {
 		return Decision{}, false
 	}
 	return d.proceed(need, cmp.Or(claim, need.claim), tries), false

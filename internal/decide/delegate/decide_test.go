@@ -116,7 +116,7 @@ func TestWhoIsAskedFor(t *testing.T) {
 		"paused":    {func(w *world, _ stuck, _ *corev1.Node) { w.pause(true) }, "Paused"},
 		"a dry run": {func(w *world, _ stuck, _ *corev1.Node) { w.options.DryRun = true }, "DryRun"},
 		"a namespace that is not selected": {func(w *world, _ stuck, _ *corev1.Node) {
-			w.options.Namespaces = labels.Set{"unmoor": "on"}.AsSelector()
+			w.settings.Namespaces = labels.Set{"unmoor": "on"}.AsSelector()
 		}, ""},
 		"the hour's limit": {func(w *world, _ stuck, _ *corev1.Node) {
 			w.options.Ledger = slices.Repeat(Ledger{{namespace: "shop", Started: metav1.NewTime(w.now)}}, 60)
@@ -194,7 +194,7 @@ func TestAPlaceholderGoesWithItsPurpose(t *testing.T) {
 func TestAPlaceholderGoesInThePassThatEndsItsTry(t *testing.T) {
 	w, _ := asking(t)
 	w.refuse()
-	if ended := Decide(w.view(), w.options, w.now).Pods[0]; ended.Spent == nil || ended.Spent.UID != w.placeholders()[0].UID {
+	if ended := w.decide().Pods[0]; ended.Spent == nil || ended.Spent.UID != w.placeholders()[0].UID {
 		t.Errorf("decided %+v", ended)
 	}
 }
@@ -327,7 +327,7 @@ func TestATryWithoutItsPlaceholderIsMadeAgain(t *testing.T) {
 func TestAPlaceholderThatIsSeenBeforeItsTryStays(t *testing.T) {
 	w, s := asking(t)
 	delete(s.claim.Annotations, Annotation)
-	if obsolete := Decide(w.view(), w.options, w.now).Obsolete; len(obsolete) > 0 {
+	if obsolete := w.decide().Obsolete; len(obsolete) > 0 {
 		t.Errorf("would delete %v", obsolete)
 	}
 }

@@ -38,8 +38,8 @@ func (l Ledger) With(decision Decision, now time.Time) Ledger {
 // readLedger counts the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
 func (d *decider) readLedger() {
 	recent := func(try Try) bool { return try.inLastHour(d.now) }
-	d.PerHour = cmp.Or(d.PerHour, recovery.DefaultPerHour)
-	d.left, d.used = d.PerHour-len(filter(d.Ledger, recent)), map[string]int{}
+	d.perHour = cmp.Or(d.repairs.PerHour, recovery.DefaultPerHour)
+	d.left, d.used = d.perHour-len(filter(d.Ledger, recent)), map[string]int{}
 	asking := sets.New[string]()
 	for _, placeholder := range d.placeholders() {
 		asking.Insert(placeholder.Labels[PlaceholderLabel])
@@ -65,9 +65,9 @@ func (d *decider) limit(need *need, next Try) recovery.Wait {
 	var message string
 	switch {
 	case d.left <= 0:
-		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.PerHour)
+		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
 	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
-		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.PerHour)
+		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
 	case own.nodes() >= maxNodes, !next.Fresh && filter(own, func(try Try) bool { return !try.Fresh }).nodes() >= maxMisses:
 		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
 	default:

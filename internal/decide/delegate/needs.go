@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,9 +45,9 @@ func (d *decider) findNeeds() map[cluster.Key]*need {
 		return nil
 	}
 	nodes := slices.SortedFunc(maps.Values(d.view.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	isZone, repairs := zoneKeys(nodes), sync.OnceValue(func() *recovery.Decisions { return recovery.Decide(d.view, d.Settings, d.now) })
+	isZone := zoneKeys(nodes)
 	awaitsRepair := func(claim cluster.Key) bool {
-		return slices.ContainsFunc(repairs().About(claim), func(decision recovery.Decision) bool { return decision.Node == "" && !decision.Tidying })
+		return slices.ContainsFunc(d.repairs.About(claim), func(decision recovery.Decision) bool { return decision.Node == "" && !decision.Tidying })
 	}
 	needs := map[cluster.Key]*need{}
 	for _, pod := range due {
@@ -71,7 +70,7 @@ func (d *decider) isDue(pod *cluster.Pod) bool {
 	}
 	return !slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
 		claim := d.view.Claims[key]
-		if claim == nil || !pins.MayAct(d.view, claim, d.Policy) || slices.Contains(claim.Finalizers, pins.Finalizer) {
+		if claim == nil || !pins.MayAct(d.view, claim, d.repairs.Policy) || slices.Contains(claim.Finalizers, pins.Finalizer) {
 			return true
 		}
 		repaired, err := time.Parse(time.RFC3339, claim.Annotations[pins.RepairedAt])

@@ -42,12 +42,12 @@ func IsPlaceholder(pod *cluster.Pod, ownNamespace string) bool {
 }
 
 func (d *decider) placeholderKey(pod types.UID, try int) cluster.Key {
-	return cluster.Key{Namespace: d.OwnNamespace, Name: fmt.Sprintf("placeholder-%s-%d", pod, try)}
+	return cluster.Key{Namespace: d.repairs.OwnNamespace, Name: fmt.Sprintf("placeholder-%s-%d", pod, try)}
 }
 
 func (d *decider) placeholders() (found []*cluster.Pod) {
 	for pod := range d.view.Pods.All() {
-		if IsPlaceholder(pod, d.OwnNamespace) {
+		if IsPlaceholder(pod, d.repairs.OwnNamespace) {
 			found = append(found, pod)
 		}
 	}
@@ -122,7 +122,7 @@ func (d *decider) aim(placeholder *corev1.Pod, need *need, try Try) {
 		existing = append(existing, node.Labels[corev1.LabelHostname])
 	}
 	// Karpenter rejects a pod that names nodes. So only one that is meant for Cluster Autoscaler does, and tells Karpenter to pass it by.
-	byName := try.Fresh || autoscalers.Authors(d.eventsOn(need.pod)).Equal(sets.New(autoscalers.Author(autoscalers.ReasonNotTriggered)))
+	byName := try.Fresh || autoscalers.Authors(d.events.OnPod(need.pod)).Equal(sets.New(autoscalers.Author(autoscalers.ReasonNotTriggered)))
 	if len(existing) > 0 && byName {
 		rules = rules.and(append(notIn(corev1.LabelHostname, existing...), corev1.NodeSelectorRequirement{Key: nodepools.KarpenterLabel, Operator: corev1.NodeSelectorOpDoesNotExist}))
 	}

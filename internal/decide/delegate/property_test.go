@@ -26,7 +26,7 @@ func TestBoundsHoldInRandomClusters(t *testing.T) {
 	var asks, exhausted int
 	for seed := range uint64(20) {
 		random, w := rand.New(rand.NewPCG(seed, 0)), newWorld()
-		w.options.PerHour = 4 + random.IntN(20)
+		w.settings.PerHour = 4 + random.IntN(20)
 		h := &history{asks: map[types.UID]int{}, gaveUp: map[types.UID]bool{}}
 		var pods []stuck
 		for range 100 {
@@ -37,7 +37,7 @@ func TestBoundsHoldInRandomClusters(t *testing.T) {
 			}
 		}
 		w.pause(false)
-		if first, second := Decide(w.view(), w.options, w.now), Decide(w.view(), w.options, w.now); !reflect.DeepEqual(first, second) {
+		if first, second := w.decide(), w.decide(); !reflect.DeepEqual(first, second) {
 			t.Fatalf("seed %d: one view gave %+v and %+v", seed, first, second)
 		}
 		w.settle()
@@ -78,7 +78,7 @@ func disturb(random *rand.Rand, w *world, pods []stuck) []stuck {
 }
 
 func (h *history) check(w *world, pods []stuck, decisions Decisions) error {
-	paused := w.options.Paused(cluster.NewView(w.own))
+	paused := w.settings.Paused(cluster.NewView(w.own))
 	for _, decision := range decisions.Pods {
 		switch uid := decision.Pod.UID; {
 		case paused && decision.Record != "":
@@ -92,8 +92,8 @@ func (h *history) check(w *world, pods []stuck, decisions Decisions) error {
 			}
 		}
 	}
-	if recent := slices.DeleteFunc(slices.Clone(h.askedAt), func(at time.Time) bool { return w.now.Sub(at) >= time.Hour }); len(recent) > w.options.PerHour {
-		return fmt.Errorf("%d tries in an hour, with a limit of %d", len(recent), w.options.PerHour)
+	if recent := slices.DeleteFunc(slices.Clone(h.askedAt), func(at time.Time) bool { return w.now.Sub(at) >= time.Hour }); len(recent) > w.settings.PerHour {
+		return fmt.Errorf("%d tries in an hour, with a limit of %d", len(recent), w.settings.PerHour)
 	}
 	served := map[string]bool{}
 	for _, placeholder := range w.placeholders() {

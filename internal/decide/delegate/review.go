@@ -32,14 +32,14 @@ func (d *decider) review(pod *cluster.Pod, need *need, try *Try, number int) (qu
 		if age > viewLag {
 			try.Outcome = Withdrawn
 		}
-	case d.heard(d.eventsOn(pod)).NodeComing:
+	case d.heard(d.events.OnPod(pod)).NodeComing:
 		try.Outcome = TakenOn
 	default:
-		answers := d.eventsOn(placeholder)
+		answers := d.events.OnPod(placeholder)
 		refused, firm := autoscalers.Refused(answers)
 		if node := d.arrival(need, *try, placeholder, answers); node != nil {
 			try.Outcome, try.Node, try.NodeZone, try.NodePool = need.judge(*try, node), node.Name, nodestate.Zone(node), need.poolOf(node)
-		} else if refused && (age >= answerTime || autoscalers.Authors(answers).IsSuperset(autoscalers.Authors(d.eventsOn(pod)))) {
+		} else if refused && (age >= answerTime || autoscalers.Authors(answers).IsSuperset(autoscalers.Authors(d.events.OnPod(pod)))) {
 			try.Outcome, try.Firm = Refused, firm
 			return " " + d.heard(answers).Message
 		} else if age > d.Plan.MaxNodeProvisionTime {
@@ -82,18 +82,4 @@ func (n *need) judge(try Try, node *corev1.Node) Outcome {
 
 func (d *decider) heard(events []*corev1.Event) autoscalers.Verdict {
 	return autoscalers.OnPod(events, d.Plan.MaxNodeProvisionTime, d.now)
-}
-
-// eventsOn returns the newest first. A name ends in the time of the first occurrence, which breaks ties.
-func (d *decider) eventsOn(pod *cluster.Pod) (events []*corev1.Event) {
-	for _, event := range d.view.Events {
-		// An Event in any namespace can name the pod's UID.
-		if event.Namespace == pod.Namespace && event.InvolvedObject.UID == pod.UID {
-			events = append(events, event)
-		}
-	}
-	slices.SortFunc(events, func(a, b *corev1.Event) int {
-		return cmp.Or(b.LastTimestamp.Compare(a.LastTimestamp.Time), cmp.Compare(b.Name, a.Name))
-	})
-	return events
 }

@@ -69,7 +69,7 @@ func TestATenantCannotHoldUpAnothersTries(t *testing.T) {
 
 func TestANamespaceLeavesTriesForTheOthers(t *testing.T) {
 	w := newWorld()
-	w.remembers, w.options.PerHour = true, 10
+	w.remembers, w.settings.PerHour = true, 10
 	ours := w.stuck("ours", "z")
 	unschedulable := ours.Status.Conditions
 	ours.Status.Conditions = nil

@@ -29,22 +29,28 @@ const (
 
 // world is a cluster in which decisions are carried out at once.
 type world struct {
-	now     time.Time
-	options Options
-	own     *corev1.Namespace
-	objects []client.Object
-	serial  int
+	now      time.Time
+	options  Options
+	settings recovery.Settings
+	own      *corev1.Namespace
+	objects  []client.Object
+	serial   int
 	// remembers is set if Unmoor does not restart between passes.
 	remembers bool
 	namespace string
 }
 
 func newWorld() *world {
-	w := &world{now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), namespace: "shop", own: objects.Namespace(ownNamespace), options: Options{
-		Settings: recovery.Defaults(ownNamespace), Plan: plan.DefaultOptions(), Delay: time.Minute, Image: DefaultImage,
+	w := &world{now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), namespace: "shop", own: objects.Namespace(ownNamespace), settings: recovery.Defaults(ownNamespace), options: Options{
+		Plan: plan.DefaultOptions(), Delay: time.Minute, Image: DefaultImage,
 	}}
 	w.add(w.own, objects.Namespace("shop"))
 	return w
+}
+
+func (w *world) decide() Decisions {
+	view := w.view()
+	return Decide(recovery.Decide(view, w.settings, w.now), view.Events, w.options, w.now)
 }
 
 func (w *world) add(all ...client.Object) {
@@ -168,7 +174,7 @@ func (w *world) annotate(claim cluster.Key, value string) {
 
 // pass carries one set of decisions out. With crash set, it records tries and creates no placeholder.
 func (w *world) pass(crash bool) (decisions Decisions, wrote bool) {
-	decisions = Decide(w.view(), w.options, w.now)
+	decisions = w.decide()
 	for _, placeholder := range decisions.Obsolete {
 		w.remove(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: placeholder.UID}})
 	}

@@ -190,7 +190,7 @@ func (f *facts) lastStartupEvent(pod *cluster.Pod) (last *corev1.Event) {
 		own := f.attachmentTo(pod.NodeName, volume)
 		return own != nil && own.Status.Attached
 	}
-	for _, event := range f.eventsOn("Pod", pod.Key, pod.UID) {
+	for _, event := range f.events().OnPod(pod) {
 		switch ofMount := event.Reason == "FailedMount" || event.Reason == "FailedMapVolume"; {
 		// A pod that has lost its sandbox has Events from its earlier start.
 		case !slices.Contains(startupEvents, event.Reason), event.Reason == "Pulling" && event.LastTimestamp.Time.Before(pod.MountingSince):

@@ -129,7 +129,7 @@ func (f *facts) notProvisioned(claim *corev1.PersistentVolumeClaim, blameAbsence
 	// The annotation has the CSI driver that serves an in-tree class.
 	provisioner := cmp.Or(claim.Annotations[storagehelpers.AnnStorageProvisioner], claim.Annotations[storagehelpers.AnnBetaStorageProvisioner], class.Provisioner)
 	asked := !waitsForConsumer(class) || f.view.Nodes[claim.Annotations[pins.SelectedNode]] != nil
-	failures := f.eventsOn("PersistentVolumeClaim", cluster.Key{Namespace: claim.Namespace, Name: claim.Name}, claim.UID)
+	failures := f.events().On("PersistentVolumeClaim", cluster.Key{Namespace: claim.Namespace, Name: claim.Name}, claim.UID)
 	waits := fmt.Sprintf("Claim %s waits for provisioner %s of storage class %s", claim.Name, provisioner, class.Name)
 	var controller lead
 	if len(f.driverPods().Running(provisioner, cluster.Provisioner)) > 0 {

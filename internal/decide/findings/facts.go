@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
@@ -31,7 +30,7 @@ type facts struct {
 	failovers map[claimOnNode]*recovery.Decision
 	// repaired is the view once the repairs have landed.
 	repaired func() *cluster.View
-	events   func() map[eventSubject][]*corev1.Event
+	events   func() cluster.EventIndex
 	// attachments has each volume's, sorted by node.
 	attachments func() map[string][]*storagev1.VolumeAttachment
 	// released has the Released volumes by the name of the claim that they had.
@@ -47,11 +46,6 @@ type facts struct {
 	provisioners map[string]*lead
 }
 
-type eventSubject struct {
-	kind string
-	cluster.Key
-}
-
 type claimOnNode struct {
 	claim cluster.Key
 	node  string
@@ -63,7 +57,7 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 		decisions: d, view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes),
 		repairs: map[cluster.Key]*recovery.Decision{}, failovers: map[claimOnNode]*recovery.Decision{},
 		repaired:     sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
-		events:       sync.OnceValue(func() map[eventSubject][]*corev1.Event { return eventsBySubject(view) }),
+		events:       sync.OnceValue(func() cluster.EventIndex { return cluster.IndexEvents(view.Events) }),
 		attachments:  sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
 		released:     sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
 		drivers:      sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
@@ -89,28 +83,6 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 }
 
 func (f *facts) overdue(since time.Time) bool { return f.now.Sub(since) >= StuckAfter }
-
-// eventsOn returns an object's Events with the newest first, and none of an earlier object of its name.
-func (f *facts) eventsOn(kind string, key cluster.Key, uid types.UID) []*corev1.Event {
-	return slices.DeleteFunc(slices.Clone(f.events()[eventSubject{kind, key}]), func(event *corev1.Event) bool {
-		return event.InvolvedObject.UID != "" && uid != "" && event.InvolvedObject.UID != uid
-	})
-}
-
-func eventsBySubject(view *cluster.View) map[eventSubject][]*corev1.Event {
-	index := map[eventSubject][]*corev1.Event{}
-	for _, event := range view.Events {
-		subject := eventSubject{event.InvolvedObject.Kind, cluster.Key{Namespace: event.Namespace, Name: event.InvolvedObject.Name}}
-		index[subject] = append(index[subject], event)
-	}
-	for _, events := range index {
-		// A name ends in the time of the first occurrence, which breaks ties within a second.
-		slices.SortFunc(events, func(a, b *corev1.Event) int {
-			return cmp.Or(b.LastTimestamp.Compare(a.LastTimestamp.Time), cmp.Compare(b.Name, a.Name))
-		})
-	}
-	return index
-}
 
 func attachmentsByVolume(view *cluster.View) map[string][]*storagev1.VolumeAttachment {
 	index := map[string][]*storagev1.VolumeAttachment{}

@@ -198,7 +198,7 @@ func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 	if slices.Contains(beyondAutoscalers, answer.Reason) {
 		return
 	}
-	heard := autoscalers.OnPod(f.eventsOn("Pod", pod.Key, pod.UID), f.options.Plan.MaxNodeProvisionTime, f.now)
+	heard := autoscalers.OnPod(f.events().OnPod(pod), f.options.Plan.MaxNodeProvisionTime, f.now)
 	switch {
 	case answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming:
 		// The plan is hopeful of every young node, and one that is ordered in vain is replaced before it is old.
@@ -228,7 +228,7 @@ func (f *facts) reviewPlacement(answer *plan.PodPlan) {
 
 // missingTags is for a pod that Cluster Autoscaler has turned down.
 func (f *facts) missingTags(pod *cluster.Pod) string {
-	events := f.eventsOn("Pod", pod.Key, pod.UID)
+	events := f.events().OnPod(pod)
 	refusal := slices.IndexFunc(events, func(event *corev1.Event) bool { return event.Reason == autoscalers.ReasonNotTriggered })
 	if refusal < 0 || len(f.view.Nodes) == 0 || !strings.Contains(events[refusal].Message, "affinity") && !strings.Contains(events[refusal].Message, "Insufficient") {
 		return ""

@@ -55,7 +55,7 @@ func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	if decision.Action == pins.Report {
 		return
 	}
-	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.AwaitsSilence(decision), d.dryRun())
+	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.AwaitsSilence(decision), d.Stopped(false))
 	if decision.Due() && decision.Node != "" {
 		decision.Wait = limits.admit(decision.Node)
 	}
@@ -155,10 +155,12 @@ func (d *Decisions) noteHold(decision *Decision) (lifted time.Time) {
 	return time.Time{}
 }
 
-// Stopped returns what keeps back even an action that rests on no outage, such as a request for a node.
-func (s Settings) Stopped(view *cluster.View) Wait {
-	d := &Decisions{Settings: s, Paused: s.Paused(view)}
-	return cmp.Or(d.pause(), d.dryRun())
+// Stopped returns what keeps back even an action that rests on no outage, such as a request for a node. That may have a dry run of its own.
+func (d *Decisions) Stopped(dryRun bool) Wait {
+	if !d.Paused && (d.DryRun || dryRun) {
+		return Wait{Reason: WaitDryRun, Message: "Unmoor runs with --dry-run, so it changes nothing."}
+	}
+	return d.pause()
 }
 
 func (d *Decisions) pause() Wait {
@@ -225,13 +227,6 @@ func (d *Decisions) AwaitsSilence(decision *Decision) Wait {
 		}
 	}
 	return Wait{}
-}
-
-func (d *Decisions) dryRun() Wait {
-	if !d.DryRun {
-		return Wait{}
-	}
-	return Wait{Reason: WaitDryRun, Message: "Unmoor runs with --dry-run, so it changes nothing."}
 }
 
 // keepReplicasWhole lets no lost claim of a replica go while the checks keep another back.

@@ -1,7 +1,6 @@
 package stuck
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,6 +17,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/paging"
+	"unmoor.io/unmoor/internal/view/viewcache"
 )
 
 const (
@@ -38,7 +38,7 @@ type evidence struct {
 	autoscalerNamespace string
 
 	status, csiNodes, services, otherPods listed
-	eventsIn                              map[string]listed
+	events                                viewcache.EventLists
 	// listedAll is set if otherPods has dropped none. Otherwise it has the pods of the Services in servedFor.
 	listedAll bool
 	servedFor sets.Set[cluster.Key]
@@ -85,8 +85,13 @@ func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*c
 			view.Services = nil
 		}
 	}
-	var err error
-	view.Events, err = e.events(ctx, waiting, now)
+	// A pod that begins to wait has its Events within evidenceLife, and so by the time that it counts as stuck.
+	maxAges := map[string]time.Duration{}
+	for _, pod := range waiting {
+		maxAges[pod.Namespace] = evidenceLife
+	}
+	_, err := e.events.Refresh(ctx, e.reader, cached, maxAges, now)
+	view.Events = e.events.Events()
 	// The cache has newer ones of the pods that wait for a local volume.
 	maps.Copy(view.Events, cached.Events)
 	if err = errors.Join(err, e.status.err, e.csiNodes.err, e.services.err, e.otherPods.err); err != nil && err.Error() != e.lastError {
@@ -97,7 +102,7 @@ func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*c
 }
 
 func (e *evidence) forget() {
-	*e = evidence{reader: e.reader, onlyClaimPods: e.onlyClaimPods, autoscalerNamespace: e.autoscalerNamespace, lastError: e.lastError}
+	*e = evidence{reader: e.reader, events: viewcache.EventLists{}, onlyClaimPods: e.onlyClaimPods, autoscalerNamespace: e.autoscalerNamespace, lastError: e.lastError}
 }
 
 func (e *evidence) sharesServices(ctx context.Context, view *cluster.View, waiting []*cluster.Pod, now time.Time) map[cluster.Key]*corev1.Service {
@@ -152,30 +157,4 @@ func (e *evidence) listOtherPods(ctx context.Context, view *cluster.View, waitin
 			}
 		})
 	}) != nil
-}
-
-// events keeps those of the waiting pods and their claims. A pod that begins to wait has its own
-// within evidenceLife, and so by the time that it counts as stuck.
-func (e *evidence) events(ctx context.Context, waiting []*cluster.Pod, now time.Time) (all map[cluster.Key]*corev1.Event, err error) {
-	subjects, eventsIn := sets.New[cluster.Key](), map[string]listed{}
-	for _, pod := range waiting {
-		subjects.Insert(pod.Key).Insert(pod.ClaimKeys()...)
-		eventsIn[pod.Namespace] = e.eventsIn[pod.Namespace]
-	}
-	all = map[cluster.Key]*corev1.Event{}
-	for _, namespace := range slices.Sorted(maps.Keys(eventsIn)) {
-		last := eventsIn[namespace]
-		if last.refresh(now, func(add func(client.Object)) error {
-			return paging.Each(ctx, e.reader, &corev1.EventList{}, func(event *corev1.Event) {
-				if subjects.Has(cluster.Key{Namespace: namespace, Name: event.InvolvedObject.Name}) {
-					add(event)
-				}
-			}, client.InNamespace(namespace))
-		}) != nil {
-			maps.Copy(all, last.view.Events)
-		}
-		eventsIn[namespace], err = last, cmp.Or(err, last.err)
-	}
-	e.eventsIn = eventsIn
-	return all, err
 }

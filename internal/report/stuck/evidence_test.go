@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/view/viewcache"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -50,7 +51,7 @@ func TestALargeClusterKeepsOnlyWhatVolumesDependOn(t *testing.T) {
 		server.pods = append(server.pods, *pod)
 		server.services = append(server.services, corev1.Service{ObjectMeta: pod.ObjectMeta, Spec: corev1.ServiceSpec{Selector: pod.Labels}})
 	}
-	e, waiting := evidence{reader: server, onlyClaimPods: true}, []*cluster.Pod{view.Pods.Get(cluster.Key{Namespace: "apps", Name: "web"})}
+	e, waiting := evidence{reader: server, events: viewcache.EventLists{}, onlyClaimPods: true}, []*cluster.Pod{view.Pods.Get(cluster.Key{Namespace: "apps", Name: "web"})}
 	for elapsed := time.Duration(0); elapsed < 6*time.Minute; elapsed += interval {
 		fuller, allPods := e.addTo(t.Context(), view, waiting, start.Add(elapsed))
 		for name, want := range wanted {

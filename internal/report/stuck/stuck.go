@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -49,23 +50,19 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	r := newReporter(mgr.GetClient(), recorder, options)
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		var risksCounted time.Time
-		for ready := cache.Synced(); ; ready = nil {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-ready:
-			case <-time.After(interval):
-			}
+		cache.AwaitFresh(ctx)
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			view, fresh := cache.View()
 			if !fresh {
-				continue
+				return
 			}
 			r.report(ctx, view, time.Now())
 			if time.Since(risksCounted) >= riskInterval {
 				risksCounted = time.Now()
 				r.reportRisks(view, risksCounted)
 			}
-		}
+		}, interval)
+		return nil
 	}))
 }
 
@@ -99,7 +96,7 @@ func newReporter(reader client.Reader, recorder *events.Recorder, options Option
 	return &reporter{
 		recorder: recorder, options: options, named: metrics.Named{Gauge: stuckWorkloads}, worded: map[cause]wording{},
 		counts: tally{stuckPods, sets.New(findings.PodReasons...)}, risks: tally{risks, sets.New(findings.RiskReasons...)},
-		evidence: evidence{reader: reader, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
+		evidence: evidence{reader: reader, events: viewcache.EventLists{}, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
@@ -21,9 +20,8 @@ const headStart = 5 * time.Second
 // Cache hands out views, and says whether the resources that it needs are fresh in them. Other
 // resources are in its views as they were last seen.
 type Cache struct {
-	store  *store
-	needs  []cluster.Resource
-	synced chan struct{}
+	store *store
+	needs []cluster.Resource
 
 	client client.WithWatch
 	scope  Scope
@@ -33,15 +31,14 @@ type Cache struct {
 // New returns a cache that needs the core resources, and fills once it is started.
 func New(uncached client.WithWatch, scope Scope) *Cache {
 	kinds := slices.DeleteFunc(cluster.Kinds(), func(kind *cluster.Kind) bool { return !scope.watches(kind.Resource) })
-	return (&Cache{store: newStore(kinds), client: uncached, scope: scope, timing: defaultTiming}).Needing(coreResources...).Needing(cluster.Events)
+	return (&Cache{store: newStore(kinds), client: uncached, scope: scope, timing: defaultTiming, needs: coreResources}).Needing(cluster.Events)
 }
 
-// Needing returns a cache of the same data that is fresh and synced only when these resources are
+// Needing returns a cache of the same data that is fresh only when these resources are
 // too. One that the scope leaves out never is. Start only the cache that New returned.
 func (c *Cache) Needing(resources ...cluster.Resource) *Cache {
 	wider := *c
 	wider.needs = slices.Concat(c.needs, resources)
-	wider.synced = c.store.whenFresh(wider.needs)
 	return &wider
 }
 
@@ -83,17 +80,13 @@ func (c *Cache) Start(ctx context.Context) error {
 // NeedLeaderElection is false because every replica serves the webhook.
 func (c *Cache) NeedLeaderElection() bool { return false }
 
-// Sources lists what the cache lists and watches.
-func (c *Cache) Sources() []cluster.Source {
-	var sources []cluster.Source
-	for _, entry := range c.store.entries {
-		sources = append(sources, entry.kind.Source)
-	}
-	return sources
-}
+// AwaitFresh returns once the cache is fresh, or the context has ended.
+func (c *Cache) AwaitFresh(ctx context.Context) { c.await(ctx, c.needs) }
 
-// Synced is closed once the cache has first been fresh.
-func (c *Cache) Synced() <-chan struct{} { return c.synced }
+func (c *Cache) await(ctx context.Context, needs []cluster.Resource) {
+	for !c.store.isFresh(needs) && sleep(ctx, 20*time.Millisecond) {
+	}
+}
 
 // View returns the cluster as last seen, which later changes leave untouched. While fresh is false
 // the view is incomplete or may be out of date, and nothing may be decided from it.
@@ -106,12 +99,6 @@ func (c *Cache) Only(resources ...cluster.Resource) (view *cluster.View, fresh b
 	return c.store.share(func(resource cluster.Resource) bool { return slices.Contains(resources, resource) }, c.needs)
 }
 
-// Nodes is Only for the nodes.
-func (c *Cache) Nodes() (nodes map[string]*corev1.Node, fresh bool) {
-	view, fresh := c.Only(cluster.Nodes)
-	return view.Nodes, fresh
-}
-
 // Fresh reports whether View would be.
 func (c *Cache) Fresh() bool { return c.store.isFresh(c.needs) }
 
@@ -119,9 +106,6 @@ func (c *Cache) Fresh() bool { return c.store.isFresh(c.needs) }
 func (c *Cache) ResourceFresh(resource cluster.Resource) bool {
 	return c.store.isFresh([]cluster.Resource{resource})
 }
-
-// Age is how long the quietest resource that the cache needs has gone without an event or a clean end of its watch.
-func (c *Cache) Age() time.Duration { return c.store.age(c.needs) }
 
 // Resync is for a caller that caught the view disagreeing with the API server. Those resources are
 // not fresh until they have been listed again.

@@ -78,7 +78,7 @@ func isStale(cache *Cache) func() error {
 
 func followsChanges(t *testing.T, l *lab.Lab) {
 	cache := startCache(t, l, l.Proxy(t), ForScaling, defaultTiming).Needing(ScalerResources...)
-	<-cache.Synced()
+	cache.AwaitFresh(t.Context())
 	changed := cache.Subscribe(cluster.Pods)
 	<-changed
 	before, _ := cache.View()
@@ -115,19 +115,17 @@ func waitsForLists(t *testing.T, l *lab.Lab) {
 		}
 		return nil
 	})
-	select {
-	case <-cache.Synced():
-		t.Error("it synced without nodes")
-	default:
+	if cache.Fresh() {
+		t.Error("it is fresh without nodes")
 	}
 	heal()
-	<-cache.Synced()
+	cache.AwaitFresh(t.Context())
 }
 
 func staysFresh(t *testing.T, l *lab.Lab) {
 	proxy := l.Proxy(t)
 	cache := startCache(t, l, proxy, ForScaling, timing{watchLength: time.Second, staleAfter: 10 * time.Second})
-	<-cache.Synced()
+	cache.AwaitFresh(t.Context())
 	lab.Consistently(t, 12*time.Second, "it is fresh", shows(cache, objects.Pod("none", "none"), false))
 	lists := 0
 	for _, request := range proxy.Requests() {
@@ -136,7 +134,7 @@ func staysFresh(t *testing.T, l *lab.Lab) {
 		}
 	}
 	// DeviceClasses are not served.
-	if served := len(cache.Sources()) - 1; lists != served {
+	if served := len(cache.store.entries) - 1; lists != served {
 		t.Errorf("%d lists, want one for each of %d kinds", lists, served)
 	}
 }
@@ -144,7 +142,7 @@ func staysFresh(t *testing.T, l *lab.Lab) {
 func noticesStall(t *testing.T, l *lab.Lab) {
 	proxy := l.Proxy(t)
 	cache := startCache(t, l, proxy, ForScaling, quickTiming)
-	<-cache.Synced()
+	cache.AwaitFresh(t.Context())
 	proxy.StallWatches(string(cluster.Pods))
 	pod := objects.Pod(l.NewNamespace(t), "unseen")
 	l.Create(t, pod)
@@ -168,7 +166,7 @@ func resyncs(t *testing.T, l *lab.Lab) {
 	proxy := l.Proxy(t)
 	proxy.StallWatches(string(cluster.Pods))
 	cache := startCache(t, l, proxy, ForScaling, timing{watchLength: time.Hour, staleAfter: 2 * time.Hour})
-	<-cache.Synced()
+	cache.AwaitFresh(t.Context())
 	pod := objects.Pod(l.NewNamespace(t), "unseen")
 	l.Create(t, pod)
 	lab.Must(t, shows(cache, pod, false)())

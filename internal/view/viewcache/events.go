@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -16,65 +17,88 @@ import (
 	"unmoor.io/unmoor/internal/kube/paging"
 )
 
-// eventsEvery is also how long a pod has to wait first, and how long the lists may take.
-const eventsEvery = 10 * time.Second
+const (
+	// eventsEvery is also how long a pod has to wait first, and how long the lists may take.
+	eventsEvery = 10 * time.Second
+	// EventsKept is how long a list is kept once nobody asks for it.
+	EventsKept = time.Minute
+)
 
-// followEvents keeps the Events of the pods that wait on their node for a local volume, since only the kubelet's
-// words show that a disk is gone. A cluster's Events are too many to watch. Without them the view is still fresh.
-func (c *Cache) followEvents(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-		return
-	case <-c.store.whenFresh(coreResources):
+// EventLists has, by namespace, the Events of the pods that have not started and of the claims that have no volume.
+// A cluster's Events are too many to watch, so they are listed where an answer rests on them. It is for one goroutine.
+type EventLists map[string]eventList
+
+// eventList keeps its earlier Events if the last try failed.
+type eventList struct {
+	events map[cluster.Key]*corev1.Event
+	tried  time.Time
+	err    error
+}
+
+// Refresh lists each of the namespaces again whose list has reached that age. The error is that of a last try.
+func (l EventLists) Refresh(ctx context.Context, reader client.Reader, view *cluster.View, maxAges map[string]time.Duration, now time.Time) (listed bool, failure error) {
+	maps.DeleteFunc(l, func(_ string, list eventList) bool { return now.Sub(list.tried) >= EventsKept })
+	for _, namespace := range slices.Sorted(maps.Keys(maxAges)) {
+		if list := l[namespace]; now.Sub(list.tried) >= maxAges[namespace] {
+			found := cluster.NewView()
+			list.err = paging.Each(ctx, reader, &corev1.EventList{}, func(event *corev1.Event) {
+				about := cluster.Key{Namespace: namespace, Name: event.InvolvedObject.Name}
+				if pod, claim := view.Pods.Get(about), view.Claims[about]; pod != nil && !pod.Mounted || claim != nil && claim.Spec.VolumeName == "" {
+					found.Add(event)
+				}
+			}, client.InNamespace(namespace))
+			if list.tried = now; list.err == nil {
+				list.events = found.Events
+			}
+			l[namespace], listed = list, true
+		}
+		failure = cmp.Or(failure, l[namespace].err)
 	}
-	for logged := false; ; {
-		listed, err := c.listEvents(ctx, c.store.awaitingLocalMounts(time.Now().Add(-eventsEvery)))
+	return listed, failure
+}
+
+// Events returns those of all the lists, as a view holds them.
+func (l EventLists) Events() map[cluster.Key]*corev1.Event {
+	events := map[cluster.Key]*corev1.Event{}
+	for _, list := range l {
+		maps.Copy(events, list.events)
+	}
+	return events
+}
+
+// followEvents keeps the view's Events current where a pod waits on its node for a local volume, since only the
+// kubelet's words show that a disk is gone. Without them the view is still fresh.
+func (c *Cache) followEvents(ctx context.Context) {
+	c.await(ctx, coreResources)
+	lists, logged := EventLists{}, false
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var view *cluster.View
+		namespaces := c.store.awaitingLocalMounts(time.Now().Add(-eventsEvery))
+		if len(namespaces) > 0 {
+			view, _ = c.Only(cluster.Pods, cluster.Claims)
+		}
+		listing, cancel := context.WithTimeout(ctx, eventsEvery)
+		defer cancel()
+		_, err := lists.Refresh(listing, c.client, view, namespaces, time.Now())
 		if err != nil && !logged && ctx.Err() == nil {
 			log.FromContext(ctx).Info("Cannot list Events, so a local disk that is gone may not be noticed", "cause", err.Error())
 		}
 		logged = err != nil
-		if c.store.setEvents(listed); !sleep(ctx, eventsEvery) {
-			return
-		}
-	}
+		c.store.setEvents(lists.Events())
+	}, eventsEvery)
 }
 
-// listEvents keeps the earlier Events of a namespace that cannot be listed.
-func (c *Cache) listEvents(ctx context.Context, pods map[string]map[string]bool) (_ map[cluster.Key]*corev1.Event, failure error) {
-	ctx, cancel := context.WithTimeout(ctx, eventsEvery)
-	defer cancel()
-	listed := cluster.NewView()
-	for namespace, names := range pods {
-		add := func(event *corev1.Event) {
-			if event.Namespace == namespace && names[event.InvolvedObject.Name] {
-				listed.Add(event)
-			}
-		}
-		if err := paging.Each(ctx, c.client, &corev1.EventList{}, add, client.InNamespace(namespace), client.MatchingFields{"involvedObject.kind": "Pod"}); err != nil {
-			earlier, _ := c.Only()
-			for _, event := range earlier.Events {
-				add(event)
-			}
-			failure = cmp.Or(failure, err)
-		}
-	}
-	return listed.Events, failure
-}
-
-// awaitingLocalMounts returns, by namespace, the names of the pods that have waited since then. It shares no map, so none is copied.
-func (s *store) awaitingLocalMounts(since time.Time) map[string]map[string]bool {
+// awaitingLocalMounts returns the namespaces in which a pod has waited since then. It shares no map, so none is copied.
+func (s *store) awaitingLocalMounts(since time.Time) map[string]time.Duration {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	pods := map[string]map[string]bool{}
+	maxAges := map[string]time.Duration{}
 	for pod := range s.view.Pods.All() {
 		if pins.AwaitsLocalMount(&s.view, pod) && pod.MountingSince.Before(since) {
-			if pods[pod.Namespace] == nil {
-				pods[pod.Namespace] = map[string]bool{}
-			}
-			pods[pod.Namespace][pod.Name] = true
+			maxAges[pod.Namespace] = 0
 		}
 	}
-	return pods
+	return maxAges
 }
 
 func (s *store) setEvents(events map[cluster.Key]*corev1.Event) {
@@ -83,10 +107,5 @@ func (s *store) setEvents(events map[cluster.Key]*corev1.Event) {
 	first := !s.eventsTried
 	changed := !maps.EqualFunc(s.view.Events, events, func(a, b *corev1.Event) bool { return a.ResourceVersion == b.ResourceVersion })
 	s.view.Events, s.eventsTried = events, true
-	s.releaseWaiters()
-	for _, subscriber := range s.subscribers {
-		if first && s.fresh(subscriber.needs) || changed && slices.Contains(subscriber.resources, cluster.Events) {
-			signal(subscriber.changed)
-		}
-	}
+	s.notify(cluster.Events, first, changed)
 }

@@ -18,7 +18,7 @@ type store struct {
 	view        cluster.View
 	history     cluster.History
 	subscribers []subscriber
-	waiters     []waiter
+
 	// eventsTried is all that it takes for the Events to be fresh.
 	eventsTried bool
 }
@@ -42,11 +42,6 @@ func (e *entry) fresh() bool { return e.listed && time.Now().Before(e.freshUntil
 type subscriber struct {
 	resources, needs []cluster.Resource
 	changed          chan struct{}
-}
-
-type waiter struct {
-	needs []cluster.Resource
-	fresh chan struct{}
 }
 
 func newStore(kinds []*cluster.Kind) *store {
@@ -113,25 +108,6 @@ func (s *store) age(needs []cluster.Resource) (age time.Duration) {
 		}
 	}
 	return age
-}
-
-func (s *store) whenFresh(needs []cluster.Resource) chan struct{} {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	fresh := make(chan struct{})
-	s.waiters = append(s.waiters, waiter{needs: needs, fresh: fresh})
-	s.releaseWaiters()
-	return fresh
-}
-
-func (s *store) releaseWaiters() {
-	s.waiters = slices.DeleteFunc(s.waiters, func(waiter waiter) bool {
-		fresh := s.fresh(waiter.needs)
-		if fresh {
-			close(waiter.fresh)
-		}
-		return fresh
-	})
 }
 
 func (s *store) subscribe(resources, needs []cluster.Resource) <-chan struct{} {
@@ -224,11 +200,13 @@ func (s *store) update(entry *entry, freshFor time.Duration, change func() (chan
 	entry.confirmedAt = time.Now()
 	entry.freshUntil = entry.confirmedAt.Add(freshFor)
 	changed := change()
-	if !wasFresh {
-		s.releaseWaiters()
-	}
+	s.notify(resource, !wasFresh, changed)
+}
+
+// notify signals the subscribers to a resource that has changed, and those that it has made fresh.
+func (s *store) notify(resource cluster.Resource, wasStale, changed bool) {
 	for _, subscriber := range s.subscribers {
-		becameFresh := !wasFresh && slices.Contains(subscriber.needs, resource) && s.fresh(subscriber.needs)
+		becameFresh := wasStale && slices.Contains(subscriber.needs, resource) && s.fresh(subscriber.needs)
 		if becameFresh || changed && slices.Contains(subscriber.resources, resource) {
 			signal(subscriber.changed)
 		}

@@ -31,6 +31,8 @@ const (
 type Loop struct {
 	// Narrates is set in the one process that keeps the outages' timelines. Two with different settings would undo each other's.
 	Narrates bool
+	// FollowsPods is set if a pod that waits can call for an action while no node is lost.
+	FollowsPods bool
 
 	cache    *viewcache.Cache
 	settings recovery.Settings
@@ -112,7 +114,7 @@ func (l *Loop) SetPower(power map[string]api.Power) {
 // Start runs the loop until the context ends.
 func (l *Loop) Start(ctx context.Context) error {
 	storage := l.cache.Subscribe(cluster.Nodes, cluster.Claims, cluster.Volumes, cluster.Classes, cluster.Namespaces, cluster.Repairs, cluster.Outages, cluster.Events)
-	workloads := l.cache.Subscribe(cluster.Pods, cluster.Attachments, cluster.StatefulSets, cluster.Pools)
+	workloads := l.cache.Subscribe(cluster.Pods, cluster.Attachments, cluster.StatefulSets, cluster.Pools, cluster.CSINodes)
 	for ctx.Err() == nil {
 		started := l.clock.Now()
 		next, workloadChanged := started.Add(resyncPeriod), workloads
@@ -120,7 +122,7 @@ func (l *Loop) Start(ctx context.Context) error {
 		if d != nil {
 			next = d.Next(next)
 		}
-		if d == nil || d.Idle() {
+		if d == nil || d.Idle() && !l.FollowsPods {
 			workloadChanged = nil
 		}
 		l.clock.Sleep(min(max(restFactor*l.clock.Since(started), minRest), maxRest))

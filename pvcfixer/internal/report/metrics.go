@@ -32,4 +32,21 @@ var (
 		Help:    "Time from missing a node to finishing the repair, grace included.",
 		Buckets: []float64{1, 5, 10, 15, 30, 60, 120, 300, 450, 600, 1800, 3600},
 	}, []string{"action"})
+	podsFreed = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "unmoor_pods_freed_total",
+		Help: "Pods that were stuck on a volume and became Ready within 30 minutes of an action.",
+	}, []string{"action"})
+	downtime = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "unmoor_pod_downtime_seconds",
+		Help:    "How long each freed pod was down: from the loss of its node, or else from its creation, until it was Ready.",
+		Buckets: []float64{10, 20, 30, 45, 60, 90, 120, 180, 300, 420, 600, 900, 1800, 3600, 4 * 3600},
+	}, []string{"action"})
+	podsInDryRun = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "unmoor_dry_run_pods_freed_total",
+		Help: "Pods that were stuck on a volume that Unmoor would have acted on, but for --dry-run.",
+	}, []string{"action"})
+	nodeRequests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "unmoor_node_requests_total",
+		Help: "Steps in asking the cluster's autoscaler for a node: tries, their outcomes, and pods given up on.",
+	}, []string{"step"})
 )

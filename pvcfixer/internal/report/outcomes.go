@@ -18,7 +18,6 @@ import (
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/guarded"
 	"unmoor.io/unmoor/internal/report/events"
-	"unmoor.io/unmoor/internal/report/freed"
 	"unmoor.io/unmoor/internal/report/metrics"
 )
 
@@ -28,10 +27,9 @@ const EventFailed = "RepairFailed" // A request failed, and is tried again.
 // Outcomes tells of what was done or failed, for every action alike: in Events, the log, the metrics and the NodeOutages.
 type Outcomes struct {
 	*events.Recorder
-	log   logr.Logger
-	clock clock.PassiveClock
-	freed *freed.Counter
-	note  func(outage string, change func(*api.NodeOutage))
+	freed
+	log  logr.Logger
+	note func(outage string, change func(*api.NodeOutage))
 	// tell takes a sentence about each write and each failure.
 	tell func(string)
 }
@@ -41,11 +39,14 @@ func NewOutcomes(recorder *events.Recorder, log logr.Logger, clock clock.Passive
 	metrics.Controller.Declare(pins.Actions...)
 	for _, action := range pins.Actions {
 		repairDelay.WithLabelValues(string(action))
+		podsFreed.WithLabelValues(string(action))
+		downtime.WithLabelValues(string(action))
+		podsInDryRun.WithLabelValues(string(action))
 	}
 	if tell == nil {
 		tell = func(sentence string) { log.V(1).Info(sentence) }
 	}
-	return &Outcomes{Recorder: recorder, log: log, clock: clock, freed: freed.NewCounter(clock, pins.Actions...), note: note, tell: tell}
+	return &Outcomes{Recorder: recorder, freed: freed{clock: clock, pending: map[cluster.Key]acted{}}, log: log, note: note, tell: tell}
 }
 
 // Succeeded takes a zero lostAt for a repair that no lost node caused.
@@ -76,7 +77,7 @@ func (o *Outcomes) FailedOver(d *recovery.Decisions, decision recovery.Decision,
 	}
 	for _, claim := range claims {
 		o.Normal(Claim(d, claim), string(decision.Action), message)
-		o.freed.Acted(decision.Action, claim)
+		o.Unblocked(decision.Action, claim)
 	}
 }
 
@@ -108,9 +109,6 @@ func (o *Outcomes) StepFailed(claim cluster.Key, action pins.Action, err error) 
 	o.log.Error(err, "A repair's step failed; it will be tried again", "claim", claim.String())
 	o.tell(fmt.Sprintf("Claim %s: could not %v. It will be tried again.", claim, err))
 }
-
-// Unblocked notes that a pod was stuck on the claim, so that it counts as freed once it runs.
-func (o *Outcomes) Unblocked(action pins.Action, claim cluster.Key) { o.freed.Acted(action, claim) }
 
 // Failed passes a reconciler's error on, after telling of it. It drops the error of a write that was
 // only outdated, since the change that outdated it wakes the reconciler again.

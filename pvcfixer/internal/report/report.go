@@ -4,17 +4,18 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/report/events"
-	"unmoor.io/unmoor/internal/report/freed"
 	"unmoor.io/unmoor/internal/report/metrics"
-	"unmoor.io/unmoor/internal/terminal"
 )
 
 // The reasons of Events, beside those of the rules.
@@ -25,11 +26,15 @@ const (
 
 // Reporter tells of the decisions that change nothing now. The recorder holds back its repeats.
 type Reporter struct {
-	outcomes *Outcomes
+	*Outcomes
 	// announced are the actions that a dry run has already counted.
 	announced sets.Set[claimAction]
-	wouldFree *freed.DryRun
-	givenUp   metrics.Named
+	// wouldRun are the pods that it has.
+	wouldRun map[cluster.Key]types.UID
+	givenUp  metrics.Named
+	// pausedAt is in the Event, so that a second pause is no repeat of the first.
+	pausedAt    time.Time
+	undecodable sets.Set[string]
 }
 
 type claimAction struct {
@@ -44,7 +49,7 @@ type heldAction struct {
 
 // NewReporter returns a reporter for one goroutine.
 func NewReporter(outcomes *Outcomes) *Reporter {
-	return &Reporter{outcomes: outcomes, givenUp: metrics.Named{Gauge: dataGivenUp}, wouldFree: freed.NewDryRun(outcomes.log, pins.Actions...)}
+	return &Reporter{Outcomes: outcomes, givenUp: metrics.Named{Gauge: dataGivenUp}, wouldRun: map[cluster.Key]types.UID{}}
 }
 
 // Report takes each pass's decisions, which may be nil.
@@ -74,11 +79,14 @@ func (r *Reporter) Report(d *recovery.Decisions) {
 		}
 	}
 	r.announced = announced
+	maps.DeleteFunc(r.wouldRun, func(key cluster.Key, _ types.UID) bool { return d.View.Pods.Get(key) == nil })
 	setGauges(stranded, held)
 	countOutages(d)
 	r.givenUp.Set(givenUp(d))
 	r.reportKept(d)
-	r.outcomes.freed.Observe(d.View)
+	r.observe(d.View)
+	r.reportPause(d)
+	r.reportUndecodables(d.View)
 }
 
 // count is what a decision adds to the metrics: one for each disk of a detach, and one for anything else.
@@ -127,12 +135,12 @@ func withCommand(message, command string) string {
 // warn puts an Event on the claims and on the pods that wait for them.
 func (r *Reporter) warn(d *recovery.Decisions, decision recovery.Decision, reason, message string) {
 	if decision.Wipe != nil {
-		r.outcomes.Warning(events.Pod(decision.Wipe.Pod), reason, message)
+		r.Warning(events.Pod(decision.Wipe.Pod), reason, message)
 	}
 	for _, claim := range decision.Claims {
-		r.outcomes.Warning(Claim(d, claim), reason, message)
+		r.Warning(Claim(d, claim), reason, message)
 		for _, pod := range d.WaitingPods(claim) {
-			r.outcomes.Warning(events.Pod(pod), reason, message)
+			r.Warning(events.Pod(pod), reason, message)
 		}
 	}
 }
@@ -144,41 +152,20 @@ func (r *Reporter) announce(d *recovery.Decisions, decision recovery.Decision) c
 		for range count(decision) {
 			metrics.Controller.Count(decision.Action, metrics.DryRun)
 		}
-		r.outcomes.log.Info("Dry run: would repair", "action", decision.Action, "object", decision.Object(), "why", decision.Message)
+		r.log.Info("Dry run: would repair", "action", decision.Action, "object", decision.Object(), "why", decision.Message)
 	}
 	for _, claim := range decision.Claims {
 		if !r.announced.Has(key) {
-			r.outcomes.Normal(Claim(d, claim), recovery.WaitDryRun, fmt.Sprintf("Would do %s. %s", decision.Action, decision.Message))
+			r.Normal(Claim(d, claim), recovery.WaitDryRun, fmt.Sprintf("Would do %s. %s", decision.Action, decision.Message))
 		}
-		if decision.Node != "" {
-			r.wouldFree.WouldFree(d.View, decision.Action, d.Pods(claim)...)
-		} else if !decision.Tidying {
-			r.wouldFree.WouldFree(d.View, decision.Action, d.WaitingPods(claim)...)
+		for _, pod := range d.Pods(claim) {
+			stuck := decision.Node != "" || !decision.Tidying && pod.NodeName == "" && !pod.Deleting
+			if uid, counted := r.wouldRun[pod.Key]; stuck && (!counted || uid != pod.UID) {
+				r.wouldRun[pod.Key] = pod.UID
+				podsInDryRun.WithLabelValues(string(decision.Action)).Inc()
+				r.log.Info("Dry run: would free a pod", "pod", pod.String(), "action", decision.Action)
+			}
 		}
 	}
 	return key
-}
-
-func (r *Reporter) reportKept(d *recovery.Decisions) {
-	var gone, returned float64
-	for _, kept := range pins.Kept(d.View) {
-		if kept.ReturnedNode == "" {
-			gone++
-			continue
-		}
-		returned++
-		if !d.Selects(kept.Claim) {
-			continue
-		}
-		claim := d.View.Claims[kept.Claim]
-		message := fmt.Sprintf("Node %s exists again. If it is the same machine, volume %s still has the earlier data of claim %s. %s",
-			kept.ReturnedNode, kept.Volume, kept.Claim, cmp.Or(pins.CannotRestore(d.View, kept),
-				withCommand("It can be put back under that claim.", terminal.Command("unmoor", "restore", kept.Volume))))
-		r.outcomes.Normal(d.View.Volumes[kept.Volume], eventNodeReturned, message)
-		if claim != nil {
-			r.outcomes.Normal(claim, eventNodeReturned, message)
-		}
-	}
-	keptVolumes.WithLabelValues("gone").Set(gone)
-	keptVolumes.WithLabelValues("returned").Set(returned)
 }

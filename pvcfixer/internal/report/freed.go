@@ -1,5 +1,4 @@
-// Package freed counts the pods that were stuck on a claim and started after Unmoor acted on it.
-package freed
+package report
 
 import (
 	"cmp"
@@ -8,10 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
@@ -21,19 +17,8 @@ import (
 // creditFor allows for a new node to boot. A pod that starts later was freed by something else.
 const creditFor = 30 * time.Minute
 
-var podsFreed = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
-	Name: "unmoor_pods_freed_total",
-	Help: "Pods that were stuck on a volume and became Ready within 30 minutes of an action.",
-}, []string{"action"})
-
-var downtime = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
-	Name:    "unmoor_pod_downtime_seconds",
-	Help:    "How long each freed pod was down: from the loss of its node, or else from its creation, until it was Ready.",
-	Buckets: []float64{10, 20, 30, 45, 60, 90, 120, 180, 300, 420, 600, 900, 1800, 3600, 4 * 3600},
-}, []string{"action"})
-
-// Counter remembers recent actions until their pods run. It is safe for concurrent use.
-type Counter struct {
+// freed counts the pods that were stuck on a claim and started after Unmoor acted on it. It is safe for concurrent use.
+type freed struct {
 	clock clock.PassiveClock
 
 	mutex   sync.Mutex
@@ -45,17 +30,8 @@ type acted struct {
 	at     time.Time
 }
 
-// NewCounter starts the actions' series at zero.
-func NewCounter(clock clock.PassiveClock, actions ...pins.Action) *Counter {
-	for _, action := range actions {
-		podsFreed.WithLabelValues(string(action))
-		downtime.WithLabelValues(string(action))
-	}
-	return &Counter{clock: clock, pending: map[cluster.Key]acted{}}
-}
-
-// Acted notes an action on a claim that a pod was stuck on.
-func (c *Counter) Acted(action pins.Action, claim cluster.Key) {
+// Unblocked notes that a pod was stuck on the claim, so that it counts as freed once it runs.
+func (c *freed) Unblocked(action pins.Action, claim cluster.Key) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	// A taint would have freed the pod by itself, so the detach beside it gets no credit.
@@ -65,8 +41,8 @@ func (c *Counter) Acted(action pins.Action, claim cluster.Key) {
 	c.pending[claim] = acted{action: action, at: c.clock.Now()}
 }
 
-// Observe counts each pod that runs on a noted claim, once.
-func (c *Counter) Observe(view *cluster.View) {
+// observe counts each pod that runs on a noted claim, once.
+func (c *freed) observe(view *cluster.View) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	maps.DeleteFunc(c.pending, func(_ cluster.Key, last acted) bool { return c.clock.Since(last.at) > creditFor })
@@ -80,8 +56,7 @@ func (c *Counter) Observe(view *cluster.View) {
 			continue
 		}
 		var by acted
-		for _, claim := range pod.Claims {
-			key := cluster.Key{Namespace: pod.Namespace, Name: claim.Name}
+		for _, key := range pod.ClaimKeys() {
 			if last, noted := c.pending[key]; noted {
 				by, used = last, append(used, key)
 			}

@@ -1,4 +1,4 @@
-package freed
+package report
 
 import (
 	"testing"
@@ -28,16 +28,16 @@ func TestAPodCountsOnceWhenItRunsOnALiveNode(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			clock, action := clocktesting.NewFakePassiveClock(time.Unix(0, 0)), pins.Action(test.name)
-			counter := NewCounter(clock, action)
+			counter := &freed{clock: clock, pending: map[cluster.Key]acted{}}
 			podsFreed.Reset()
 			pod := objects.Pod("shop", "db", objects.Mounting("data"), objects.Mounting("log"), objects.OnNode(test.node))
 			pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 			view := cluster.NewView(pod, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live"}})
-			counter.Acted(action, cluster.Key{Namespace: "shop", Name: "data"})
-			counter.Acted(action, cluster.Key{Namespace: "shop", Name: "log"})
+			counter.Unblocked(action, cluster.Key{Namespace: "shop", Name: "data"})
+			counter.Unblocked(action, cluster.Key{Namespace: "shop", Name: "log"})
 			clock.SetTime(clock.Now().Add(test.after))
-			counter.Observe(view)
-			counter.Observe(view)
+			counter.observe(view)
+			counter.observe(view)
 			if got := testutil.ToFloat64(podsFreed.WithLabelValues(string(action))); got != test.want {
 				t.Errorf("%g pods were freed, want %g", got, test.want)
 			}

@@ -1,4 +1,4 @@
-package viewstatus
+package viewcache
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
@@ -6,7 +6,6 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/pins"
-	"unmoor.io/unmoor/internal/view/viewcache"
 )
 
 var (
@@ -22,9 +21,11 @@ var (
 		"1 while the annotation unmoor.io/paused on Unmoor's namespace stops new actions.", nil, nil)
 )
 
-// collector reads the cache at each scrape.
+// Collector reads the cache at each scrape. The policy says where Unmoor is paused.
+func (c *Cache) Collector(policy pins.Policy) prometheus.Collector { return collector{c, policy} }
+
 type collector struct {
-	cache  *viewcache.Cache
+	cache  *Cache
 	policy pins.Policy
 }
 
@@ -34,12 +35,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	view, fresh := c.cache.Only(reported...)
-	gauge(viewAge, c.cache.Age().Seconds())
+	view, fresh := c.cache.Only(cluster.Namespaces, cluster.Repairs, cluster.Outages, cluster.Pools)
+	gauge(viewAge, c.cache.store.age(c.cache.needs).Seconds())
 	gauge(viewFresh, oneIf(fresh))
 	gauge(paused, oneIf(c.policy.Paused(view)))
-	for _, source := range c.cache.Sources() {
-		gauge(resourceFresh, oneIf(c.cache.ResourceFresh(source.Resource)), string(source.Resource))
+	for _, entry := range c.cache.store.entries {
+		gauge(resourceFresh, oneIf(c.cache.ResourceFresh(entry.kind.Resource)), string(entry.kind.Resource))
 	}
 	counts := map[cluster.Resource]float64{cluster.Repairs: 0, cluster.Outages: 0, cluster.Pools: 0}
 	for _, bad := range findings.Undecodables(view) {
