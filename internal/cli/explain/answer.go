@@ -58,7 +58,7 @@ func decide(view *cluster.View, unmoor installation, leftovers []string, options
 	for _, stuck := range answer.Stuck {
 		told[subject(stuck)] = true
 	}
-	answer.risks = filter(findings.Risks(decisions), func(risk findings.Finding) bool { return !told[subject(risk)] })
+	answer.risks = cluster.Filter(findings.Risks(decisions), func(risk findings.Finding) bool { return !told[subject(risk)] })
 	return answer
 }
 
@@ -83,26 +83,22 @@ func (a Answer) ForPod(subject *cluster.Pod) Answer {
 }
 
 func (a Answer) narrow(keepsPod func(*cluster.Pod) bool, keepsClaim func(cluster.Key) bool) Answer {
-	a.Repairs = filter(a.Repairs, func(repair recovery.Decision) bool { return slices.ContainsFunc(repair.Claims, keepsClaim) })
+	a.Repairs = cluster.Filter(a.Repairs, func(repair recovery.Decision) bool { return slices.ContainsFunc(repair.Claims, keepsClaim) })
 	for i := range a.Repairs {
-		a.Repairs[i].Claims = filter(a.Repairs[i].Claims, keepsClaim)
+		a.Repairs[i].Claims = cluster.Filter(a.Repairs[i].Claims, keepsClaim)
 	}
-	a.Pods = filter(a.Pods, func(pod plan.PodPlan) bool { return keepsPod(pod.Pod) })
-	a.Stuck = filter(a.Stuck, func(stuck findings.Finding) bool { return keepsPod(stuck.Pod) })
-	a.risks = filter(a.risks, func(risk findings.Finding) bool { return slices.ContainsFunc(risk.Claims, keepsClaim) })
-	a.ScaleUps = filter(a.ScaleUps, func(growth plan.ScaleUp) bool {
+	a.Pods = cluster.Filter(a.Pods, func(pod plan.PodPlan) bool { return keepsPod(pod.Pod) })
+	a.Stuck = cluster.Filter(a.Stuck, func(stuck findings.Finding) bool { return keepsPod(stuck.Pod) })
+	a.risks = cluster.Filter(a.risks, func(risk findings.Finding) bool { return slices.ContainsFunc(risk.Claims, keepsClaim) })
+	a.ScaleUps = cluster.Filter(a.ScaleUps, func(growth plan.ScaleUp) bool {
 		return slices.ContainsFunc(a.Pods, func(pod plan.PodPlan) bool {
 			return pod.Verdict == plan.NeedsScaleUp && pod.Pool == growth.Pool && pod.Zone == growth.Zone
 		})
 	})
-	a.Balancing = filter(a.Balancing, func(balancing plan.Balancing) bool {
+	a.Balancing = cluster.Filter(a.Balancing, func(balancing plan.Balancing) bool {
 		return slices.ContainsFunc(a.ScaleUps, func(growth plan.ScaleUp) bool { return growth.Pool == balancing.Pool })
 	})
 	return a
-}
-
-func filter[T any](items []T, keeps func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keeps(item) })
 }
 
 // PodKey takes NAME, pod/NAME or NAMESPACE/NAME.

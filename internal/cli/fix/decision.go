@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/guarded"
 	"unmoor.io/unmoor/internal/terminal"
@@ -101,8 +102,7 @@ func (d *decisions) takeBack(ctx context.Context, unfinished bool) (err error) {
 
 // claimOf returns nil if the volume's claim has been deleted.
 func (d *decisions) claimOf(ctx context.Context, volume string) (*corev1.PersistentVolumeClaim, error) {
-	reference := d.made[volume].before.Spec.ClaimRef
-	claim, err := guarded.Get[corev1.PersistentVolumeClaim](ctx, d.client, client.ObjectKey{Namespace: reference.Namespace, Name: reference.Name})
+	claim, err := guarded.Get[corev1.PersistentVolumeClaim](ctx, d.client, cluster.ClaimOf(d.made[volume].before))
 	if claim == nil || claim.DeletionTimestamp != nil || claim.Spec.VolumeName != volume {
 		return nil, err
 	}

@@ -50,10 +50,7 @@ func (j *job) plan(view *cluster.View) plan {
 			!slices.ContainsFunc(p.obstacles, func(o obstacle) bool { return mountsAny(o.pod, claim) })
 	}
 	tried := len(p.annotations)
-	maps.DeleteFunc(p.annotations, func(volume, _ string) bool {
-		claim := view.Volumes[volume].Spec.ClaimRef
-		return !helped(cluster.Key{Namespace: claim.Namespace, Name: claim.Name})
-	})
+	maps.DeleteFunc(p.annotations, func(volume, _ string) bool { return !helped(cluster.ClaimOf(view.Volumes[volume])) })
 	if len(p.annotations) < tried {
 		p.decisions = j.decide(annotated(view, p.annotations, setDecision))
 	}

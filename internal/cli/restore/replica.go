@@ -110,7 +110,7 @@ func partnerOf(view *cluster.View, kept *corev1.PersistentVolume, key cluster.Ke
 		}
 	}
 	own := pins.KeptClaim(kept)
-	present, successor := pins.VolumeOf(view, key), pins.VolumeOf(view, own)
+	present, successor := view.VolumeOf(key), view.VolumeOf(own)
 	mayStay := present != nil && beside(present)
 	// After half a restore, a claim's kept volume is the newer of its two.
 	crossed := len(candidates) == 1 && mayStay && successor != nil && compareAge(kept, successor)*compareAge(view.Volumes[candidates[0]], present) < 0

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // group is a pool as the cloud and the autoscaler know it.
@@ -72,7 +74,7 @@ func (g *group) template() *corev1.Node {
 
 func (m *market) grow(g *group) *corev1.Node {
 	has := func(zone string) int {
-		return len(filter(g.nodes, func(node *corev1.Node) bool { return node.Labels[driverZone] == zone }))
+		return len(cluster.Filter(g.nodes, func(node *corev1.Node) bool { return node.Labels[driverZone] == zone }))
 	}
 	node := g.named(m.node(g.name, slices.MinFunc(g.zones, func(a, b string) int { return has(a) - has(b) })))
 	g.nodes, g.bought = append(g.nodes, node), g.bought+1
@@ -96,7 +98,7 @@ func (m *market) scan() {
 	}
 	var going []*corev1.Node
 	for _, g := range m.groups {
-		going = append(going, filter(g.nodes, func(node *corev1.Node) bool { return !slices.Contains(placed, node.Name) && m.removes() })...)
+		going = append(going, cluster.Filter(g.nodes, func(node *corev1.Node) bool { return !slices.Contains(placed, node.Name) && m.removes() })...)
 	}
 	m.wait(30 * time.Second)
 	var come []*corev1.Node
@@ -104,7 +106,7 @@ func (m *market) scan() {
 		come = append(come, m.grow(g))
 	}
 	for _, g := range m.groups {
-		g.nodes = filter(g.nodes, func(node *corev1.Node) bool { return !slices.Contains(going, node) })
+		g.nodes = cluster.Filter(g.nodes, func(node *corev1.Node) bool { return !slices.Contains(going, node) })
 	}
 	for _, node := range going {
 		m.remove(node)

@@ -108,14 +108,14 @@ func Decide(repairs *recovery.Decisions, events map[cluster.Key]*corev1.Event, o
 		Options: options, repairs: repairs, view: view, events: cluster.IndexEvents(events), now: now,
 		wait: repairs.Stopped(options.DryRun), waiting: map[types.UID]*cluster.Pod{}, byNamespace: map[string][]Try{},
 	}
-	for _, pod := range filter(view.Pods.Pending(), func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 && !pod.Deleting }) {
+	for _, pod := range cluster.Filter(view.Pods.Pending(), func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 && !pod.Deleting }) {
 		d.waiting[pod.UID] = pod
 	}
 	decisions.Pruned = map[cluster.Key]string{}
 	for key, claim := range view.Claims {
 		tries, _ := read(claim)
 		d.byNamespace[key.Namespace] = append(d.byNamespace[key.Namespace], tries...)
-		if current := filter(tries, d.counts); len(current) < len(tries) && d.wait.Reason == "" {
+		if current := cluster.Filter(tries, d.counts); len(current) < len(tries) && d.wait.Reason == "" {
 			decisions.Pruned[key] = encode(current)
 		}
 	}
@@ -205,7 +205,7 @@ func (d *decider) nextTry(need *need, tries []Try) (next *Try, exhausted bool) {
 	switch {
 	case last.Outcome == NodeCame && since < d.Delay:
 		return nil, false
-	case len(tries) >= maxTries, len(filter(tries, func(try Try) bool { return try.Outcome != Refused })) >= maxNodes:
+	case len(tries) >= maxTries, len(cluster.Filter(tries, func(try Try) bool { return try.Outcome != Refused })) >= maxNodes:
 		return nil, true
 	case last.Outcome == Refused && (last.Fresh || !last.Firm), last.Fresh && last.missed():
 		if pool, found := need.poolToGrow(tries, misses); found && d.busy(need, pool) {
@@ -220,15 +220,11 @@ func (d *decider) nextTry(need *need, tries []Try) (next *Try, exhausted bool) {
 	// A pool is worth growing only once a node of it has the driver's label, which comes after the node.
 	case last.Fresh && last.Outcome == OtherZone && backingOff && node != nil && !need.labelled(node):
 		return nil, false
-	case len(filter(tries, func(try Try) bool { return !try.Fresh })) >= maxZoneTries,
+	case len(cluster.Filter(tries, func(try Try) bool { return !try.Fresh })) >= maxZoneTries,
 		last.Fresh && slices.ContainsFunc(tries, func(try Try) bool { return try.missed() && misses.spent(try.nodePool()) }):
 		return nil, true
 	case last.Outcome == Refused && backingOff:
 		return nil, false
 	}
 	return &Try{}, false
-}
-
-func filter[S ~[]T, T any](all S, keeps func(T) bool) S {
-	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keeps(one) })
 }

@@ -21,7 +21,7 @@ type Ledger []Try
 
 // With returns the ledger after a decision has been carried out.
 func (l Ledger) With(decision Decision, now time.Time) Ledger {
-	l, try := filter(l, func(try Try) bool { return try.inLastHour(now) }), decision.Try
+	l, try := cluster.Filter(l, func(try Try) bool { return try.inLastHour(now) }), decision.Try
 	if decision.Step == Ask {
 		return append(l, try)
 	}
@@ -39,19 +39,19 @@ func (l Ledger) With(decision Decision, now time.Time) Ledger {
 func (d *decider) readLedger() {
 	recent := func(try Try) bool { return try.inLastHour(d.now) }
 	d.perHour = cmp.Or(d.repairs.PerHour, recovery.DefaultPerHour)
-	d.left, d.used = d.perHour-len(filter(d.Ledger, recent)), map[string]int{}
+	d.left, d.used = d.perHour-len(cluster.Filter(d.Ledger, recent)), map[string]int{}
 	asking := sets.New[string]()
 	for _, placeholder := range d.placeholders() {
 		asking.Insert(placeholder.Labels[PlaceholderLabel])
 	}
-	for _, try := range filter(d.Ledger, recent) {
+	for _, try := range cluster.Filter(d.Ledger, recent) {
 		if d.used[try.namespace]++; !try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag {
 			d.proven = append(d.proven, try)
 		}
 	}
 	// What only claims record is an earlier leader's, or forged. It takes no more from the others than real tries could.
 	for _, namespace := range slices.Sorted(maps.Keys(d.byNamespace)) {
-		unproven := max(0, len(filter(d.byNamespace[namespace], recent))-d.used[namespace])
+		unproven := max(0, len(cluster.Filter(d.byNamespace[namespace], recent))-d.used[namespace])
 		if d.used[namespace] += unproven; len(d.byNamespace) > 1 {
 			unproven = min(unproven, max(0, d.left/2))
 		}
@@ -61,14 +61,14 @@ func (d *decider) readLedger() {
 
 // limit also keeps a pod that is made again and again from buying nodes with each new set of tries.
 func (d *decider) limit(need *need, next Try) recovery.Wait {
-	own := filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) })
+	own := cluster.Filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) })
 	var message string
 	switch {
 	case d.left <= 0:
 		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
 	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
 		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
-	case own.nodes() >= maxNodes, !next.Fresh && filter(own, func(try Try) bool { return !try.Fresh }).nodes() >= maxMisses:
+	case own.nodes() >= maxNodes, !next.Fresh && cluster.Filter(own, func(try Try) bool { return !try.Fresh }).nodes() >= maxMisses:
 		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
 	default:
 		return recovery.Wait{}
@@ -95,17 +95,17 @@ type misses []Try
 // misses leaves out the nodes that were a pod's steps on its way to the right zone.
 func (d *decider) misses(need *need) misses {
 	known, reached := d.known(need), map[types.UID]time.Time{}
-	for _, try := range filter(known, func(try Try) bool { return try.Outcome == NodeCame }) {
+	for _, try := range cluster.Filter(known, func(try Try) bool { return try.Outcome == NodeCame }) {
 		reached[try.Pod] = cluster.Latest(reached[try.Pod], try.Ended.Time)
 	}
-	return filter(known, func(try Try) bool {
+	return cluster.Filter(known, func(try Try) bool {
 		return (try.Outcome == KnownZone || try.missed() && try.Ended.After(reached[try.Pod])) &&
 			sets.New(try.Zones...).HasAll(need.helpful...) && !labels.Conflicts(labelsOf(try.nodePool()), need.rules.selector)
 	})
 }
 
 func (m misses) in(pool string) misses {
-	return filter(m, func(try Try) bool { return try.nodePool() == pool })
+	return cluster.Filter(m, func(try Try) bool { return try.nodePool() == pool })
 }
 
 func (m misses) nodes() int {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodepools"
@@ -40,7 +39,7 @@ type need struct {
 
 // findNeeds returns the needs by pod, each with the planner's answer.
 func (d *decider) findNeeds() map[cluster.Key]*need {
-	due := filter(d.view.Pods.Pending(), d.isDue)
+	due := cluster.Filter(d.view.Pods.Pending(), d.isDue)
 	if len(due) == 0 {
 		return nil
 	}
@@ -82,17 +81,14 @@ func (d *decider) isDue(pod *cluster.Pod) bool {
 func newNeed(view *cluster.View, pod *cluster.Pod, nodes []*corev1.Node, isZone func(key string) bool) *need {
 	n := &need{pod: pod, nodes: nodes}
 	for _, key := range pod.ClaimKeys() {
-		if volume := view.Volumes[view.Claims[key].Spec.VolumeName]; volume != nil && pins.NodeLocal(volume) {
-			return nil
-		}
 		n.addZones(view, key, isZone)
 	}
-	if len(n.zones) == 0 {
+	if len(n.zones) == 0 || slices.ContainsFunc(view.VolumesOf(pod), pins.NodeLocal) {
 		return nil
 	}
 	n.zones = slices.Compact(slices.Sorted(slices.Values(n.zones)))
 	n.rules = rulesOf(pod, n.zones, isZone)
-	n.suitable = filter(filter(nodes, n.rules.matcher()), func(node *corev1.Node) bool {
+	n.suitable = cluster.Filter(cluster.Filter(nodes, n.rules.matcher()), func(node *corev1.Node) bool {
 		return node.DeletionTimestamp == nil && nodestate.Readiness(node) != corev1.ConditionUnknown && nodepools.Accepts(node, pod)
 	})
 	return n
@@ -105,12 +101,12 @@ func (n *need) labelled(node *corev1.Node) bool {
 
 // checkDriver corrects the planner's answer by what the nodes show of the volumes' driver.
 // A node that was created after newSince may still get it.
-func (n *need) checkDriver(view *cluster.View, newSince time.Time) {
+func (n *need) checkDriver(view *cluster.View, registered map[string]bool, newSince time.Time) {
 	settled := func(node *corev1.Node) bool { return !node.CreationTimestamp.After(newSince) }
-	inZones := filter(n.suitable, func(node *corev1.Node) bool { return slices.Contains(n.zones, nodestate.Zone(node)) })
+	inZones := cluster.Filter(n.suitable, func(node *corev1.Node) bool { return slices.Contains(n.zones, nodestate.Zone(node)) })
 	// Then one more node would not get the driver either.
 	lacksDriver := len(inZones) > 0 && !slices.ContainsFunc(inZones, n.labelled) ||
-		len(n.suitable) > 0 && len(view.CSINodes) > 0 && slices.ContainsFunc(n.drivers, func(driver string) bool { return !registered(view, driver) })
+		len(n.suitable) > 0 && len(view.CSINodes) > 0 && slices.ContainsFunc(n.drivers, func(driver string) bool { return !registered[driver] })
 	switch {
 	case slices.ContainsFunc(inZones, func(node *corev1.Node) bool { return !n.labelled(node) && !settled(node) }):
 		n.hasNode, n.helpful = true, nil
@@ -119,13 +115,4 @@ func (n *need) checkDriver(view *cluster.View, newSince time.Time) {
 	default:
 		n.driverInDoubt = lacksDriver
 	}
-}
-
-func registered(view *cluster.View, driver string) bool {
-	for _, node := range view.CSINodes {
-		if slices.ContainsFunc(node.Spec.Drivers, func(entry storagev1.CSINodeDriver) bool { return entry.Name == driver }) {
-			return true
-		}
-	}
-	return false
 }

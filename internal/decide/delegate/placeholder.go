@@ -118,7 +118,7 @@ func (d *decider) aim(placeholder *corev1.Pod, need *need, try Try) {
 		rules.selector = labels.Merge(rules.selector, labelsOf(try.Pool))
 	}
 	var existing []string
-	for _, node := range filter(need.nodes, rules.matcher()) {
+	for _, node := range cluster.Filter(need.nodes, rules.matcher()) {
 		existing = append(existing, node.Labels[corev1.LabelHostname])
 	}
 	// Karpenter rejects a pod that names nodes. So only one that is meant for Cluster Autoscaler does, and tells Karpenter to pass it by.

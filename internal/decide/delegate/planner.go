@@ -50,14 +50,15 @@ func (d *decider) askPlanner(needs map[cluster.Key]*need) {
 			}
 		}
 	}
+	registered := d.view.RegisteredDrivers()
 	for _, answer := range plan.Make(&offered, nil, options, d.now).Pods {
 		if need := needs[answer.Pod.Key]; need != nil {
 			need.hasNode = answer.Verdict == plan.FitsNode || answer.Verdict == plan.FitsUpcoming
-			need.helpful = filter(need.zones, func(zone string) bool {
+			need.helpful = cluster.Filter(need.zones, func(zone string) bool {
 				pool := need.bestLabels(zone).String()
 				return answer.Verdict == plan.NeedsScaleUp && slices.ContainsFunc(answer.Pools, func(a plan.PoolAnswer) bool { return a.Pool == pool && a.Helps })
 			})
-			need.checkDriver(d.view, d.now.Add(-options.MaxNodeProvisionTime))
+			need.checkDriver(d.view, registered, d.now.Add(-options.MaxNodeProvisionTime))
 		}
 	}
 }

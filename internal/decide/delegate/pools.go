@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
@@ -56,7 +57,7 @@ func (n *need) pools() map[string]map[string]int {
 
 // reached counts the helpful zones that a pool has nodes in.
 func (n *need) reached(zones map[string]int) int {
-	return len(filter(n.helpful, func(zone string) bool { return zones[zone] > 0 }))
+	return len(cluster.Filter(n.helpful, func(zone string) bool { return zones[zone] > 0 }))
 }
 
 // poolToGrow picks the pool to ask a new node of. Cluster Autoscaler takes one node for all of a pool, so it
@@ -69,13 +70,13 @@ func (n *need) poolToGrow(tries []Try, misses misses) (pool string, found bool) 
 	pools := n.pools()
 	// The autoscaler saw such a pool in the right zone and still refused, so the pools follow zones and that one is at a limit.
 	zonal := slices.ContainsFunc(slices.Collect(maps.Values(pools)), func(zones map[string]int) bool { return n.reached(zones) == len(zones) })
-	left := filter(slices.Sorted(maps.Keys(pools)), func(name string) bool { return !refused[name] && !misses.spent(name) })
+	left := cluster.Filter(slices.Sorted(maps.Keys(pools)), func(name string) bool { return !refused[name] && !misses.spent(name) })
 	if len(left) == 0 {
 		// What is left is a pool without nodes, which only the autoscaler can name.
 		_, found = n.withoutSpent(misses)
 		return n.anyPool(), found && !refused[n.anyPool()]
 	}
-	left = filter(left, func(name string) bool {
+	left = cluster.Filter(left, func(name string) bool {
 		zones, fewest := pools[name], slices.Min(slices.Collect(maps.Values(pools[name])))
 		// A cloud fills the emptiest zone.
 		mayReach := slices.ContainsFunc(n.helpful, func(zone string) bool { return zones[zone] <= fewest })
@@ -96,7 +97,7 @@ func (n *need) withoutSpent(all misses) (rules nodeRules, found bool) {
 	rules, done := n.rules, map[string]bool{}
 	for _, miss := range all {
 		name, pool, own := miss.nodePool(), labelsOf(miss.nodePool()), all.in(miss.nodePool())
-		earlier := filter(own, func(try Try) bool { return try.Node != miss.Node && try.Ended.Unix() <= miss.Started.Unix() })
+		earlier := cluster.Filter(own, func(try Try) bool { return try.Node != miss.Node && try.Ended.Unix() <= miss.Started.Unix() })
 		// An empty pool's template can lack the labels that should have ruled it out.
 		if miss.Fresh && miss.Pool == n.anyPool() && earlier.spent(name) {
 			return rules, false
@@ -105,7 +106,7 @@ func (n *need) withoutSpent(all misses) (rules nodeRules, found bool) {
 			continue
 		}
 		var ways [][]corev1.NodeSelectorRequirement
-		for _, key := range filter(slices.Sorted(maps.Keys(pool)), func(key string) bool { return !n.rules.selector.Has(key) }) {
+		for _, key := range cluster.Filter(slices.Sorted(maps.Keys(pool)), func(key string) bool { return !n.rules.selector.Has(key) }) {
 			ways = append(ways, notIn(key, pool[key]))
 		}
 		// Pools that no platform names can be alike in every label but the zone.

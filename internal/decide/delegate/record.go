@@ -80,7 +80,7 @@ func read(claim *corev1.PersistentVolumeClaim) (tries []Try, _ error) {
 func triesOf(view *cluster.View, pod *cluster.Pod) (cluster.Key, []Try) {
 	for _, claim := range pod.ClaimKeys() {
 		all, _ := read(view.Claims[claim])
-		if tries := filter(all, func(try Try) bool { return try.Pod == pod.UID }); len(tries) > 0 {
+		if tries := cluster.Filter(all, func(try Try) bool { return try.Pod == pod.UID }); len(tries) > 0 {
 			return claim, tries
 		}
 	}
@@ -90,7 +90,7 @@ func triesOf(view *cluster.View, pod *cluster.Pod) (cluster.Key, []Try) {
 // record returns a step that replaces one pod's tries on the claim.
 func (d *decider) record(step Step, claim cluster.Key, tries []Try, message string) Decision {
 	all, _ := read(d.view.Claims[claim])
-	others := filter(all, func(try Try) bool { return try.Pod != tries[0].Pod && d.counts(try) })
+	others := cluster.Filter(all, func(try Try) bool { return try.Pod != tries[0].Pod && d.counts(try) })
 	return Decision{Step: step, Message: message, Claim: claim, Record: encode(append(others, tries...)), Try: tries[len(tries)-1]}
 }
 

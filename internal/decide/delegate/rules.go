@@ -48,7 +48,7 @@ func rulesOf(pod *cluster.Pod, zones []string, isZone func(key string) bool) nod
 				switch key := requirement.Key; {
 				case isZone(key):
 					rules.zoneKeys = append(rules.zoneKeys, key)
-					admitted = filter(admitted, func(zone string) bool {
+					admitted = cluster.Filter(admitted, func(zone string) bool {
 						return matcher(nil, affinityOf([][]corev1.NodeSelectorRequirement{{requirement}}))(nodeWith(labels.Set{key: zone}))
 					})
 				case (key == metav1.ObjectNameField || key == corev1.LabelHostname) && requirement.Operator == corev1.NodeSelectorOpIn:

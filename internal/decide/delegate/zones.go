@@ -16,7 +16,7 @@ func zoneKeys(nodes []*corev1.Node) func(key string) bool {
 	known := map[string]bool{corev1.LabelTopologyZone: true}
 	return func(key string) bool {
 		if _, found := known[key]; !found {
-			having := filter(nodes, func(node *corev1.Node) bool { return node.Labels[key] != "" && nodestate.Zone(node) != "" })
+			having := cluster.Filter(nodes, func(node *corev1.Node) bool { return node.Labels[key] != "" && nodestate.Zone(node) != "" })
 			known[key] = (len(having) > 0 || strings.HasSuffix(key, "/zone")) &&
 				!slices.ContainsFunc(having, func(node *corev1.Node) bool { return node.Labels[key] != nodestate.Zone(node) })
 		}
@@ -30,7 +30,7 @@ func (n *need) addZones(view *cluster.View, key cluster.Key, isZone func(key str
 	volume := view.Volumes[claim.Spec.VolumeName]
 	add := func(label string, zones []string) {
 		// An empty zone is how Azure admits the nodes that have none.
-		if zones = filter(zones, func(zone string) bool { return zone != "" }); len(zones) > 0 && isZone(label) {
+		if zones = cluster.Filter(zones, func(zone string) bool { return zone != "" }); len(zones) > 0 && isZone(label) {
 			n.claim, n.zones, n.zoneKeys = cmp.Or(n.claim, key), append(n.zones, zones...), append(n.zoneKeys, label)
 			if volume != nil && volume.Spec.CSI != nil {
 				n.drivers = append(n.drivers, volume.Spec.CSI.Driver)
@@ -38,13 +38,9 @@ func (n *need) addZones(view *cluster.View, key cluster.Key, isZone func(key str
 		}
 	}
 	if volume != nil {
-		if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-			for _, term := range affinity.Required.NodeSelectorTerms {
-				for _, requirement := range term.MatchExpressions {
-					if requirement.Operator == corev1.NodeSelectorOpIn {
-						add(requirement.Key, requirement.Values)
-					}
-				}
+		for _, requirement := range cluster.Requirements(volume.Spec.NodeAffinity) {
+			if requirement.Operator == corev1.NodeSelectorOpIn {
+				add(requirement.Key, requirement.Values)
 			}
 		}
 		add(corev1.LabelTopologyZone, strings.Split(cmp.Or(volume.Labels[corev1.LabelTopologyZone], volume.Labels[corev1.LabelFailureDomainBetaZone]), "__"))

@@ -100,12 +100,7 @@ func Provisioners(view *cluster.View, name string) []*cluster.Pod {
 func provisions(pod *cluster.Pod) bool { return strings.Contains(workloadOf(pod), "provisioner") }
 
 func driverNames(view *cluster.View) map[string]bool {
-	names := map[string]bool{}
-	for _, node := range view.CSINodes {
-		for _, driver := range node.Spec.Drivers {
-			names[driver.Name] = true
-		}
-	}
+	names := view.RegisteredDrivers()
 	for _, volume := range view.Volumes {
 		if volume.Spec.CSI != nil {
 			names[volume.Spec.CSI.Driver] = true

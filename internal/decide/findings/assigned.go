@@ -35,7 +35,7 @@ func (f *facts) reviewAssigned(pod *cluster.Pod) *Finding {
 	case pod.Deleting && f.overdue(since):
 		why := lead{message: heldByFinalizers(pod)}
 		if why.message == "" {
-			why = f.unmountFault(node, volumesOf(f.view, pod)...)
+			why = f.unmountFault(node, f.view.VolumesOf(pod)...)
 		}
 		finding = (&Finding{Reason: ReasonStuckTerminating, Message: sentences(
 			fmt.Sprintf("The pod is still Terminating on node %s after its grace period.", node.Name), noSuccessor(pod))}).with(why)
@@ -119,7 +119,7 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 			fmt.Sprintf("The pod's volumes are mounted on node %s, but it has not started.", node.Name), quoting("The kubelet", event.Message))}
 	}
 	if !mountFails {
-		return cmp.Or(f.likelyCause(node, volumesOf(f.view, pod), ""), (&Finding{Reason: ReasonNotStarted,
+		return cmp.Or(f.likelyCause(node, f.view.VolumesOf(pod), ""), (&Finding{Reason: ReasonNotStarted,
 			Message: fmt.Sprintf("The pod has not started on node %s, and no volume, attachment or Event says why.", node.Name)}).with(kubeletLog(node.Name)))
 	}
 	return f.mountFailing(pod, node, event)
@@ -167,7 +167,7 @@ func (f *facts) likelyCause(node *corev1.Node, volumes []*corev1.PersistentVolum
 	for _, volume := range volumes {
 		if cause := cmp.Or(f.mountFault(volume, node, words), wrongNode(volume, node), f.attachUnanswered(volume, node), olderThanNode(volume, node)); cause != nil {
 			if volume.Spec.ClaimRef != nil {
-				cause.Claims = []cluster.Key{claimOf(volume)}
+				cause.Claims = []cluster.Key{cluster.ClaimOf(volume)}
 			}
 			return cause
 		}
@@ -187,7 +187,7 @@ func (f *facts) lastStartupEvent(pod *cluster.Pod) (last *corev1.Event) {
 		return hangs.MatchString(event.Message) || strings.HasSuffix(event.Message, "context deadline exceeded")
 	}
 	attached := func(volume *corev1.PersistentVolume) bool {
-		own := f.attachmentTo(pod.NodeName, volume)
+		own := f.decisions.Attachment(volume.Name, pod.NodeName)
 		return own != nil && own.Status.Attached
 	}
 	for _, event := range f.events().OnPod(pod) {
@@ -221,7 +221,7 @@ func volumeIn(event *corev1.Event) string {
 // volumesIn returns the pod's volumes that an Event may be about. There are none if it names another, such as a Secret's.
 func (f *facts) volumesIn(event *corev1.Event, pod *cluster.Pod) []*corev1.PersistentVolume {
 	name := volumeIn(event)
-	return slices.DeleteFunc(volumesOf(f.view, pod), func(volume *corev1.PersistentVolume) bool { return name != "" && name != volume.Name })
+	return slices.DeleteFunc(f.view.VolumesOf(pod), func(volume *corev1.PersistentVolume) bool { return name != "" && name != volume.Name })
 }
 
 // mountFault finds that the driver's node plugin or the share's server is down. The words are the kubelet's, if any.
@@ -241,7 +241,7 @@ func wrongNode(volume *corev1.PersistentVolume, node *corev1.Node) *Finding {
 		return nil
 	}
 	var needs []string
-	for _, term := range termsOf(volume) {
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity) {
 		var labels []string
 		for _, requirement := range term.MatchExpressions {
 			labels = append(labels, fmt.Sprintf("%s %s %s", requirement.Key, strings.ToLower(string(requirement.Operator)), terminal.Abridge(requirement.Values)))
@@ -257,7 +257,7 @@ const registrationSlack = 10 * time.Minute
 
 // olderThanNode suspects that a new machine has taken the name of the one that had the data.
 func olderThanNode(volume *corev1.PersistentVolume, node *corev1.Node) *Finding {
-	if volume.CreationTimestamp.IsZero() || node.CreationTimestamp.Sub(volume.CreationTimestamp.Time) < registrationSlack || termsOf(volume) == nil || !pins.NodeLocal(volume) {
+	if volume.CreationTimestamp.IsZero() || node.CreationTimestamp.Sub(volume.CreationTimestamp.Time) < registrationSlack || cluster.Terms(volume.Spec.NodeAffinity) == nil || !pins.NodeLocal(volume) {
 		return nil
 	}
 	return &Finding{Reason: ReasonOlderThanNode, Message: fmt.Sprintf(

@@ -15,12 +15,12 @@ import (
 
 // unreachableVolume says why a bound volume cannot be attached to the pod's node, if that is known.
 func (f *facts) unreachableVolume(pod *cluster.Pod, node *corev1.Node, claim cluster.Key, volume *corev1.PersistentVolume) *Finding {
-	own := f.attachmentTo(node.Name, volume)
+	own := f.decisions.Attachment(volume.Name, node.Name)
 	if own != nil && own.Status.Attached && own.DeletionTimestamp == nil {
 		return nil
 	}
-	if singleNode(volume) {
-		for _, other := range f.attachments()[volume.Name] {
+	if cluster.SingleNode(volume) {
+		for _, other := range f.decisions.Attachments(volume.Name) {
 			if other != own {
 				return f.attachedElsewhere(pod, claim, other)
 			}
@@ -47,20 +47,8 @@ func (f *facts) attacherOf(attachment *storagev1.VolumeAttachment, node *corev1.
 	return f.controllerOf(attachment.Spec.Attacher, cluster.Attacher)
 }
 
-func singleNode(volume *corev1.PersistentVolume) bool {
-	return !slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany)
-}
-
-func (f *facts) attachmentTo(node string, volume *corev1.PersistentVolume) *storagev1.VolumeAttachment {
-	all := f.attachments()[volume.Name]
-	if i, found := slices.BinarySearchFunc(all, node, func(a *storagev1.VolumeAttachment, node string) int { return strings.Compare(a.Spec.NodeName, node) }); found {
-		return all[i]
-	}
-	return nil
-}
-
 func (f *facts) attachUnanswered(volume *corev1.PersistentVolume, node *corev1.Node) *Finding {
-	own := f.attachmentTo(node.Name, volume)
+	own := f.decisions.Attachment(volume.Name, node.Name)
 	if own == nil || own.Status.Attached {
 		return nil
 	}

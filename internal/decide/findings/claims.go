@@ -78,12 +78,12 @@ func (f *facts) namedVolumeRefuses(claim *corev1.PersistentVolumeClaim) *Finding
 	}
 	names := fmt.Sprintf("Claim %s names volume %s", claim.Name, volume.Name)
 	if reference := volume.Spec.ClaimRef; reference != nil {
-		owner := f.view.Claims[claimOf(volume)]
+		owner := f.view.Claims[cluster.ClaimOf(volume)]
 		switch {
 		case owner == claim && claim.UID == "":
 			return nil
 		case reference.UID == "" || owner != nil && owner.UID == reference.UID:
-			return &Finding{Reason: ReasonCannotBind, Message: fmt.Sprintf("%s, whose claimRef reserves it for claim %s.", names, claimOf(volume))}
+			return &Finding{Reason: ReasonCannotBind, Message: fmt.Sprintf("%s, whose claimRef reserves it for claim %s.", names, cluster.ClaimOf(volume))}
 		}
 		return rebind(volume, claim, names+", which")
 	}
@@ -105,7 +105,7 @@ func (f *facts) formerVolumeWaits(claim *corev1.PersistentVolumeClaim) *Finding 
 
 // rebind reserves the volume for the claim. Clearing the whole claimRef would offer its data to any claim.
 func rebind(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim, subject string) *Finding {
-	finding := &Finding{Reason: ReasonVolumeReleased, Message: fmt.Sprintf("%s is Released: its claimRef still refers to the deleted claim %s.", subject, claimOf(volume))}
+	finding := &Finding{Reason: ReasonVolumeReleased, Message: fmt.Sprintf("%s is Released: its claimRef still refers to the deleted claim %s.", subject, cluster.ClaimOf(volume))}
 	if volume.DeletionTimestamp != nil || volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		finding.Message += " It is being deleted, or its policy is Delete, so its disk may be gone."
 		return finding

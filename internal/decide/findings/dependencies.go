@@ -186,7 +186,7 @@ func (f *facts) whyUnregistered(driver string, node *corev1.Node, leaving bool) 
 func (f *facts) registerAgain(plugin *cluster.Pod, driver string) lead {
 	runs := fmt.Sprintf("Its node plugin, pod %s, runs there but has not registered.", plugin.Key)
 	inUse := slices.ContainsFunc(f.view.Pods.On(plugin.NodeName), func(resident cluster.Resident) bool {
-		return resident.Mounts && resident.Pod.Mounted && slices.ContainsFunc(volumesOf(f.view, resident.Pod), func(volume *corev1.PersistentVolume) bool {
+		return resident.Mounts && resident.Pod.Mounted && slices.ContainsFunc(f.view.VolumesOf(resident.Pod), func(volume *corev1.PersistentVolume) bool {
 			return volume.Spec.CSI != nil && volume.Spec.CSI.Driver == driver
 		})
 	})
@@ -254,7 +254,7 @@ func (f *facts) serverFault(volume *corev1.PersistentVolume) lead {
 	if len(pods) > 0 {
 		// A server that moved away from its files would serve an empty folder in their place.
 		return f.downWith(server, pods, func(pod *cluster.Pod) bool {
-			return len(pod.LocalVolumes) > 0 && len(pod.Claims) == 0 || slices.ContainsFunc(volumesOf(f.view, pod), pins.NodeLocal)
+			return len(pod.LocalVolumes) > 0 && len(pod.Claims) == 0 || slices.ContainsFunc(f.view.VolumesOf(pod), pins.NodeLocal)
 		})
 	}
 	return lead{fmt.Sprintf("%s is down: no pod has its labels %s.", server, labels.Set(service.Spec.Selector)),

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/terminal"
@@ -120,12 +121,12 @@ func (f *facts) whoHolds(volume *corev1.PersistentVolume, own, words string) lea
 	for _, node := range f.nodes.sorted() {
 		reports := volume.Spec.CSI != nil &&
 			slices.Contains(node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle))
-		reports = reports || singleNode(volume) && volume.Spec.ClaimRef != nil && f.holderOn(node.Name, claimOf(volume)) != nil
+		reports = reports || cluster.SingleNode(volume) && volume.Spec.ClaimRef != nil && f.holderOn(node.Name, cluster.ClaimOf(volume)) != nil
 		// A scale set's machines end in a mere number.
 		machine := path.Base(node.Spec.ProviderID)
 		switch {
 		case node.Name == own:
-		case !reports && f.attachmentTo(node.Name, volume) == nil && !slices.Contains(named, node.Name) && (len(machine) < 6 || !slices.Contains(named, machine)):
+		case !reports && f.decisions.Attachment(volume.Name, node.Name) == nil && !slices.Contains(named, node.Name) && (len(machine) < 6 || !slices.Contains(named, machine)):
 		// This error is Kubernetes' own, so no change in the storage system ends it.
 		case f.lost(node.Name) && strings.Contains(words, "Multi-Attach"):
 			return lead{fmt.Sprintf("That is node %s, which is unreachable. Check that its machine is off, and only then run the command.", node.Name), liveness.MachineIsOffCommand(node.Name)}

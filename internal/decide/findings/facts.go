@@ -1,13 +1,10 @@
 package findings
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/autoscalers"
@@ -31,8 +28,7 @@ type facts struct {
 	// repaired is the view once the repairs have landed.
 	repaired func() *cluster.View
 	events   func() cluster.EventIndex
-	// attachments has each volume's, sorted by node.
-	attachments func() map[string][]*storagev1.VolumeAttachment
+
 	// released has the Released volumes by the name of the claim that they had.
 	released   func() map[cluster.Key]*corev1.PersistentVolume
 	drivers    func() map[string]bool
@@ -56,11 +52,11 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 	f := &facts{
 		decisions: d, view: view, options: options, now: now, nodes: newNodeIndex(view.Nodes),
 		repairs: map[cluster.Key]*recovery.Decision{}, failovers: map[claimOnNode]*recovery.Decision{},
-		repaired:     sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
-		events:       sync.OnceValue(func() cluster.EventIndex { return cluster.IndexEvents(view.Events) }),
-		attachments:  sync.OnceValue(func() map[string][]*storagev1.VolumeAttachment { return attachmentsByVolume(view) }),
+		repaired: sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
+		events:   sync.OnceValue(func() cluster.EventIndex { return cluster.IndexEvents(view.Events) }),
+
 		released:     sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
-		drivers:      sync.OnceValue(func() map[string]bool { return registeredDrivers(view) }),
+		drivers:      sync.OnceValue(view.RegisteredDrivers),
 		driverPods:   sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
 		operators:    sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
 		servers:      map[*corev1.Service][]*cluster.Pod{},
@@ -84,55 +80,16 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 
 func (f *facts) overdue(since time.Time) bool { return f.now.Sub(since) >= StuckAfter }
 
-func attachmentsByVolume(view *cluster.View) map[string][]*storagev1.VolumeAttachment {
-	index := map[string][]*storagev1.VolumeAttachment{}
-	for _, attachment := range view.Attachments {
-		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
-			index[*volume] = append(index[*volume], attachment)
-		}
-	}
-	for _, attachments := range index {
-		slices.SortFunc(attachments, func(a, b *storagev1.VolumeAttachment) int {
-			return cmp.Or(cmp.Compare(a.Spec.NodeName, b.Spec.NodeName), cmp.Compare(a.Name, b.Name))
-		})
-	}
-	return index
-}
-
 func releasedByClaim(view *cluster.View) map[cluster.Key]*corev1.PersistentVolume {
 	index := map[cluster.Key]*corev1.PersistentVolume{}
 	for _, volume := range view.Volumes {
 		if volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil && !kept(volume) {
-			if other := index[claimOf(volume)]; other == nil || volume.Name < other.Name {
-				index[claimOf(volume)] = volume
+			if other := index[cluster.ClaimOf(volume)]; other == nil || volume.Name < other.Name {
+				index[cluster.ClaimOf(volume)] = volume
 			}
 		}
 	}
 	return index
 }
 
-func registeredDrivers(view *cluster.View) map[string]bool {
-	drivers := map[string]bool{}
-	for _, node := range view.CSINodes {
-		for _, driver := range node.Spec.Drivers {
-			drivers[driver.Name] = true
-		}
-	}
-	return drivers
-}
-
-func claimOf(volume *corev1.PersistentVolume) cluster.Key {
-	return cluster.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}
-}
-
 func kept(volume *corev1.PersistentVolume) bool { return volume.Labels[pins.KeptLabel] == "true" }
-
-// volumesOf returns the volumes that the pod's claims name.
-func volumesOf(view *cluster.View, pod *cluster.Pod) (volumes []*corev1.PersistentVolume) {
-	for _, key := range pod.ClaimKeys() {
-		if claim := view.Claims[key]; claim != nil && view.Volumes[claim.Spec.VolumeName] != nil {
-			volumes = append(volumes, view.Volumes[claim.Spec.VolumeName])
-		}
-	}
-	return volumes
-}

@@ -12,7 +12,7 @@ import (
 
 // halted reports whether the pod has ended or lost a mount, and has a volume to which that matters.
 func halted(view *cluster.View, pod *cluster.Pod) bool {
-	return pod.Halt != nil && slices.ContainsFunc(volumesOf(view, pod), func(volume *corev1.PersistentVolume) bool {
+	return pod.Halt != nil && slices.ContainsFunc(view.VolumesOf(pod), func(volume *corev1.PersistentVolume) bool {
 		return pod.Ended() || volume.Name == pod.Halt.Volume
 	})
 }

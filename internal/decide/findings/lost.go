@@ -48,7 +48,7 @@ func (f *facts) wayOut(pod *cluster.Pod, node, byItself string) (advice, command
 
 // ifOff says what a person's word about a Node that stays would do for the pod.
 func (f *facts) ifOff(pod *cluster.Pod, node string) string {
-	volumes := volumesOf(f.view, pod)
+	volumes := f.view.VolumesOf(pod)
 	if local := slices.IndexFunc(volumes, pins.NodeLocal); local >= 0 {
 		next := "`unmoor explain` then says how to start on a new, empty volume."
 		// Any other pod on that node has a successor of another name.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
@@ -39,14 +40,14 @@ func compareNodes(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }
 
 // reaching returns the nodes that the volume's affinity admits, sorted by name.
 func (n *nodeIndex) reaching(volume *corev1.PersistentVolume) []*corev1.Node {
-	if termsOf(volume) == nil {
+	if cluster.Terms(volume.Spec.NodeAffinity) == nil {
 		return n.sorted()
 	}
 	nodes, known := n.byAffinity[volume.Spec.NodeAffinity]
 	if known {
 		return nodes
 	}
-	for _, term := range termsOf(volume) {
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity) {
 		nodes = append(nodes, n.candidates(term)...)
 	}
 	slices.SortFunc(nodes, compareNodes)
@@ -143,16 +144,9 @@ func (n *nodeIndex) labelled(key, value string) []*corev1.Node {
 	return n.byLabel[key][value]
 }
 
-func termsOf(volume *corev1.PersistentVolume) []corev1.NodeSelectorTerm {
-	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		return affinity.Required.NodeSelectorTerms
-	}
-	return nil
-}
-
 // affinityOf matches labels alone, as Kubernetes does for a volume.
 func affinityOf(volume *corev1.PersistentVolume) func(*corev1.Node) bool {
-	if termsOf(volume) == nil {
+	if cluster.Terms(volume.Spec.NodeAffinity) == nil {
 		return func(*corev1.Node) bool { return true }
 	}
 	selector := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required)

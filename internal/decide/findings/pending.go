@@ -146,7 +146,7 @@ func (f *facts) adviseOnTie(answer *plan.PodPlan) {
 			return
 		}
 	}
-	switch volumes := volumesOf(f.view, pod); {
+	switch volumes := f.view.VolumesOf(pod); {
 	case volumes == nil:
 	case !f.lost(node.Name):
 		answer.Message += " Its kubelet still reports, so the machine runs: repair the node."
@@ -234,7 +234,7 @@ func (f *facts) missingTags(pod *cluster.Pod) string {
 		return ""
 	}
 	var keys []string
-	for _, volume := range volumesOf(f.repaired(), pod) {
+	for _, volume := range f.repaired().VolumesOf(pod) {
 		if key, zones := zonesOf(volume); zones != nil && strings.Contains(strings.ToLower(events[refusal].Message), "volume") {
 			keys = append(keys, key)
 		}
@@ -274,7 +274,7 @@ func (f *facts) deferToScheduler(answer *plan.PodPlan) {
 
 // reviewZones rewrites the answer if one of the pod's disks is in a zone where no node takes pods.
 func (f *facts) reviewZones(answer *plan.PodPlan) {
-	for _, volume := range volumesOf(f.repaired(), answer.Pod) {
+	for _, volume := range f.repaired().VolumesOf(answer.Pod) {
 		key, zones := zonesOf(volume)
 		if zones == nil || pins.NodeLocal(volume) {
 			continue
@@ -308,7 +308,7 @@ func (f *facts) reviewZones(answer *plan.PodPlan) {
 
 // zonesOf returns the zones that a volume is limited to, and the label that it names them by.
 func zonesOf(volume *corev1.PersistentVolume) (key string, zones []string) {
-	for _, term := range termsOf(volume) {
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity) {
 		i := slices.IndexFunc(term.MatchExpressions, func(requirement corev1.NodeSelectorRequirement) bool {
 			return requirement.Operator == corev1.NodeSelectorOpIn && strings.HasSuffix(requirement.Key, "/zone")
 		})

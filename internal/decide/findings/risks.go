@@ -37,11 +37,11 @@ func Risks(d *recovery.Decisions) []Finding {
 	}
 	nodes := newNodeIndex(view.Nodes)
 	for _, volume := range view.Volumes {
-		if volume.Spec.ClaimRef == nil || termsOf(volume) == nil || !pins.NodeLocal(volume) {
+		if volume.Spec.ClaimRef == nil || cluster.Terms(volume.Spec.NodeAffinity) == nil || !pins.NodeLocal(volume) {
 			continue
 		}
 		if risk := localDataRisk(view, volume, nodes.reaching(volume)); risk != nil {
-			risk.Object, risk.Claims = "pv/"+volume.Name, []cluster.Key{claimOf(volume)}
+			risk.Object, risk.Claims = "pv/"+volume.Name, []cluster.Key{cluster.ClaimOf(volume)}
 			risks = append(risks, *risk)
 		}
 	}
@@ -88,7 +88,7 @@ func localDataRisk(view *cluster.View, volume *corev1.PersistentVolume, nodes []
 	}
 	if nodestate.Spot(nodes[0]) && !expendable(view, volume) {
 		return &Finding{Reason: ReasonLocalDataOnSpot, Message: fmt.Sprintf(
-			"Claim %s has its data on spot node %s, which the cloud can take back at any time.", claimOf(volume), nodes[0].Name)}
+			"Claim %s has its data on spot node %s, which the cloud can take back at any time.", cluster.ClaimOf(volume), nodes[0].Name)}
 	}
 	return nil
 }
@@ -104,12 +104,8 @@ func expendable(view *cluster.View, volume *corev1.PersistentVolume) bool {
 
 func releasedOfGoneNode(volume *corev1.PersistentVolume) *Finding {
 	var nodes []string
-	for _, term := range termsOf(volume) {
-		for _, requirement := range term.MatchExpressions {
-			if pins.IsNodePin(requirement) {
-				nodes = append(nodes, requirement.Values...)
-			}
-		}
+	for _, pin := range cluster.Filter(cluster.Requirements(volume.Spec.NodeAffinity), pins.IsNodePin) {
+		nodes = append(nodes, pin.Values...)
 	}
 	finding := &Finding{Reason: ReasonReleasedOfGone, Message: fmt.Sprintf(
 		"Volume %s is Released and its node is gone, so it may never be cleaned up. Delete it unless %s will return.", volume.Name, cmp.Or(terminal.Abridge(nodes), "that node"))}

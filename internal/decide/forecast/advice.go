@@ -39,7 +39,7 @@ func (f *forecaster) advise(row Row) Row {
 	}
 	for _, key := range c.lasting() {
 		if c.story.local(key) {
-			if class := pins.VolumeOf(f.View, key).Spec.StorageClassName; f.View.Classes[class] != nil && !slices.Contains(classes, class) {
+			if class := f.View.VolumeOf(key).Spec.StorageClassName; f.View.Classes[class] != nil && !slices.Contains(classes, class) {
 				classes = append(classes, class)
 			}
 		}

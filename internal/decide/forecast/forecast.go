@@ -166,10 +166,8 @@ func newForecaster(in Input) *forecaster {
 		}
 	}
 	for name, volume := range in.View.Volumes {
-		if claim := volume.Spec.ClaimRef; claim != nil {
-			key := cluster.Key{Namespace: claim.Namespace, Name: claim.Name}
-			f.volumes[key] = append(f.volumes[key], name)
-		}
+		key := cluster.ClaimOf(volume)
+		f.volumes[key] = append(f.volumes[key], name)
 	}
 	return f
 }

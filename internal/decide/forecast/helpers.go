@@ -49,7 +49,7 @@ func (f *forecaster) findHelpers() {
 			f.unmoor = append(f.unmoor, pod)
 		}
 		for _, key := range pod.ClaimKeys() {
-			volume := pins.VolumeOf(f.View, key)
+			volume := f.View.VolumeOf(key)
 			if volume == nil {
 				continue
 			}

@@ -149,14 +149,12 @@ func (f *forecaster) without(l loss) *cluster.View {
 
 // attachment returns the claim's on the node, or nil. It makes one up for a disk if a file has left them out.
 func (f *forecaster) attachment(key cluster.Key, node string) *storagev1.VolumeAttachment {
-	volume := pins.VolumeOf(f.View, key)
+	volume := f.View.VolumeOf(key)
 	if volume == nil {
 		return nil
 	}
-	for _, attachment := range f.present.Attachments(volume.Name) {
-		if attachment.Spec.NodeName == node {
-			return attachment
-		}
+	if attachment := f.present.Attachment(volume.Name, node); attachment != nil {
+		return attachment
 	}
 	guard, csi := pins.GuardOf(f.View, key), volume.Spec.CSI
 	if guard != pins.Fenced && (guard != pins.Unfenced || csi == nil || len(f.View.Attachments) > 0 || f.View.CSIDrivers[csi.Driver] != nil) {
@@ -170,11 +168,8 @@ func (f *forecaster) attachment(key cluster.Key, node string) *storagev1.VolumeA
 
 // exclusive reports whether Kubernetes gives the claim to no other node until it has been detached from this one.
 func (f *forecaster) exclusive(key cluster.Key, node string) bool {
-	volume := pins.VolumeOf(f.View, key)
-	if volume == nil || slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany) {
-		return false
-	}
-	return f.attachment(key, node) != nil || volume.Spec.ISCSI != nil || volume.Spec.FC != nil || volume.Spec.RBD != nil
+	volume := f.View.VolumeOf(key)
+	return volume != nil && cluster.SingleNode(volume) && (f.attachment(key, node) != nil || volume.Spec.ISCSI != nil || volume.Spec.FC != nil || volume.Spec.RBD != nil)
 }
 
 // promoted stands for CloudNativePG's failover, which makes a replica the primary once that is lost.

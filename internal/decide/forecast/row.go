@@ -92,7 +92,7 @@ func (s *story) obstacle(c *casualty) (message, command string) {
 		return fmt.Sprintf("Pod %s has no owner, so nothing makes it again. Run it from a StatefulSet or a Deployment.", c.Name), ""
 	case c.GoesWithNode():
 		return "", ""
-	case c.stays && local >= 0 && pins.VolumeOf(s.View, c.lasting()[local]).Spec.NodeAffinity != nil:
+	case c.stays && local >= 0 && s.View.VolumeOf(c.lasting()[local]).Spec.NodeAffinity != nil:
 		message = fmt.Sprintf("%spod %s waits for it. The data of claim %s is on that node. If it is lost for good, confirm that the machine is off, and add --give-up-data to start empty.", stays, c.Name, c.lasting()[local].Name)
 	case c.replaced() >= never:
 		message = fmt.Sprintf("%spod %s is not replaced.", stays, c.Name)
@@ -115,7 +115,7 @@ func (s *story) obstacle(c *casualty) (message, command string) {
 func (s *story) unmovable(c *casualty) string {
 	const finalizer = "%s %s has the finalizer %s, so Unmoor would not replace it. Have its owner remove it."
 	for _, key := range c.lasting() {
-		switch volume, action := pins.VolumeOf(s.View, key), s.repaired[key].Action; {
+		switch volume, action := s.View.VolumeOf(key), s.repaired[key].Action; {
 		case volume == nil:
 		case action.GivesUpData():
 			if foreign := pins.ForeignClaimFinalizer(s.View.Claims[key]); foreign != "" {
@@ -210,7 +210,7 @@ func (s *story) emptied(c *casualty) string {
 		if s.repaired[key].Action.GivesUpData() {
 			return fmt.Sprintf("The data of claim %s is on that node. As %s allows, Unmoor starts pod %s on a new, empty volume, and keeps the old one.", key.Name, pins.OnNodeLoss, c.Name)
 		} else if s.local(key) {
-			return fmt.Sprintf("Volume %s keeps its data on the node, but lets pod %s start on another, without that data.", pins.VolumeOf(s.View, key).Name, c.Name)
+			return fmt.Sprintf("Volume %s keeps its data on the node, but lets pod %s start on another, without that data.", s.View.VolumeOf(key).Name, c.Name)
 		}
 	}
 	if len(c.lasting()) == 0 {
@@ -226,7 +226,7 @@ func (s *story) comeBack(c *casualty, row *Row) (remarks []string) {
 		row.Outcome, row.Message = StartsEmpty, why
 	}
 	for _, key := range c.lasting() {
-		volume := pins.VolumeOf(s.View, key)
+		volume := s.View.VolumeOf(key)
 		if volume == nil {
 			continue
 		}

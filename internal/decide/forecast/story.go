@@ -122,7 +122,7 @@ func (s *story) stage(mounting []*casualty) (view *cluster.View, others []*clust
 				view.Attachments[attachment.Name] = attachment
 			}
 			// Peers matter only where data may be given up.
-			if volume := pins.VolumeOf(s.View, key); volume == nil || !pins.KeepsNode(s.View, volume) && pins.GuardOf(s.View, key) != pins.Local || seen[familyOf(c.Pod)] {
+			if volume := s.View.VolumeOf(key); volume == nil || !pins.KeepsNode(s.View, volume) && pins.GuardOf(s.View, key) != pins.Local || seen[familyOf(c.Pod)] {
 				continue
 			}
 			if !seen[c.Namespace] {

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // currentKeys maps each retired topology label to its successor.
@@ -15,26 +17,13 @@ var currentKeys = map[string]string{
 	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
 }
 
-func termsOf(affinity *corev1.VolumeNodeAffinity) []corev1.NodeSelectorTerm {
-	if affinity == nil || affinity.Required == nil {
-		return nil
-	}
-	return affinity.Required.NodeSelectorTerms
-}
-
-func anyRequirement(affinity *corev1.VolumeNodeAffinity, matches func(corev1.NodeSelectorRequirement) bool) bool {
-	return slices.ContainsFunc(termsOf(affinity), func(term corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(term.MatchExpressions, matches)
-	})
-}
-
 // withoutPins drops the node pins and keeps all else. It fails for a zonal disk that would be left
 // free to leave its zone.
 func withoutPins(volume *corev1.PersistentVolume, driver driver) (_ *corev1.VolumeNodeAffinity, ok bool) {
 	var terms []corev1.NodeSelectorTerm
-	for _, term := range termsOf(volume.Spec.NodeAffinity.DeepCopy()) {
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity.DeepCopy()) {
 		term.MatchExpressions = slices.DeleteFunc(term.MatchExpressions, driver.isPin)
-		term.MatchFields = filter(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return !IsNodePin(field) })
+		term.MatchFields = cluster.Filter(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return !IsNodePin(field) })
 		if driver.place == zonal && !slices.ContainsFunc(term.MatchExpressions, driver.isZone) {
 			zone, labelled := driver.zoneFromLabels(volume.Labels)
 			if !labelled {
@@ -82,7 +71,7 @@ func (n *nodeIndex) asksForRetiredKey(requirement corev1.NodeSelectorRequirement
 
 // needsRetiredKey reports whether no term can match for want of a retired label.
 func needsRetiredKey(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) bool {
-	terms := termsOf(affinity)
+	terms := cluster.Terms(affinity)
 	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
 		return !slices.ContainsFunc(term.MatchExpressions, nodes.asksForRetiredKey)
 	})
@@ -91,7 +80,7 @@ func needsRetiredKey(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) bool
 // withCurrentKeys renames keys and keeps the order, which is the one edit that every API server allows.
 func withCurrentKeys(affinity *corev1.VolumeNodeAffinity, nodes *nodeIndex) *corev1.VolumeNodeAffinity {
 	renamed := affinity.DeepCopy()
-	for _, term := range termsOf(renamed) {
+	for _, term := range cluster.Terms(renamed) {
 		for i, requirement := range term.MatchExpressions {
 			if nodes.asksForRetiredKey(requirement) {
 				term.MatchExpressions[i].Key = currentKeys[requirement.Key]
@@ -113,7 +102,7 @@ func removedBefore(annotations map[string]string, lost []NodeRef) bool {
 	if json.Unmarshal([]byte(annotations[RemovedAffinity]), &removed) != nil {
 		return false
 	}
-	return anyRequirement(&removed, func(requirement corev1.NodeSelectorRequirement) bool {
+	return slices.ContainsFunc(cluster.Requirements(&removed), func(requirement corev1.NodeSelectorRequirement) bool {
 		return slices.ContainsFunc(requirement.Values, func(value string) bool { return slices.Contains(lost, NodeRef{Label: requirement.Key, Value: value}) })
 	})
 }

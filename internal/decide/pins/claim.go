@@ -9,17 +9,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
-
-	"unmoor.io/unmoor/internal/cluster"
 )
-
-// VolumeOf returns nil if the view lacks the claim or its volume.
-func VolumeOf(view *cluster.View, key cluster.Key) *corev1.PersistentVolume {
-	if claim := view.Claims[key]; claim != nil {
-		return view.Volumes[claim.Spec.VolumeName]
-	}
-	return nil
-}
 
 // Ephemeral reports whether the claim is a pod's ephemeral volume, which goes with that pod.
 func Ephemeral(claim *corev1.PersistentVolumeClaim) bool {

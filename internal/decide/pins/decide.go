@@ -36,7 +36,7 @@ func Decide(view *cluster.View) []Repair {
 		}
 	}
 	slices.SortFunc(repairs, func(a, b Repair) int {
-		return cmp.Or(cmp.Compare(a.Claim.Namespace, b.Claim.Namespace), cmp.Compare(a.Claim.Name, b.Claim.Name), cmp.Compare(a.Action, b.Action))
+		return cmp.Or(cluster.CompareKeys(a.Claim, b.Claim), cmp.Compare(a.Action, b.Action))
 	})
 	rules.applyHolds(repairs)
 	rules.keepReplicasWhole(repairs, ignored)
@@ -50,7 +50,7 @@ func DecideArriving(view *cluster.View, volume *corev1.PersistentVolume) (_ Repa
 	if reference == nil {
 		return Repair{}, false
 	}
-	claim := view.Claims[cluster.Key{Namespace: reference.Namespace, Name: reference.Name}]
+	claim := view.Claims[cluster.ClaimOf(volume)]
 	if claim == nil {
 		claim = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: reference.Namespace, Name: reference.Name, UID: reference.UID}}
 	}
@@ -112,7 +112,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 	info := claimInfo{claim: claim, volume: volume, onLoss: nodeLossPolicyOf(r.view, claim, volume)}
 	if volume != nil {
 		info.driver = driverIn(r.view, volume)
-		if servedByLookup(r.view, claim, volume) {
+		if r.servedByLookup(claim, volume) {
 			info.driver.place = nodeLocal
 		}
 		info.wipe = r.wipeOf(info)
@@ -122,7 +122,7 @@ func (r *rules) infoOf(claim *corev1.PersistentVolumeClaim, volume *corev1.Persi
 
 // about takes the key of a claim that exists.
 func (r *rules) about(key cluster.Key) claimInfo {
-	return r.infoOf(r.view.Claims[key], VolumeOf(r.view, key))
+	return r.infoOf(r.view.Claims[key], r.view.VolumeOf(key))
 }
 
 func (r *rules) consider(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (_ claimInfo, considered bool) {

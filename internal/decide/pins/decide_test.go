@@ -126,6 +126,10 @@ func TestWhereDataLives(t *testing.T) {
 		{"nfs from the address that the node had", newWorld(nfs, attributes("server", "10.0.0.7"), func(w *world) {
 			w.others = append(w.others, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: "gone"}, Spec: api.NodeOutageSpec{Node: "gone", Addresses: []string{"10.0.0.7"}}})
 		}), pins.ReasonLocalData},
+		{"nfs from the address of a node whose hostname is not its name", newWorld(nfs, attributes("server", "10.0.0.7"), func(w *world) {
+			spec := api.NodeOutageSpec{Node: "worker-7", Labels: map[string]string{host: "gone"}, Addresses: []string{"10.0.0.7"}}
+			w.others = append(w.others, &api.NodeOutage{ObjectMeta: metav1.ObjectMeta{Name: spec.Node}, Spec: spec})
+		}), pins.ReasonLocalData},
 		{"a share for one or many writers, claimed for one", newWorld(nfs, modes(corev1.ReadWriteOnce, corev1.ReadWriteMany)), pins.ReasonPinIsOnlyFence},
 		{"nfs from the next address", newWorld(nfs, attributes("server", "10.0.0.8"), needs(in(host, "10.0.0.7"))), rewrite},
 		{"the NFS driver's attribute in capitals", newWorld(nfs, attributes("Server", "[::1]")), pins.ReasonLocalData},

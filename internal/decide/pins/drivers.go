@@ -2,6 +2,7 @@ package pins
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -136,7 +137,7 @@ func driverOf(volume *corev1.PersistentVolume, class *storagev1.StorageClass) dr
 		found.place = nodeLocal
 	case name == azureDisk && strings.HasSuffix(strings.ToLower(attribute(volume, class, "skuName", "storageAccountType")), "zrs"):
 		found.place = network
-	case strings.HasSuffix(name, ".csi.ceph.com") && listed && anyRequirement(volume.Spec.NodeAffinity, isCephHost):
+	case strings.HasSuffix(name, ".csi.ceph.com") && listed && slices.ContainsFunc(cluster.Requirements(volume.Spec.NodeAffinity), isCephHost):
 		found.place = mayOutliveNode
 	case !listed:
 		found.place = placeByLabel(volume)
@@ -155,11 +156,9 @@ func isCephHost(requirement corev1.NodeSelectorRequirement) bool {
 
 // placeByLabel recognises a listed driver that was installed under another name.
 func placeByLabel(volume *corev1.PersistentVolume) place {
-	for _, term := range termsOf(volume.Spec.NodeAffinity) {
-		for _, requirement := range term.MatchExpressions {
-			if place, known := nodeKeys[requirement.Key]; known {
-				return place
-			}
+	for _, requirement := range cluster.Requirements(volume.Spec.NodeAffinity) {
+		if place, known := nodeKeys[requirement.Key]; known {
+			return place
 		}
 	}
 	return unknown
@@ -246,17 +245,14 @@ func parameter(parameters map[string]string, names ...string) string {
 func NodeLocal(volume *corev1.PersistentVolume) bool {
 	driver := driverOf(volume, nil)
 	return driver.place == nodeLocal ||
-		!driver.offNode() && volume.Annotations[OnNodeLoss] != Unpin && anyRequirement(volume.Spec.NodeAffinity, driver.isPin)
+		!driver.offNode() && volume.Annotations[OnNodeLoss] != Unpin && slices.ContainsFunc(cluster.Requirements(volume.Spec.NodeAffinity), driver.isPin)
 }
 
 // KeepsNode is NodeLocal with what the claim and the class add: a share that the selected node serves
 // keeps it, and a pin that Unmoor may drop does not.
 func KeepsNode(view *cluster.View, volume *corev1.PersistentVolume) bool {
-	claim := &corev1.PersistentVolumeClaim{}
-	if reference := volume.Spec.ClaimRef; reference != nil {
-		claim = cmp.Or(view.Claims[cluster.Key{Namespace: reference.Namespace, Name: reference.Name}], claim)
-	}
-	if servedByLookup(view, claim, volume) {
+	claim := cmp.Or(view.Claims[cluster.ClaimOf(volume)], &corev1.PersistentVolumeClaim{})
+	if ServerOf(volume) != "" && newRules(view).servedByLookup(claim, volume) {
 		return true
 	}
 	if !NodeLocal(volume) {

@@ -34,7 +34,7 @@ func (g Guard) SingleWriter() bool { return g == Unfenced || g == Fenced }
 
 // GuardOf returns Unfenced for a claim whose volume is not known.
 func GuardOf(view *cluster.View, key cluster.Key) Guard {
-	if volume := VolumeOf(view, key); volume != nil {
+	if volume := view.VolumeOf(key); volume != nil {
 		return guardOf(view.Claims[key], volume, driverIn(view, volume))
 	}
 	return Unfenced
@@ -52,8 +52,7 @@ func guardOf(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolum
 		return ReadOnly
 	case slices.Contains(modes, corev1.ReadWriteMany) && !forOne && !driver.rawBlock:
 		return Shared
-	// Kubernetes attaches a volume with either of these modes elsewhere without waiting for the detach.
-	case driver.fences && !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany):
+	case driver.fences && cluster.SingleNode(volume):
 		return Fenced
 	}
 	return Unfenced

@@ -44,7 +44,7 @@ func Mistakes(view *cluster.View, policy Policy) (mistakes []Mistake) {
 		note(wrongKeys(Setting{kind: namespaceKind, name: namespace.Name}, namespace.Annotations, namespace.Labels, policy))
 	}
 	for _, mistake := range byMessage {
-		slices.SortFunc(mistake.Claims, func(a, b cluster.Key) int { return cmp.Compare(a.String(), b.String()) })
+		slices.SortFunc(mistake.Claims, cluster.CompareKeys)
 		mistakes = append(mistakes, *mistake)
 	}
 	return mistakes
@@ -185,13 +185,13 @@ func Dormant(view *cluster.View, policy Policy) func(claim cluster.Key) string {
 }
 
 func (r *rules) dormant(key cluster.Key, policy Policy) string {
-	if VolumeOf(r.view, key) == nil {
+	if r.view.VolumeOf(key) == nil {
 		return ""
 	}
 	c := r.about(key)
 	all := settingsOf(r.view, OnNodeLoss, c.claim, c.volume)
 	set := cmp.Or(all[ofVolume], all[ofClass])
-	pinned := anyRequirement(c.volume.Spec.NodeAffinity, c.driver.isPin)
+	pinned := slices.ContainsFunc(cluster.Requirements(c.volume.Spec.NodeAffinity), c.driver.isPin)
 	switch node := pinnedNode(c.volume, c.driver, r.nodes); {
 	case set.Value != Unpin && !givesUp(set.Value):
 	case c.onLoss.ignore:

@@ -127,7 +127,7 @@ func keptVolumes(view *cluster.View, setAside bool) []KeptVolume {
 
 // pinnedNode names an existing node that a volume is pinned to, or returns "".
 func pinnedNode(volume *corev1.PersistentVolume, driver driver, nodes *nodeIndex) string {
-	for _, term := range termsOf(volume.Spec.NodeAffinity) {
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity) {
 		pins := driver.labelPins(term)
 		if len(pins) == 0 || nodes.missing(pins) != nil {
 			continue

@@ -48,9 +48,9 @@ func (n *nodeIndex) serve(volume *corev1.PersistentVolume, driver driver) bool {
 		node := n.find(ref)
 		return node != nil && nodestate.Ready(node)
 	}
-	terms := termsOf(volume.Spec.NodeAffinity)
+	terms := cluster.Terms(volume.Spec.NodeAffinity)
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(append(driver.labelPins(term), filter(term.MatchFields, IsNodePin)...), func(pin corev1.NodeSelectorRequirement) bool {
+		return !slices.ContainsFunc(append(driver.labelPins(term), cluster.Filter(term.MatchFields, IsNodePin)...), func(pin corev1.NodeSelectorRequirement) bool {
 			return !slices.ContainsFunc(refsOf(pin), up)
 		})
 	})

@@ -70,13 +70,13 @@ func newPeerIndex(r *rules) *peerIndex {
 	}
 	for pod := range r.view.Pods.All() {
 		for _, group := range kafkaRoles(pod) {
-			own := filter(pod.ClaimKeys(), func(claim cluster.Key) bool { return ownerRules[strimzi].makes(claim.Name, pod.Name) })
+			own := cluster.Filter(pod.ClaimKeys(), func(claim cluster.Key) bool { return ownerRules[strimzi].makes(claim.Name, pod.Name) })
 			p.byRole[group] = append(p.byRole[group], member{pod: pod, claims: own})
 		}
 	}
 	for _, volume := range r.view.Volumes {
-		if claim := volume.Spec.ClaimRef; claim != nil && volume.Status.Phase == corev1.VolumeReleased && givesUp(volume.Annotations[OnNodeLoss]) {
-			p.emptiedByHand[cluster.Key{Namespace: claim.Namespace, Name: claim.Name}] = true
+		if volume.Status.Phase == corev1.VolumeReleased && givesUp(volume.Annotations[OnNodeLoss]) {
+			p.emptiedByHand[cluster.ClaimOf(volume)] = true
 		}
 	}
 	return p
@@ -181,7 +181,7 @@ func (p *peerIndex) predatesLoss(members []member) func(cluster.Key) bool {
 	for _, m := range members {
 		for _, key := range m.claims {
 			if claim := p.view.Claims[key]; claim != nil && p.lostWithNode(p.about(key)) {
-				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, VolumeOf(p.view, key))), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
+				began, oldestLost = cluster.Earliest(began, p.lossBegan(m.pod, p.view.VolumeOf(key))), cluster.Earliest(oldestLost, claim.CreationTimestamp.Time)
 			}
 		}
 	}

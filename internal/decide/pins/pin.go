@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // nodeKeyNames are how per-node labels end by convention.
@@ -39,9 +41,9 @@ func isCustomPin(requirement corev1.NodeSelectorRequirement) bool {
 
 // labelPins returns the requirements by which a term ties a volume to single nodes.
 func (d driver) labelPins(term corev1.NodeSelectorTerm) []corev1.NodeSelectorRequirement {
-	pins := filter(term.MatchExpressions, d.isPin)
+	pins := cluster.Filter(term.MatchExpressions, d.isPin)
 	if len(pins) == 0 && d.place == nodeLocal {
-		return filter(term.MatchExpressions, isCustomPin)
+		return cluster.Filter(term.MatchExpressions, isCustomPin)
 	}
 	return pins
 }
@@ -49,10 +51,10 @@ func (d driver) labelPins(term corev1.NodeSelectorTerm) []corev1.NodeSelectorReq
 // lostNodes returns the nodes that strand a volume, or nil unless every term has a pin whose nodes
 // are all missing. byField means that some term has only matchFields for that, which the scheduler ignores.
 func lostNodes(affinity *corev1.VolumeNodeAffinity, driver driver, nodes *nodeIndex) (lost []NodeRef, byField bool) {
-	for _, term := range termsOf(affinity) {
+	for _, term := range cluster.Terms(affinity) {
 		missing := nodes.missing(driver.labelPins(term))
 		if missing == nil {
-			missing, byField = nodes.missing(filter(term.MatchFields, IsNodePin)), true
+			missing, byField = nodes.missing(cluster.Filter(term.MatchFields, IsNodePin)), true
 		}
 		if missing == nil {
 			return nil, false
@@ -102,13 +104,4 @@ func ownerNode(volume *corev1.PersistentVolume) string {
 		}
 	}
 	return ""
-}
-
-func filter[T any](items []T, keeps func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keeps(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }

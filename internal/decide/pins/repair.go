@@ -151,9 +151,9 @@ func (r Repair) LostNodes() string {
 	if r.Wipe != nil {
 		return r.Wipe.Pod.NodeName
 	}
-	refs := filter(r.Lost, func(ref NodeRef) bool { return ref.Label != "" && !ref.custom() })
+	refs := cluster.Filter(r.Lost, func(ref NodeRef) bool { return ref.Label != "" && !ref.custom() })
 	if refs == nil {
-		refs = filter(r.Lost, func(ref NodeRef) bool { return ref.Label == "" })
+		refs = cluster.Filter(r.Lost, func(ref NodeRef) bool { return ref.Label == "" })
 	}
 	if refs == nil {
 		refs = r.Lost

@@ -81,7 +81,7 @@ func (r *rules) groupByReplica(repairs []Repair, ignored []claimInfo) (replicas 
 }
 
 func (r *rules) keepWhole(replica *replica) {
-	staying := filter(replica.repairs, func(repair *Repair) bool { return !repair.Action.GivesUpData() })
+	staying := cluster.Filter(replica.repairs, func(repair *Repair) bool { return !repair.Action.GivesUpData() })
 	for _, repair := range replica.repairs {
 		if !repair.Action.GivesUpData() && repair.Held == "" {
 			continue

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
@@ -23,26 +24,32 @@ func servedByItsNode(volume *corev1.PersistentVolume) bool {
 	if address.IsLoopback() || address.IsUnspecified() || sameHost(server, "localhost") {
 		return true
 	}
-	return pinnedToAny(volume, func(node string) bool { return sameHost(server, node) })
+	return pinnedToAny(volume, func(pin NodeRef) bool { return sameHost(server, pin.Value) })
 }
 
 // servedByLookup is servedByItsNode for what the volume alone does not show: a server that is given by
 // the node's address, or by its name where the pin has another hostname.
-func servedByLookup(view *cluster.View, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) bool {
-	server, selected := ServerOf(volume), claim.Annotations[SelectedNode]
-	hasAddress := func(name string) bool {
-		if outage := view.Outages[name]; outage != nil && slices.Contains(outage.Spec.Addresses, server) {
-			return true
+func (r *rules) servedByLookup(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) bool {
+	server, selected := ServerOf(volume), NodeRef{Value: claim.Annotations[SelectedNode]}
+	serves := func(ref NodeRef) bool {
+		for _, outage := range []*api.NodeOutage{r.view.Outages[ref.Value], r.outages.Find(ref.Label, ref.Value)} {
+			if outage != nil && (slices.Contains(outage.Spec.Addresses, server) || sameHost(server, outage.Spec.Node)) {
+				return true
+			}
 		}
-		return view.Nodes[name] != nil && slices.Contains(nodestate.Addresses(view.Nodes[name]), server)
+		node := r.view.Nodes[ref.Value]
+		if node == nil {
+			node = r.nodes.find(ref)
+		}
+		return sameHost(server, ref.Value) || node != nil && (slices.Contains(nodestate.Addresses(node), server) || sameHost(server, node.Name))
 	}
-	return server != "" && pinnedToAny(volume, func(node string) bool { return hasAddress(node) || hasAddress(selected) || sameHost(server, selected) })
+	return server != "" && pinnedToAny(volume, func(pin NodeRef) bool { return serves(pin) || serves(selected) })
 }
 
-func pinnedToAny(volume *corev1.PersistentVolume, matches func(node string) bool) bool {
-	return slices.ContainsFunc(termsOf(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
+func pinnedToAny(volume *corev1.PersistentVolume, matches func(NodeRef) bool) bool {
+	return slices.ContainsFunc(cluster.Terms(volume.Spec.NodeAffinity), func(term corev1.NodeSelectorTerm) bool {
 		return slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(pin corev1.NodeSelectorRequirement) bool {
-			return IsNodePin(pin) && slices.ContainsFunc(pin.Values, matches)
+			return IsNodePin(pin) && slices.ContainsFunc(refsOf(pin), matches)
 		})
 	})
 }

@@ -24,10 +24,7 @@ type Wipe struct {
 
 // AwaitsLocalMount reports whether the pod's Events could show a Wipe.
 func AwaitsLocalMount(view *cluster.View, pod *cluster.Pod) bool {
-	return pod.NodeName != "" && !pod.Mounted && slices.ContainsFunc(pod.ClaimKeys(), func(key cluster.Key) bool {
-		volume := VolumeOf(view, key)
-		return volume != nil && NodeLocal(volume)
-	})
+	return pod.NodeName != "" && !pod.Mounted && slices.ContainsFunc(view.VolumesOf(pod), NodeLocal)
 }
 
 // indexComplaints files the kubelets' Events under the volume that each names. A tenant can write any
@@ -49,7 +46,7 @@ func indexComplaints(view *cluster.View) map[string][]Wipe {
 		}
 	}
 	for volume, wipes := range byVolume {
-		byVolume[volume] = filter(wipes, func(w Wipe) bool { return w.Repeated.After(pastMounting[w.Pod]) })
+		byVolume[volume] = cluster.Filter(wipes, func(w Wipe) bool { return w.Repeated.After(pastMounting[w.Pod]) })
 	}
 	return byVolume
 }
@@ -60,7 +57,7 @@ func (r *rules) wipeOf(c claimInfo) *Wipe {
 		return nil
 	}
 	pinned, byField := lostNodes(c.volume.Spec.NodeAffinity, c.driver, newNodeIndex(nil))
-	wipes := filter(r.complaints()[c.volume.Name], func(w Wipe) bool {
+	wipes := cluster.Filter(r.complaints()[c.volume.Name], func(w Wipe) bool {
 		node := r.view.Nodes[w.Pod.NodeName]
 		return node != nil && nodestate.Ready(node) && saysMissing(c.volume, w.words) && mounts(w.Pod, c.key()) &&
 			!slices.ContainsFunc(pinned, func(ref NodeRef) bool { return ref.custom() || !ref.Matches(node) }) &&
@@ -95,11 +92,7 @@ func saysMissing(volume *corev1.PersistentVolume, words string) bool {
 
 // awaitsMount reports whether a pod waits on its node for the volume, which is then not seen to be well.
 func (w *workloadIndex) awaitsMount(volume *corev1.PersistentVolume) bool {
-	claim := volume.Spec.ClaimRef
-	if claim == nil {
-		return false
-	}
-	pod := w.pods()[cluster.Key{Namespace: claim.Namespace, Name: claim.Name}]
+	pod := w.pods()[cluster.ClaimOf(volume)]
 	return pod != nil && AwaitsLocalMount(w.view, pod)
 }
 

@@ -18,7 +18,7 @@ func Zonal(volume *corev1.PersistentVolume) bool { return driverOf(volume, nil).
 
 // EmptyZone names the zones of the claim's disk if the view has no node in any of them, and else returns "".
 func EmptyZone(view *cluster.View, key cluster.Key) string {
-	if volume := VolumeOf(view, key); volume != nil {
+	if volume := view.VolumeOf(key); volume != nil {
 		return Repair{Lost: newNodeIndex(view.Nodes).emptyZones(volume)}.LostNodes()
 	}
 	return ""
@@ -31,8 +31,8 @@ func (n *nodeIndex) emptyZones(volume *corev1.PersistentVolume) (empty []NodeRef
 	if driver.place != zonal || len(n.nodes) == 0 {
 		return nil
 	}
-	for _, term := range termsOf(volume.Spec.NodeAffinity) {
-		zones := filter(term.MatchExpressions, driver.isZone)
+	for _, term := range cluster.Terms(volume.Spec.NodeAffinity) {
+		zones := cluster.Filter(term.MatchExpressions, driver.isZone)
 		if zones == nil {
 			return nil
 		}

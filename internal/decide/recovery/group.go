@@ -51,15 +51,11 @@ func groupsOn(view *cluster.View, node string, disks []Disk) (groups []*group) {
 	groups = slices.DeleteFunc(groups, func(g *group) bool { return g.claims == nil })
 	for _, g := range groups {
 		slices.SortFunc(g.pods, cluster.ComparePods)
-		slices.SortFunc(g.claims, compareKeys)
+		slices.SortFunc(g.claims, cluster.CompareKeys)
 		slices.SortFunc(g.disks, func(a, b Disk) int { return cmp.Compare(a.Attachment.Name, b.Attachment.Name) })
 	}
-	slices.SortFunc(groups, func(a, b *group) int { return compareKeys(a.claims[0], b.claims[0]) })
+	slices.SortFunc(groups, func(a, b *group) int { return cluster.CompareKeys(a.claims[0], b.claims[0]) })
 	return groups
-}
-
-func compareKeys(a, b cluster.Key) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 // hazard is storage that a running machine could go on writing to after the group's disks are detached.
@@ -136,10 +132,8 @@ func (d *Decisions) FailoverObstacle(pod *cluster.Pod) string {
 	var disks []Disk
 	for _, resident := range d.View.Pods.On(pod.NodeName) {
 		for _, key := range resident.Pod.ClaimKeys() {
-			for _, attachment := range d.Attachments(ptr.Deref(d.View.Claims[key], corev1.PersistentVolumeClaim{}).Spec.VolumeName) {
-				if attachment.Spec.NodeName == pod.NodeName {
-					disks = append(disks, Disk{Claim: key, Attachment: attachment})
-				}
+			if attachment := d.Attachment(ptr.Deref(d.View.Claims[key], corev1.PersistentVolumeClaim{}).Spec.VolumeName, pod.NodeName); attachment != nil {
+				disks = append(disks, Disk{Claim: key, Attachment: attachment})
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -47,12 +48,21 @@ func (d *Decisions) Pods(claim cluster.Key) []*cluster.Pod { return d.pods()[cla
 
 // WaitingPods returns those of them that wait for a node.
 func (d *Decisions) WaitingPods(claim cluster.Key) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(d.Pods(claim)), func(pod *cluster.Pod) bool { return pod.NodeName != "" || pod.Deleting })
+	return cluster.Filter(d.Pods(claim), func(pod *cluster.Pod) bool { return pod.NodeName == "" && !pod.Deleting })
 }
 
-// Attachments returns the VolumeAttachments that name the volume, sorted by name.
+// Attachments returns the VolumeAttachments that name the volume, sorted by node.
 func (d *Decisions) Attachments(volume string) []*storagev1.VolumeAttachment {
 	return d.attachments()[volume]
+}
+
+// Attachment returns the volume's to the node, or nil.
+func (d *Decisions) Attachment(volume, node string) *storagev1.VolumeAttachment {
+	all := d.Attachments(volume)
+	if i, found := slices.BinarySearchFunc(all, node, func(a *storagev1.VolumeAttachment, node string) int { return cmp.Compare(a.Spec.NodeName, node) }); found {
+		return all[i]
+	}
+	return nil
 }
 
 // OpenRepair returns the claim's unfinished VolumeRepair, or nil.
@@ -87,8 +97,7 @@ func (d *Decisions) indexDecisions() map[cluster.Key][]Decision {
 func (d *Decisions) indexPods() map[cluster.Key][]*cluster.Pod {
 	byClaim := map[cluster.Key][]*cluster.Pod{}
 	for pod := range d.View.Pods.All() {
-		for _, claim := range pod.Claims {
-			key := cluster.Key{Namespace: pod.Namespace, Name: claim.Name}
+		for _, key := range pod.ClaimKeys() {
 			byClaim[key] = append(byClaim[key], pod)
 		}
 	}
@@ -100,8 +109,9 @@ func (d *Decisions) indexPods() map[cluster.Key][]*cluster.Pod {
 
 func (d *Decisions) indexAttachments() map[string][]*storagev1.VolumeAttachment {
 	byVolume := map[string][]*storagev1.VolumeAttachment{}
-	for _, name := range slices.Sorted(maps.Keys(d.View.Attachments)) {
-		attachment := d.View.Attachments[name]
+	for _, attachment := range slices.SortedFunc(maps.Values(d.View.Attachments), func(a, b *storagev1.VolumeAttachment) int {
+		return cmp.Or(cmp.Compare(a.Spec.NodeName, b.Spec.NodeName), cmp.Compare(a.Name, b.Name))
+	}) {
 		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
 			byVolume[*volume] = append(byVolume[*volume], attachment)
 		}

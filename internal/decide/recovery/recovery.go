@@ -12,6 +12,7 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -206,11 +207,9 @@ func (d *Decisions) aboutNodes(nodes *liveness.Nodes) (decisions []Decision) {
 
 // claimOf returns the claim that an attachment serves. It fails for an inline or a released volume.
 func claimOf(view *cluster.View, attachment *storagev1.VolumeAttachment) (_ cluster.Key, found bool) {
-	name := attachment.Spec.Source.PersistentVolumeName
-	if name == nil || view.Volumes[*name] == nil || view.Volumes[*name].Spec.ClaimRef == nil {
+	volume := view.Volumes[ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")]
+	if volume == nil {
 		return cluster.Key{}, false
 	}
-	reference := view.Volumes[*name].Spec.ClaimRef
-	key := cluster.Key{Namespace: reference.Namespace, Name: reference.Name}
-	return key, view.Claims[key] != nil && view.Claims[key].Spec.VolumeName == *name
+	return cluster.ClaimOf(volume), view.VolumeOf(cluster.ClaimOf(volume)) == volume
 }

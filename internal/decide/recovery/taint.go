@@ -26,7 +26,7 @@ func (d *Decisions) taint(outage *api.NodeOutage, groups []*group) []Decision {
 	if tainted, _ := liveness.OutOfService(node); tainted || own == nil || !missed {
 		return nil
 	}
-	slices.SortFunc(own, compareKeys)
+	slices.SortFunc(own, cluster.CompareKeys)
 	decision := aboutNode(pins.TaintOutOfService, outage, own, "The out-of-service taint makes Kubernetes delete its pods and detach their disks at once.")
 	command := liveness.MachineIsOffCommand(node.Name)
 	// The taint also moves the pods that have no claim.

@@ -15,7 +15,6 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/dependencies"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/paging"
 	"unmoor.io/unmoor/internal/view/viewcache"
 )
@@ -108,10 +107,8 @@ func (e *evidence) forget() {
 func (e *evidence) sharesServices(ctx context.Context, view *cluster.View, waiting []*cluster.Pod, now time.Time) map[cluster.Key]*corev1.Service {
 	shares := dependencies.Shares{}
 	for _, pod := range waiting {
-		for _, key := range pod.ClaimKeys() {
-			if volume := pins.VolumeOf(view, key); volume != nil {
-				shares.Add(volume)
-			}
+		for _, volume := range view.VolumesOf(pod) {
+			shares.Add(volume)
 		}
 	}
 	if len(shares) == 0 || e.services.refresh(now, func(add func(client.Object)) error {

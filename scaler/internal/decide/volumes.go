@@ -33,11 +33,11 @@ func FindLocalData(view *cluster.View) *LocalData {
 		if volume.Spec.ClaimRef == nil || !pins.KeepsNode(view, volume) {
 			continue
 		}
-		if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-			for _, term := range affinity.Required.NodeSelectorTerms {
-				data.index(volume, term)
-			}
-		} else {
+		terms := cluster.Terms(volume.Spec.NodeAffinity)
+		for _, term := range terms {
+			data.index(volume, term)
+		}
+		if terms == nil {
 			data.byHolder[holder(view, volume)] = volume.Name
 		}
 	}
@@ -49,12 +49,8 @@ func FindLocalData(view *cluster.View) *LocalData {
 // notePods finds the data of a hostPath volume that names no node: it is wherever its pods run.
 func (d *LocalData) notePods(view *cluster.View) {
 	for pod := range view.Pods.All() {
-		for _, mounted := range pod.Claims {
-			claim := view.Claims[cluster.Key{Namespace: pod.Namespace, Name: mounted.Name}]
-			if claim == nil || pod.GoesWithNode() {
-				continue
-			}
-			if volume := view.Volumes[claim.Spec.VolumeName]; volume != nil && volume.Spec.NodeAffinity == nil && pins.NodeLocal(volume) {
+		for _, volume := range view.VolumesOf(pod) {
+			if volume.Spec.NodeAffinity == nil && pins.NodeLocal(volume) && !pod.GoesWithNode() {
 				d.byHolder[pod.NodeName] = cmp.Or(min(d.byHolder[pod.NodeName], volume.Name), volume.Name)
 			}
 		}
@@ -63,11 +59,8 @@ func (d *LocalData) notePods(view *cluster.View) {
 
 func (d *LocalData) index(volume *corev1.PersistentVolume, term corev1.NodeSelectorTerm) {
 	listed := false
-	for _, requirements := range [][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
-		for _, requirement := range requirements {
-			if requirement.Operator != corev1.NodeSelectorOpIn {
-				continue
-			}
+	for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+		if requirement.Operator == corev1.NodeSelectorOpIn {
 			listed = true
 			for _, value := range requirement.Values {
 				d.byValue[value] = append(d.byValue[value], volume)
@@ -88,7 +81,7 @@ func holder(view *cluster.View, volume *corev1.PersistentVolume) string {
 			return csi.VolumeAttributes[hint]
 		}
 	}
-	if claim := view.Claims[cluster.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}]; claim != nil {
+	if claim := view.Claims[cluster.ClaimOf(volume)]; claim != nil {
 		return claim.Annotations[pins.SelectedNode]
 	}
 	return ""

@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
 // SkipForeign skips each pool whose tags name a cluster that is not known to be this one, and returns the
 // pools whose reason has changed. Machines ordered there would join that cluster, and look unregistered here.
 func SkipForeign(pools []*State, nodes nodestate.Index) (changed []*State) {
-	tagged := where(pools, func(s *State) bool { return len(s.Read.Clusters.Names()) > 0 })
+	tagged := cluster.Filter(pools, func(s *State) bool { return len(s.Read.Clusters.Names()) > 0 })
 	witnesses := findWitnesses(tagged, nodes)
 	var owners, all []string
 	for _, witness := range witnesses {
@@ -50,21 +51,21 @@ func SkipForeign(pools []*State, nodes nodestate.Index) (changed []*State) {
 // findWitnesses returns the pools whose tags are taken to name this cluster: those with a Node here, else
 // those that the flags vouch for, else those that once had a Node. The last two are weaker, and must agree.
 func findWitnesses(tagged []*State, nodes nodestate.Index) []*State {
-	if live := where(tagged, func(s *State) bool {
+	if live := cluster.Filter(tagged, func(s *State) bool {
 		return slices.ContainsFunc(s.Instances, func(instance api.Instance) bool { return nodes.Of(&instance) != nil })
 	}); len(live) > 0 {
 		return live
 	}
 	// Flags get copied too. Machines that have never been Nodes here speak against them.
-	strangers := where(tagged, func(s *State) bool {
+	strangers := cluster.Filter(tagged, func(s *State) bool {
 		return len(s.Read.Clusters.Owners) > 0 && !s.hadNode() &&
 			slices.ContainsFunc(s.Instances, func(instance api.Instance) bool {
 				return instance.State != api.InstanceTerminating && !instance.Ordered
 			})
 	})
-	vouched := where(tagged, func(s *State) bool { return s.Read.Clusters.Vouched && !slices.ContainsFunc(strangers, s.sharesName) })
-	for _, witnesses := range [][]*State{vouched, where(tagged, (*State).hadNode)} {
-		if len(witnesses) > 0 && len(where(witnesses, witnesses[0].sharesName)) == len(witnesses) {
+	vouched := cluster.Filter(tagged, func(s *State) bool { return s.Read.Clusters.Vouched && !slices.ContainsFunc(strangers, s.sharesName) })
+	for _, witnesses := range [][]*State{vouched, cluster.Filter(tagged, (*State).hadNode)} {
+		if len(witnesses) > 0 && len(cluster.Filter(witnesses, witnesses[0].sharesName)) == len(witnesses) {
 			return witnesses
 		}
 	}
@@ -77,8 +78,4 @@ func (s *State) hadNode() bool {
 
 func (s *State) sharesName(other *State) bool {
 	return slices.ContainsFunc(s.Read.Clusters.Names(), func(name string) bool { return slices.Contains(other.Read.Clusters.Names(), name) })
-}
-
-func where(pools []*State, matches func(*State) bool) []*State {
-	return slices.DeleteFunc(slices.Clone(pools), func(s *State) bool { return !matches(s) })
 }
