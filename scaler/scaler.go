@@ -69,11 +69,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	if err != nil {
 		return err
 	}
-	for _, collector := range telemetry.Collectors() {
-		if err := metrics.Registry.Register(collector); err != nil {
-			return fmt.Errorf("register the scaler's metrics: %w", err)
-		}
-	}
+	metrics.Registry.MustRegister(telemetry.Collectors()...)
 	world := loop.World{
 		Cache: cache, API: kube.Client{Uncached: mgr.GetClient()}, Cloud: provider, Provider: options.Provider,
 		Clock: clock.RealClock{}, Events: recorder, Log: mgr.GetLogger().WithName("scaler"),

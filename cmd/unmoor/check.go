@@ -17,7 +17,7 @@ var errNeedsPerson = errors.New("--strict: a workload would stay down until some
 
 func newCheckCommand() *cobra.Command {
 	var (
-		flags   explainFlags
+		flags   sourceFlags
 		lose    []string
 		strict  bool
 		options = plan.DefaultOptions()
@@ -42,26 +42,21 @@ Times go by Kubernetes' default timers, and leave out the cloud's attach and the
 			if rest, err := flags.takeFiles(args); err != nil || len(rest) > 0 {
 				return fmt.Errorf("%q: want only files after -f; to name a loss, use --lose node/NAME or --lose zone/NAME", args)
 			}
-			if err := check(flags.output == "text" || flags.output == "json", "output", flags.output, "text or json"); err != nil {
+			if err := flags.validate(); err != nil {
 				return err
 			}
 			if len(lose) > 1 || slices.Contains(lose, "") {
 				return errors.New("--lose: want one node/NAME or zone/NAME")
 			}
-			state, err := flags.read(command.Context(), command.InOrStdin())
+			state, err := flags.read(command)
 			if err != nil {
 				return err
 			}
-			printWarnings(command.ErrOrStderr(), state.Warnings)
 			answer, err := explain.NewCheck(state.View(), append(lose, "")[0], options, state.Time)
 			if err != nil {
 				return err
 			}
-			write := answer.WriteText
-			if flags.output == "json" {
-				write = answer.WriteJSON
-			}
-			if err = write(command.OutOrStdout()); err == nil && strict && len(answer.Rows) > 0 && answer.Rows[0].Outcome == forecast.NeedsPerson {
+			if err = flags.write(command, answer.WriteText, answer.WriteJSON); err == nil && strict && len(answer.Rows) > 0 && answer.Rows[0].Outcome == forecast.NeedsPerson {
 				return errNeedsPerson
 			}
 			return err
@@ -70,9 +65,7 @@ Times go by Kubernetes' default timers, and leave out the cloud's attach and the
 	set := command.Flags()
 	set.StringArrayVar(&lose, "lose", nil, "What to lose: node/NAME or zone/NAME")
 	set.BoolVar(&strict, "strict", false, "Exit with status 2 if any workload is NeedsPerson. NeedsNode passes, since an autoscaler or the cloud may add the node")
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
-	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
 	set.StringArrayVar(&options.SchedulerNames, "scheduler-name", nil, "Another scheduler that filters nodes as the default one does. Repeatable")
-	flags.kubectl.addFlags(set)
+	flags.addFlags(set)
 	return command
 }

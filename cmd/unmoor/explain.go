@@ -3,23 +3,19 @@ package main
 import (
 	"cmp"
 	"context"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"unmoor.io/unmoor/internal/cli/explain"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/view/snapshot"
 	"unmoor.io/unmoor/scaler"
 )
 
 type explainFlags struct {
-	files         []string
-	output        string
+	sourceFlags
 	namespace     string
 	allNamespaces bool
-	kubectl       kubectlFlags
 	pools         cloudFlags
 }
 
@@ -41,12 +37,10 @@ installed in the cluster. It exits 0 whenever it has an answer, even if pods are
 		RunE: flags.run,
 	}
 	set := command.Flags()
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
-	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
 	set.StringVarP(&flags.namespace, "namespace", "n", "", "Show only this namespace")
 	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Show every namespace, which is also the default")
 	flags.pools.addFlags(set)
-	flags.kubectl.addFlags(set)
+	flags.addFlags(set)
 	return command
 }
 
@@ -55,7 +49,7 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	err = cmp.Or(check(f.output == "text" || f.output == "json", "output", f.output, "text or json"), f.pools.validatePlanner())
+	err = cmp.Or(f.validate(), f.pools.validatePlanner())
 	if err == nil && f.pools.namesPools() {
 		err = f.pools.options.CheckPools()
 	}
@@ -65,11 +59,10 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if f.allNamespaces {
 		f.namespace = ""
 	}
-	state, err := f.read(command.Context(), command.InOrStdin())
+	state, err := f.read(command)
 	if err != nil {
 		return err
 	}
-	printWarnings(command.ErrOrStderr(), state.Warnings)
 	view := state.View()
 	answer, err := f.decide(command.Context(), view, state.Time)
 	if err != nil {
@@ -85,17 +78,7 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	} else if f.namespace != "" {
 		answer = answer.ForNamespace(f.namespace)
 	}
-	if f.output == "json" {
-		return answer.WriteJSON(command.OutOrStdout())
-	}
-	return answer.WriteText(command.OutOrStdout())
-}
-
-func (f *explainFlags) read(ctx context.Context, stdin io.Reader) (*snapshot.Snapshot, error) {
-	if len(f.files) > 0 {
-		return snapshot.ReadFiles(f.files, stdin)
-	}
-	return f.kubectl.capture(ctx)
+	return f.write(command, answer.WriteText, answer.WriteJSON)
 }
 
 // decide asks the cloud, if one was named, about the machines of lost nodes and the pools that were named.

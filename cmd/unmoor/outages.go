@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,11 +14,7 @@ import (
 	"unmoor.io/unmoor/internal/view/snapshot"
 )
 
-type outagesFlags struct {
-	files   []string
-	output  string
-	kubectl kubectlFlags
-}
+type outagesFlags struct{ sourceFlags }
 
 func newOutagesCommand() *cobra.Command {
 	flags := &outagesFlags{}
@@ -31,22 +28,16 @@ downtime, and any data that was given up, with the way back. It changes nothing.
   kubectl get nodeoutages,volumerepairs,pv -o yaml > night.yaml && unmoor outages -f night.yaml -o json`,
 		RunE: flags.run,
 	}
-	set := command.Flags()
-	set.StringArrayVarP(&flags.files, "filename", "f", nil, "Read these files, directories or support bundles (.tar.gz, .zip), not the cluster; - is standard input")
-	set.StringVarP(&flags.output, "output", "o", "text", "Format: text or json")
-	flags.kubectl.addFlags(set)
+	flags.addFlags(command.Flags())
 	return command
 }
 
 func (f *outagesFlags) run(command *cobra.Command, args []string) error {
 	node, err := f.takeNode(args)
-	if err != nil {
+	if err = cmp.Or(err, f.validate()); err != nil {
 		return err
 	}
-	if err := check(f.output == "text" || f.output == "json", "output", f.output, "text or json"); err != nil {
-		return err
-	}
-	view, now, err := f.read(command)
+	view, now, err := f.readOutages(command)
 	if err != nil {
 		return err
 	}
@@ -80,7 +71,7 @@ func (f *outagesFlags) takeNode(args []string) (node string, _ error) {
 	return node, nil
 }
 
-func (f *outagesFlags) read(command *cobra.Command) (_ *cluster.View, now time.Time, _ error) {
+func (f *outagesFlags) readOutages(command *cobra.Command) (_ *cluster.View, now time.Time, _ error) {
 	if len(f.files) > 0 {
 		state, err := snapshot.ReadObjects(f.files, command.InOrStdin())
 		if err != nil {

@@ -45,76 +45,73 @@ const (
 	NodeLeases Resource = "nodeleases"
 )
 
-// Source says where on the API server a resource is read from.
-type Source struct {
+// Kind ties a resource to its place in a View.
+type Kind struct {
 	Group    string
 	Resource Resource
 	// Namespace and Name are set where only one object is read.
 	Namespace, Name string
-}
-
-// Kind ties a resource to its place in a View.
-type Kind struct {
-	Source
 	// Optional is set if older versions of Kubernetes do not serve the kind. They then have none.
 	Optional bool
 	list     client.ObjectList
-	selector fields.Selector
+
 	table
 }
 
 var kinds = []*Kind{
-	{Source: Source{Resource: Nodes}, list: &corev1.NodeList{},
+	{Resource: Nodes, list: &corev1.NodeList{},
 		table: tableOf(func(v *View) *map[string]*corev1.Node { return &v.Nodes }, byName, trimNode)},
-	{Source: Source{Resource: Namespaces}, list: &corev1.NamespaceList{},
+	{Resource: Namespaces, list: &corev1.NamespaceList{},
 		table: tableOf(func(v *View) *map[string]*corev1.Namespace { return &v.Namespaces }, byName, trimNamespace)},
 	// A selector on the phase would hide how a pod has ended.
-	{Source: Source{Resource: Pods}, list: &corev1.PodList{}, table: podTable{}},
-	{Source: Source{Group: appsv1.GroupName, Resource: DaemonSets}, list: &appsv1.DaemonSetList{},
+	{Resource: Pods, list: &corev1.PodList{}, table: podTable{}},
+	{Group: appsv1.GroupName, Resource: DaemonSets, list: &appsv1.DaemonSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.DaemonSet { return &v.DaemonSets }, client.ObjectKeyFromObject, trimDaemonSet)},
-	{Source: Source{Group: appsv1.GroupName, Resource: StatefulSets}, list: &appsv1.StatefulSetList{},
+	{Group: appsv1.GroupName, Resource: StatefulSets, list: &appsv1.StatefulSetList{},
 		table: tableOf(func(v *View) *map[Key]*appsv1.StatefulSet { return &v.StatefulSets }, client.ObjectKeyFromObject, trimStatefulSet)},
-	{Source: Source{Resource: Volumes}, list: &corev1.PersistentVolumeList{},
+	{Resource: Volumes, list: &corev1.PersistentVolumeList{},
 		table: tableOf(func(v *View) *map[string]*corev1.PersistentVolume { return &v.Volumes }, byName, trimVolume)},
-	{Source: Source{Resource: Claims}, list: &corev1.PersistentVolumeClaimList{},
+	{Resource: Claims, list: &corev1.PersistentVolumeClaimList{},
 		table: tableOf(func(v *View) *map[Key]*corev1.PersistentVolumeClaim { return &v.Claims }, client.ObjectKeyFromObject, trimClaim)},
-	{Source: Source{Group: storagev1.GroupName, Resource: Classes}, list: &storagev1.StorageClassList{},
+	{Group: storagev1.GroupName, Resource: Classes, list: &storagev1.StorageClassList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.StorageClass { return &v.Classes }, byName, trimClass)},
-	{Source: Source{Group: storagev1.GroupName, Resource: CSINodes}, list: &storagev1.CSINodeList{},
+	{Group: storagev1.GroupName, Resource: CSINodes, list: &storagev1.CSINodeList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.CSINode { return &v.CSINodes }, byName, trimCSINode)},
-	{Source: Source{Group: storagev1.GroupName, Resource: Attachments}, list: &storagev1.VolumeAttachmentList{},
+	{Group: storagev1.GroupName, Resource: Attachments, list: &storagev1.VolumeAttachmentList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.VolumeAttachment { return &v.Attachments }, byName, trimAttachment)},
-	{Source: Source{Group: storagev1.GroupName, Resource: CSIDrivers}, list: &storagev1.CSIDriverList{},
+	{Group: storagev1.GroupName, Resource: CSIDrivers, list: &storagev1.CSIDriverList{},
 		table: tableOf(func(v *View) *map[string]*storagev1.CSIDriver { return &v.CSIDrivers }, byName, trimCSIDriver)},
-	{Source: Source{Group: storagev1.GroupName, Resource: Capacities}, list: &storagev1.CSIStorageCapacityList{},
+	{Group: storagev1.GroupName, Resource: Capacities, list: &storagev1.CSIStorageCapacityList{},
 		table: tableOf(func(v *View) *map[Key]*storagev1.CSIStorageCapacity { return &v.Capacities }, client.ObjectKeyFromObject, trimCapacity)},
-	{Source: Source{Group: resourcev1.GroupName, Resource: DeviceClasses}, list: &resourcev1.DeviceClassList{}, Optional: true,
+	{Group: resourcev1.GroupName, Resource: DeviceClasses, list: &resourcev1.DeviceClassList{}, Optional: true,
 		table: tableOf(func(v *View) *map[string]*resourcev1.DeviceClass { return &v.DeviceClasses }, byName, trimDeviceClass)},
-	{Source: Source{Group: api.GroupVersion.Group, Resource: Repairs}, list: &api.VolumeRepairList{},
+	{Group: api.GroupVersion.Group, Resource: Repairs, list: &api.VolumeRepairList{},
 		table: tableOf(func(v *View) *map[string]*api.VolumeRepair { return &v.Repairs }, byName, trimRepair)},
-	{Source: Source{Group: api.GroupVersion.Group, Resource: Outages}, list: &api.NodeOutageList{},
+	{Group: api.GroupVersion.Group, Resource: Outages, list: &api.NodeOutageList{},
 		table: tableOf(func(v *View) *map[string]*api.NodeOutage { return &v.Outages }, byName, trimOutage)},
-	{Source: Source{Group: coordinationv1.GroupName, Resource: NodeLeases, Namespace: corev1.NamespaceNodeLease}, list: &coordinationv1.LeaseList{},
+	{Group: coordinationv1.GroupName, Resource: NodeLeases, Namespace: corev1.NamespaceNodeLease, list: &coordinationv1.LeaseList{},
 		table: tableOf(func(v *View) *map[string]*coordinationv1.Lease { return &v.NodeLeases }, byName, trimNodeLease)},
-	{Source: Source{Group: api.GroupVersion.Group, Resource: Pools}, list: &api.ScalingPoolList{},
+	{Group: api.GroupVersion.Group, Resource: Pools, list: &api.ScalingPoolList{},
 		table: tableOf(func(v *View) *map[string]*api.ScalingPool { return &v.Pools }, byName, trimPool)},
-	{Source: Source{Resource: ConfigMaps, Namespace: PriorityConfigMap.Namespace, Name: PriorityConfigMap.Name}, list: &corev1.ConfigMapList{},
-		selector: fields.OneTermEqualSelector("metadata.name", PriorityConfigMap.Name),
-		table:    tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
-	{Source: Source{Resource: Services}, list: &corev1.ServiceList{},
+	{Resource: ConfigMaps, Namespace: PriorityConfigMap.Namespace, Name: PriorityConfigMap.Name, list: &corev1.ConfigMapList{},
+		table: tableOf(func(v *View) *map[Key]*corev1.ConfigMap { return &v.ConfigMaps }, client.ObjectKeyFromObject, trimConfigMap)},
+	{Resource: Services, list: &corev1.ServiceList{},
 		table: tableOf(func(v *View) *map[Key]*corev1.Service { return &v.Services }, client.ObjectKeyFromObject, trimService)},
-	{Source: Source{Resource: Events}, list: &corev1.EventList{},
+	{Resource: Events, list: &corev1.EventList{},
 		table: tableOf(func(v *View) *map[Key]*corev1.Event { return &v.Events }, client.ObjectKeyFromObject, trimEvent)},
-	{Source: Source{Group: coordinationv1.GroupName, Resource: Leases, Name: LeaseName}, list: &coordinationv1.LeaseList{},
-		selector: fields.OneTermEqualSelector("metadata.name", LeaseName),
-		table:    tableOf(func(v *View) *map[Key]*coordinationv1.Lease { return &v.Leases }, client.ObjectKeyFromObject, trimLease)},
-	{Source: Source{Group: rbacv1.GroupName, Resource: Bindings, Name: BindingName}, list: &rbacv1.ClusterRoleBindingList{},
-		selector: fields.OneTermEqualSelector("metadata.name", BindingName),
-		table:    tableOf(func(v *View) *map[string]*rbacv1.ClusterRoleBinding { return &v.Bindings }, byName, trimBinding)},
+	{Group: coordinationv1.GroupName, Resource: Leases, Name: LeaseName, list: &coordinationv1.LeaseList{},
+		table: tableOf(func(v *View) *map[Key]*coordinationv1.Lease { return &v.Leases }, client.ObjectKeyFromObject, trimLease)},
+	{Group: rbacv1.GroupName, Resource: Bindings, Name: BindingName, list: &rbacv1.ClusterRoleBindingList{},
+		table: tableOf(func(v *View) *map[string]*rbacv1.ClusterRoleBinding { return &v.Bindings }, byName, trimBinding)},
 }
 
 // Kinds lists what a view holds, in the order in which it is read.
 func Kinds() []*Kind { return slices.Clone(kinds) }
+
+// Kind takes one of the view's resources.
+func (r Resource) Kind() *Kind {
+	return kinds[slices.IndexFunc(kinds, func(kind *Kind) bool { return kind.Resource == r })]
+}
 
 // Resources names the Kinds.
 func Resources() []Resource {
@@ -130,7 +127,10 @@ func (k *Kind) NewList() client.ObjectList { return k.list.DeepCopyObject().(cli
 
 // ListOptions select the objects that a view may hold.
 func (k *Kind) ListOptions() *client.ListOptions {
-	return &client.ListOptions{Namespace: k.Namespace, FieldSelector: k.selector}
+	if k.Name == "" {
+		return &client.ListOptions{Namespace: k.Namespace}
+	}
+	return &client.ListOptions{Namespace: k.Namespace, FieldSelector: fields.OneTermEqualSelector("metadata.name", k.Name)}
 }
 
 // Holds reports whether a view has a place for the object's kind.

@@ -2,6 +2,7 @@
 package terminal
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -50,4 +51,26 @@ func JSON(encoded []byte) []byte {
 func WantsColour(out io.Writer) bool {
 	file, isFile := out.(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+// WriteJSON writes a command's answer for a program.
+func WriteJSON[T any](out io.Writer, answer T) error {
+	encoded, err := json.MarshalIndent(answer, "", "  ")
+	if err == nil {
+		_, err = out.Write(append(JSON(encoded), '\n'))
+	}
+	return err
+}
+
+// Wrap prints text to the right of a margin, and breaks it between words to keep to the width.
+func Wrap(out io.Writer, margin, text string, width int) {
+	line := margin
+	for word := range strings.FieldsSeq(Line(text)) {
+		if len(line) > len(margin) && len(line)+1+len(word) > width {
+			fmt.Fprintln(out, line)
+			line = strings.Repeat(" ", len(margin))
+		}
+		line += " " + word
+	}
+	fmt.Fprintln(out, line)
 }

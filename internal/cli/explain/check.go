@@ -144,5 +144,5 @@ func (c Check) WriteJSON(out io.Writer) error {
 	for _, notice := range c.notices {
 		answer.Notices = append(answer.Notices, jsonFinding{Reason: notice.Reason, Message: notice.Message, Command: notice.Command})
 	}
-	return writeJSON(out, answer)
+	return terminal.WriteJSON(out, answer)
 }

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"encoding/json"
 	"io"
 	"slices"
 	"time"
@@ -108,14 +107,5 @@ func (a Answer) WriteJSON(out io.Writer) error {
 	for _, notice := range a.notices {
 		answer.Notices = append(answer.Notices, jsonFinding{Reason: notice.Reason, Message: notice.Message, Command: notice.Command})
 	}
-	return writeJSON(out, answer)
-}
-
-func writeJSON[T jsonAnswer | jsonCheck](out io.Writer, answer T) error {
-	encoded, err := json.MarshalIndent(answer, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = out.Write(append(terminal.JSON(encoded), '\n'))
-	return err
+	return terminal.WriteJSON(out, answer)
 }

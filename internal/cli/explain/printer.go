@@ -3,7 +3,6 @@ package explain
 import (
 	"bufio"
 	"fmt"
-	"strings"
 
 	"unmoor.io/unmoor/internal/terminal"
 )
@@ -45,17 +44,8 @@ func (p printer) row(label, text string) {
 	fmt.Fprintf(p.out, "  %-*s%s\n", labelWidth, label, terminal.Line(text))
 }
 
-// field wraps its text between words.
 func (p printer) field(label, text string) {
-	line := ""
-	for word := range strings.FieldsSeq(text) {
-		if line != "" && 2+labelWidth+len(line)+1+len(word) > lineWidth {
-			p.row(label, line)
-			label, line = "", ""
-		}
-		line = strings.TrimPrefix(line+" "+word, " ")
-	}
-	p.row(label, line)
+	terminal.Wrap(p.out, fmt.Sprintf("  %-*s", labelWidth-1, label), text, lineWidth)
 }
 
 // command stays on one line, so that it can be copied.

@@ -89,8 +89,8 @@ func (f *follower) checkController(ctx context.Context) error {
 		return nil
 	}
 	f.checked = time.Now()
-	leases := cluster.NewView()
-	if err := paging.List(ctx, f.options.Client, cluster.Leases, leases.Add); err != nil {
+	leases, err := paging.View(ctx, f.options.Client, cluster.Leases)
+	if err != nil {
 		return err
 	}
 	switch current := leader.In(leases, f.controller.Namespace); {

@@ -3,23 +3,19 @@ package outages
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"unmoor.io/unmoor/internal/terminal"
 )
 
+const lineWidth = 110
+
 // WriteJSON writes the whole of each outage.
 func WriteJSON(out io.Writer, outages []Outage) error {
-	encoded, err := json.MarshalIndent(map[string][]Outage{"outages": outages}, "", "  ")
-	if err == nil {
-		_, err = out.Write(append(terminal.JSON(encoded), '\n'))
-	}
-	return err
+	return terminal.WriteJSON(out, map[string][]Outage{"outages": outages})
 }
 
 // WriteList writes a row for each outage.
@@ -80,7 +76,7 @@ func (o Outage) write(out *bytes.Buffer) {
 			day = next
 			fmt.Fprintf(out, "  %s\n", day)
 		}
-		wrap(out, "  "+entry.Time.Format(time.TimeOnly)+" ", entry.Message)
+		terminal.Wrap(out, "  "+entry.Time.Format(time.TimeOnly)+" ", entry.Message, lineWidth)
 	}
 	if o.Truncated {
 		fmt.Fprintln(out, "  The record is full, so later entries may be missing.")
@@ -101,7 +97,7 @@ func (o Outage) write(out *bytes.Buffer) {
 	_ = table.Flush() // A buffer takes everything.
 	for _, lost := range o.DataGivenUp {
 		out.WriteString("\n")
-		if wrap(out, " ", fmt.Sprintf("The data of claim %s was given up. %s", lost.Claim, lost.Message)); lost.Command != "" {
+		if terminal.Wrap(out, " ", fmt.Sprintf("The data of claim %s was given up. %s", lost.Claim, lost.Message), lineWidth); lost.Command != "" {
 			fmt.Fprintln(out, "   ", terminal.Line(lost.Command))
 		}
 	}
@@ -111,17 +107,3 @@ func (o Outage) write(out *bytes.Buffer) {
 }
 
 func seconds(count int64) time.Duration { return time.Duration(count) * time.Second }
-
-// wrap prints text to the right of a margin, on as many lines as it takes.
-func wrap(out io.Writer, margin, text string) {
-	const width = 110
-	line := margin
-	for word := range strings.FieldsSeq(terminal.Line(text)) {
-		if len(line) > len(margin) && len(line)+1+len(word) > width {
-			fmt.Fprintln(out, line)
-			line = strings.Repeat(" ", len(margin))
-		}
-		line += " " + word
-	}
-	fmt.Fprintln(out, line)
-}

@@ -14,6 +14,7 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -109,7 +110,7 @@ func (r replica) describeWait(ctx context.Context, live client.Reader, pod *core
 func (r replica) wayBack(ctx context.Context, live client.Reader) string {
 	ctx, cancel := context.WithTimeout(ctx, wayBackTimeout)
 	defer cancel()
-	view, err := readView(ctx, live, cluster.Volumes)
+	view, err := paging.View(ctx, live, cluster.Volumes)
 	if err == nil {
 		for _, name := range slices.Sorted(maps.Keys(view.Volumes)) {
 			if slices.Contains(r.volumes(), view.Volumes[name].Annotations[pins.SetAsideFor]) {

@@ -18,6 +18,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/kube/guarded"
+	"unmoor.io/unmoor/internal/kube/paging"
 	"unmoor.io/unmoor/internal/terminal"
 )
 
@@ -25,8 +26,11 @@ var errNoNode = errors.New("no Ready node matches the volume's affinity. Bring i
 
 // check returns a node that the volumes can be used on, or why the restore must not go on to its deletes.
 func check(ctx context.Context, live client.Client, r replica) (node string, err error) {
-	view, err := readView(ctx, live, cluster.Namespaces, cluster.Bindings, cluster.Nodes)
+	view, err := paging.View(ctx, live, cluster.Namespaces, cluster.Nodes)
 	if err != nil {
+		return "", err
+	}
+	if err := paging.List(ctx, live, cluster.Bindings, view.Add); err != nil && !apierrors.IsForbidden(err) {
 		return "", err
 	}
 	if err := leader.Of(view).CheckPause(view); err != nil {
@@ -106,7 +110,7 @@ func (s state) refusal(nodes map[string]*corev1.Node) error {
 // checkEvictions asks while the claims still exist, since a deleted one waits for its pods.
 func checkEvictions(ctx context.Context, live client.Client, pods []*corev1.Pod) error {
 	for _, pod := range pods {
-		if err := evict(ctx, live, pod, metav1.DryRunAll); err != nil && !guarded.Outdated(err) {
+		if err := guarded.Evict(ctx, live, client.ObjectKeyFromObject(pod), pod.UID, metav1.DryRunAll); err != nil && !guarded.Outdated(err) {
 			return fmt.Errorf("pod %s may not be evicted now: %s Try again once it may", pod.Name, evictionRefusal(err))
 		}
 	}
@@ -131,11 +135,6 @@ func checkEvictions(ctx context.Context, live client.Client, pods []*corev1.Pod)
 		}
 	}
 	return nil
-}
-
-func evict(ctx context.Context, live client.Client, pod *corev1.Pod, dryRun ...string) error {
-	eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}}
-	return live.SubResource("eviction").Create(ctx, pod, eviction, &client.SubResourceCreateOptions{CreateOptions: client.CreateOptions{DryRun: dryRun}})
 }
 
 // evictionRefusal prefers the cause, which names the budget.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"text/tabwriter"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
@@ -18,7 +17,7 @@ import (
 
 // List prints the kept volumes, each with its node if that exists.
 func List(ctx context.Context, reader client.Reader, out io.Writer) error {
-	view, err := readView(ctx, reader, cluster.Volumes, cluster.Classes, cluster.Nodes)
+	view, err := paging.View(ctx, reader, cluster.Volumes, cluster.Classes, cluster.Nodes)
 	if err != nil {
 		return err
 	}
@@ -34,14 +33,4 @@ func List(ctx context.Context, reader client.Reader, out io.Writer) error {
 			view.Volumes[kept.Volume].Spec.Capacity.Storage(), cmp.Or(kept.ReturnedNode, view.Volumes[kept.Volume].Annotations[pins.MissingOn], "<gone>"))
 	}
 	return table.Flush()
-}
-
-func readView(ctx context.Context, reader client.Reader, resources ...cluster.Resource) (*cluster.View, error) {
-	view := cluster.NewView()
-	for _, resource := range resources {
-		if err := paging.List(ctx, reader, resource, view.Add); err != nil && (resource != cluster.Bindings || !apierrors.IsForbidden(err)) {
-			return nil, err
-		}
-	}
-	return view, nil
 }

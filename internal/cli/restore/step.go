@@ -164,7 +164,9 @@ func (s state) evictPods() step {
 	users := s.users()
 	for _, pod := range users {
 		if pod.DeletionTimestamp == nil {
-			return step{what: "evict pod " + pod.Name, write: func(ctx context.Context, live client.Client) error { return evict(ctx, live, pod) }}
+			return step{what: "evict pod " + pod.Name, write: func(ctx context.Context, live client.Client) error {
+				return guarded.Evict(ctx, live, client.ObjectKeyFromObject(pod), pod.UID)
+			}}
 		}
 	}
 	if len(users) > 0 {

@@ -180,7 +180,7 @@ func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time
 		return
 	}
 	for _, c := range s.casualties {
-		if c.NodeName == decision.Node && (slices.Contains(decision.Pods, c.Pod) || decision.Disks != nil && c.Sidecars&cluster.Attacher != 0 && len(c.Claims) == 0) {
+		if c.NodeName == decision.Node && decision.Deletes(c.Pod) {
 			c.removed = min(c.removed, at)
 		}
 	}

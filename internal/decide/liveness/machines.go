@@ -1,9 +1,12 @@
 package liveness
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/nodestate"
@@ -69,4 +72,15 @@ func (n *Nodes) nameless() (count int) {
 		}
 	}
 	return count
+}
+
+// ProviderIDs returns those of the machines that the cloud can be asked about. A scale set gives a new machine the ID of a deleted one.
+func ProviderIDs(nodes map[string]*corev1.Node, outages iter.Seq[*api.NodeOutage]) (ids []string) {
+	index := nodestate.NewIndex(nodes)
+	for outage := range outages {
+		if id, node := outage.Spec.ProviderID, index.WithProviderID(outage.Spec.ProviderID); outage.Open() && id != "" && (node == nil || node.Name == outage.Spec.Node) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }

@@ -4,7 +4,11 @@ package guarded
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -31,6 +35,12 @@ func Patch[O client.Object](ctx context.Context, writer client.Writer, object O,
 // Delete deletes this version of the object.
 func Delete(ctx context.Context, writer client.Writer, object client.Object) error {
 	return writer.Delete(ctx, object, Unchanged(object))
+}
+
+// Evict asks for the eviction of this very pod, and not of a successor with its name.
+func Evict(ctx context.Context, live client.Client, pod client.ObjectKey, uid types.UID, dryRun ...string) error {
+	return live.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
+		&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, DryRun: dryRun}})
 }
 
 // Unchanged is the precondition that an object has the same UID and resourceVersion.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,13 +29,32 @@ func Each[T client.Object](ctx context.Context, reader client.Reader, empty clie
 
 // List passes each object of one of the view's resources, untrimmed, to visit.
 func List(ctx context.Context, reader client.Reader, resource cluster.Resource, visit func(client.Object)) error {
-	for _, kind := range cluster.Kinds() {
-		if kind.Resource == resource {
-			_, err := ListKind(ctx, reader, kind, visit)
-			return err
+	_, err := ListKind(ctx, reader, resource.Kind(), visit)
+	return err
+}
+
+// View lists the resources into a new view.
+func View(ctx context.Context, reader client.Reader, resources ...cluster.Resource) (*cluster.View, error) {
+	view := cluster.NewView()
+	for _, resource := range resources {
+		if err := List(ctx, reader, resource, view.Add); err != nil {
+			return nil, err
 		}
 	}
-	return fmt.Errorf("a view holds no %s", resource)
+	return view, nil
+}
+
+// PodsOn lists the unfinished pods that are bound to a node.
+func PodsOn(ctx context.Context, reader client.Reader, node string) (pods []*corev1.Pod, err error) {
+	err = Each(ctx, reader, &corev1.PodList{}, func(pod *corev1.Pod) {
+		if !cluster.Finished(pod) {
+			pods = append(pods, pod)
+		}
+	}, client.MatchingFields{"spec.nodeName": node})
+	if err != nil {
+		return nil, fmt.Errorf("list the pods of node %s: %w", node, err)
+	}
+	return pods, nil
 }
 
 // ListKind is List for a caller that goes on to watch from the list's resource version.

@@ -15,6 +15,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	recordutil "k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -34,7 +35,7 @@ const (
 // does not say which.
 type writer struct {
 	client corev1client.EventsGetter
-	queue  workqueue.TypedRateLimitingInterface[*corev1.Event]
+	queue  priorityqueue.PriorityQueue[*corev1.Event]
 	// dropped is told of each Event that was not written, and may be another time.
 	dropped func(*corev1.Event)
 	// serial ends each Event's name. It starts at the time, so it differs between processes and sorts them.
@@ -46,13 +47,10 @@ type writer struct {
 }
 
 func startWriter(ctx context.Context, client corev1client.EventsGetter, dropped func(*corev1.Event)) *writer {
-	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[*corev1.Event]{Queue: &fairQueue{byReason: map[string][]*corev1.Event{}}})
-	w := &writer{client: client, dropped: dropped, unfinished: map[string]int{}, queue: workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[*corev1.Event](firstRetry, lastRetry),
-		workqueue.TypedRateLimitingQueueConfig[*corev1.Event]{
-			DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[*corev1.Event]{Queue: ready}),
-		},
-	)}
+	queue := priorityqueue.New("", func(options *priorityqueue.Opts[*corev1.Event]) {
+		options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[*corev1.Event](firstRetry, lastRetry)
+	})
+	w := &writer{client: client, dropped: dropped, queue: queue, unfinished: map[string]int{}}
 	w.serial.Store(time.Now().UnixNano())
 	context.AfterFunc(ctx, w.queue.ShutDown)
 	for range workers {
@@ -65,18 +63,21 @@ func startWriter(ctx context.Context, client corev1client.EventsGetter, dropped 
 }
 
 func (w *writer) add(event *corev1.Event) {
-	if !w.begin(event.Reason) {
+	ahead := w.count(event.Reason, 1) - 1
+	if ahead >= maxQueued {
+		w.count(event.Reason, -1)
 		w.dropped(event)
 		return
 	}
 	// The name is fixed now, so that a retry after a lost answer makes no second Event.
 	event.Name = recordutil.GenerateEventName(event.InvolvedObject.Name, w.serial.Add(1))
 	event.Namespace = cmp.Or(event.InvolvedObject.Namespace, metav1.NamespaceDefault)
-	w.queue.Add(event)
+	// An Event yields to those with fewer of their kind ahead, so thousands of one kind delay no other.
+	w.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-ahead)}, event)
 }
 
 func (w *writer) writeNext(ctx context.Context) (more bool) {
-	event, stopped := w.queue.Get()
+	event, priority, stopped := w.queue.GetWithPriority()
 	if stopped || ctx.Err() != nil {
 		return false
 	}
@@ -87,7 +88,7 @@ func (w *writer) writeNext(ctx context.Context) (more bool) {
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 	case !refused(err) && w.queue.NumRequeues(event) < maxRetries:
-		w.queue.AddRateLimited(event)
+		w.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority, RateLimited: true}, event)
 		return true
 	default:
 		log.FromContext(ctx).Info("An Event was not written", "reason", event.Reason, "namespace", event.Namespace, "object", event.InvolvedObject.Name, "cause", err.Error())
@@ -96,7 +97,7 @@ func (w *writer) writeNext(ctx context.Context) (more bool) {
 		}
 	}
 	w.queue.Forget(event)
-	w.finish(event.Reason)
+	w.count(event.Reason, -1)
 	return true
 }
 
@@ -114,19 +115,12 @@ func (w *writer) flush(ctx context.Context) error {
 	return nil
 }
 
-func (w *writer) begin(reason string) (hasRoom bool) {
+// count returns how many Events of the reason are unfinished after the change.
+func (w *writer) count(reason string, change int) int {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if hasRoom = w.unfinished[reason] < maxQueued; hasRoom {
-		w.unfinished[reason]++
-	}
-	return hasRoom
-}
-
-func (w *writer) finish(reason string) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	w.unfinished[reason]--
+	w.unfinished[reason] += change
+	return w.unfinished[reason]
 }
 
 func (w *writer) waiting() (count int) {
@@ -136,35 +130,4 @@ func (w *writer) waiting() (count int) {
 		count += ofReason
 	}
 	return count
-}
-
-// fairQueue lets reasons take turns, so that thousands of one kind of Event delay no other kind.
-type fairQueue struct {
-	byReason map[string][]*corev1.Event
-	turns    []string
-	length   int
-}
-
-func (q *fairQueue) Touch(*corev1.Event) {}
-func (q *fairQueue) Len() int            { return q.length }
-
-func (q *fairQueue) Push(event *corev1.Event) {
-	if len(q.byReason[event.Reason]) == 0 {
-		q.turns = append(q.turns, event.Reason)
-	}
-	q.byReason[event.Reason] = append(q.byReason[event.Reason], event)
-	q.length++
-}
-
-func (q *fairQueue) Pop() *corev1.Event {
-	reason := q.turns[0]
-	waiting := q.byReason[reason]
-	event := waiting[0]
-	waiting[0] = nil
-	q.turns, q.byReason[reason] = q.turns[1:], waiting[1:]
-	if len(waiting) > 1 {
-		q.turns = append(q.turns, reason)
-	}
-	q.length--
-	return event
 }

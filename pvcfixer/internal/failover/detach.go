@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,19 +18,19 @@ import (
 // detach deletes the pods first: while one exists, Kubernetes would attach its disk to the lost node again.
 // It never removes an attachment's finalizer, so the driver does the detach.
 func (r *Reconciler) detach(ctx context.Context, d *recovery.Decisions, decision recovery.Decision) error {
-	pods, err := r.podsOn(ctx, decision.Node)
+	pods, err := paging.PodsOn(ctx, r.Client, decision.Node)
 	if err != nil {
 		return err
 	}
 	for _, pod := range pods {
-		if slices.ContainsFunc(decision.Pods, func(seen *cluster.Pod) bool { return seen.UID == pod.UID }) || decision.Disks != nil && runsAttacher(pod) {
+		if decision.Deletes(cluster.NewPod(pod)) {
 			if err := r.deletePod(ctx, d, decision, pod); err != nil {
 				return err
 			}
 		}
 	}
 	if len(decision.Pods) > 0 && len(decision.Disks) > 0 {
-		if pods, err = r.podsOn(ctx, decision.Node); err != nil {
+		if pods, err = paging.PodsOn(ctx, r.Client, decision.Node); err != nil {
 			return err
 		}
 	}
@@ -71,26 +69,4 @@ func (r *Reconciler) deletePod(ctx context.Context, d *recovery.Decisions, decis
 	}
 	r.Outcomes.FailedOver(d, decision, object, claims, message)
 	return nil
-}
-
-// runsAttacher finds a storage driver's controller that its owner makes again elsewhere. It elects a leader, so a second is harmless.
-func runsAttacher(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && (owner.Kind == "ReplicaSet" || owner.Kind == "StatefulSet") && !cluster.MountsClaim(pod) &&
-		slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-			return strings.Contains(container.Image, "csi-attacher") || strings.Contains(container.Image, "external-attacher")
-		})
-}
-
-// podsOn lists the unfinished pods that are bound to a node.
-func (r *Reconciler) podsOn(ctx context.Context, node string) (pods []*corev1.Pod, err error) {
-	err = paging.Each(ctx, r.Client, &corev1.PodList{}, func(pod *corev1.Pod) {
-		if !cluster.Finished(pod) {
-			pods = append(pods, pod)
-		}
-	}, client.MatchingFields{"spec.nodeName": node})
-	if err != nil {
-		return nil, fmt.Errorf("list the pods of node %s: %w", node, err)
-	}
-	return pods, nil
 }

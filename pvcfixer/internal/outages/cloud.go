@@ -3,6 +3,7 @@ package outages
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/liveness"
-	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/paging"
 	"unmoor.io/unmoor/pvcfixer/internal/decisions"
@@ -92,15 +92,7 @@ func (c *Cloud) ask(ctx context.Context, d *recovery.Decisions, machines []*api.
 	if machines == nil {
 		return nil
 	}
-	var ids []string
-	nodes := nodestate.NewIndex(d.View.Nodes)
-	for _, outage := range machines {
-		// A scale set gives a new machine the provider ID of a deleted one.
-		if node := nodes.WithProviderID(outage.Spec.ProviderID); node == nil || node.Name == outage.Spec.Node {
-			ids = append(ids, outage.Spec.ProviderID)
-		}
-	}
-	answers, err := c.Power(ctx, ids)
+	answers, err := c.Power(ctx, liveness.ProviderIDs(d.View.Nodes, slices.Values(machines)))
 	if err == nil {
 		c.answeredAt = c.Clock.Now()
 		return answers

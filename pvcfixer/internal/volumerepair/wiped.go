@@ -4,13 +4,12 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
 // A pod whose node has lost its disk stays bound to that node. Its claim is deleted first, or its
@@ -23,8 +22,7 @@ func (r *repair) tryEvictions() (checks []write) {
 			continue
 		}
 		checks = append(checks, write{"try the eviction out", func(ctx context.Context, e effects) error {
-			err := e.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
-				&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}, Preconditions: &metav1.Preconditions{UID: &pod.UID}}})
+			err := guarded.Evict(ctx, e.client, pod.Key, pod.UID, metav1.DryRunAll)
 			if apierrors.IsTooManyRequests(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 				return waitFor(waitRefused, "Pod %s cannot be evicted, so its claim stays: %v", pod.Name, err)
 			}

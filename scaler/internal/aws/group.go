@@ -41,7 +41,7 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 	}
 	pool.Rebalances = len(pool.Zones) > 1 && !suspended(group, "AZRebalance")
 	if pool.Skipped != "" {
-		pool.Machines = p.machines(group, nil)
+		pool.Machines = machines(group, nil)
 		return pool, nil
 	}
 
@@ -49,7 +49,7 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 	if err != nil {
 		return cloud.Pool{}, fmt.Errorf("read group %s: %w", pool.Name, err)
 	}
-	pool.Machines = p.machines(group, &spec)
+	pool.Machines = machines(group, &spec)
 	if err := spec.describe(&pool, p.region, tagsOf(group)); err != nil {
 		pool.Skipped = err.Error()
 	}
@@ -104,25 +104,25 @@ func suspended(group *types.AutoScalingGroup, process string) bool {
 }
 
 // machines lists a group's members. Without a spec, none counts as outdated.
-func (p *provider) machines(group *types.AutoScalingGroup, spec *launchSpec) []cloud.Machine {
-	dead := p.dead.Get(aws.ToString(group.AutoScalingGroupName))
-	machines := make([]cloud.Machine, 0, len(group.Instances))
+func machines(group *types.AutoScalingGroup, spec *launchSpec) []cloud.Machine {
+
+	listed := make([]cloud.Machine, 0, len(group.Instances))
 	for _, instance := range group.Instances {
 		state, member := stateOf(instance.LifecycleState)
 		if !member {
 			continue
 		}
 		id, zone := aws.ToString(instance.InstanceId), aws.ToString(instance.AvailabilityZone)
-		machines = append(machines, cloud.Machine{
+		listed = append(listed, cloud.Machine{
 			ID:         id,
 			ProviderID: "aws:///" + zone + "/" + id,
 			Zone:       zone,
 			State:      state,
-			Dead:       slices.Contains(dead, id),
-			Outdated:   spec != nil && spec.outdates(instance),
+
+			Outdated: spec != nil && spec.outdates(instance),
 		})
 	}
-	return machines
+	return listed
 }
 
 // stateOf reduces a lifecycle state. Instances that someone has set aside are not members: they do

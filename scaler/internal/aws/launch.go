@@ -169,7 +169,7 @@ func (p *provider) raiseSizeToMatch(ctx context.Context, before cloud.Pool, laun
 		group, err = p.describeGroup(ctx, before.Name)
 	}
 	if err == nil && unknown {
-		size = max(size, cloud.Pool{Machines: p.machines(group, nil)}.Staying())
+		size = max(size, cloud.Pool{Machines: machines(group, nil)}.Staying())
 	}
 	p.sizeGuard.Wrote(before.Name, size, nil)
 	if err != nil {

@@ -47,8 +47,6 @@ type provider struct {
 	// eksSilentAt is when a call to EKS last timed out.
 	eksSilentAt atomic.Pointer[time.Time]
 
-	// dead holds, for each group, the listed instances that EC2 has called terminated.
-	dead cloud.ByName[[]string]
 	// refusedToAim is when LaunchInstances was last refused for each group.
 	refusedToAim cloud.ByName[time.Time]
 }
@@ -101,7 +99,6 @@ func (p *provider) Pools(ctx context.Context) ([]cloud.Pool, error) {
 		if group == nil {
 			return cloud.Pool{}, p.errNoGroup(name)
 		}
-		p.findDead(ctx, group)
 		return p.read(ctx, group, specTTL)
 	}), nil
 }

@@ -134,8 +134,7 @@ func (v vm) machine(set *scaleSet) cloud.Machine {
 	if v.power() != "deallocated" || v.provisioning == "creating" || v.provisioning == "updating" {
 		return machine
 	}
-	restores := value(value(value(set.Properties).SpotRestorePolicy).Enabled)
-	machine.Dead = machine.State == api.InstanceTerminating || !restores
+	machine.Dead = !value(value(value(set.Properties).SpotRestorePolicy).Enabled)
 	// An evicted machine fills a place in the capacity until it is deleted. A regular one was switched
 	// off by someone who may want it back.
 	if ptr.Deref(v.spot, isSpot(set)) && machine.State == api.InstanceRunning {

@@ -77,7 +77,7 @@ type Machine struct {
 	ProviderID string
 	Zone       string
 	State      api.InstanceState
-	// Dead is set once the cloud confirms that the machine is off and will not start again by itself.
+	// Dead is set for a machine that is off, and that its pool neither starts again nor replaces. An Auto Scaling group has none.
 	Dead bool
 	// Outdated is set if the machine was made from another revision than the pool's.
 	Outdated bool

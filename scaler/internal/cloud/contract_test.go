@@ -363,13 +363,13 @@ func TestRemoveEndsThatMachineOnce(t *testing.T) {
 	}
 }
 
-func TestDeathTakesTheCloudsWord(t *testing.T) {
+func TestAReclaimedMachineIsNoCapacity(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, rig *cloudtest.Rig) {
 		pool := rig.Add(fakecloud.Pool{Name: "p", Desired: 2, Max: 9, Spot: true})
 		rig.Fake.SetTrouble("p", fakecloud.Trouble{HoldTerminations: true})
 		rig.Fake.Reclaim(pool.Machines[0].ProviderID)
 		for _, pool := range []cloud.Pool{rig.All()[0], rig.Read("p")} {
-			equal(t, "dead", []bool{pool.Machines[0].Dead, pool.Machines[1].Dead}, []bool{true, false})
+			equal(t, "terminating", []bool{pool.Machines[0].State == api.InstanceTerminating, pool.Machines[1].State == api.InstanceTerminating}, []bool{true, false})
 		}
 	})
 }

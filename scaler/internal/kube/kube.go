@@ -3,7 +3,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -23,8 +22,7 @@ type Client struct {
 
 // Read lists one resource into a view of its own.
 func (c Client) Read(ctx context.Context, resource cluster.Resource) (*cluster.View, error) {
-	view := cluster.NewView()
-	return view, paging.List(ctx, c.Uncached, resource, view.Add)
+	return paging.View(ctx, c.Uncached, resource)
 }
 
 // Pool reads one ScalingPool.
@@ -69,27 +67,17 @@ func (c Client) SetTaints(ctx context.Context, node *corev1.Node, taints []corev
 }
 
 // PodsOn lists the unfinished pods that are bound to a node.
-func (c Client) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error) {
-	var list corev1.PodList
-	if err := c.Uncached.List(ctx, &list, client.MatchingFields{"spec.nodeName": node}); err != nil {
-		return nil, fmt.Errorf("list the node's pods: %w", err)
+func (c Client) PodsOn(ctx context.Context, node string) (pods []*cluster.Pod, _ error) {
+	listed, err := paging.PodsOn(ctx, c.Uncached, node)
+	for _, pod := range listed {
+		pods = append(pods, cluster.NewPod(pod))
 	}
-	var pods []*cluster.Pod
-	for i := range list.Items {
-		if pod := &list.Items[i]; !cluster.Finished(pod) {
-			pods = append(pods, cluster.NewPod(pod))
-		}
-	}
-	return pods, nil
+	return pods, err
 }
 
 // Evict asks for this very pod's eviction, not that of a successor with its name.
 func (c Client) Evict(ctx context.Context, pod *cluster.Pod) error {
-	meta := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
-	return c.Uncached.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: meta}, &policyv1.Eviction{
-		ObjectMeta:    meta,
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	})
+	return guarded.Evict(ctx, c.Uncached, pod.Key, pod.UID)
 }
 
 // Budgets lists every PodDisruptionBudget.

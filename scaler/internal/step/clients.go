@@ -92,22 +92,15 @@ func (c *Clients) WriteCloud(ctx context.Context, write func(context.Context) er
 	return true, write(ctx)
 }
 
-// Reread returns a copy of the view in which the given resources, of Nodes, Volumes and Attachments, come straight from
-// the API server. They are read in the order given.
+// Reread returns a copy of the view in which the resources come straight from the API server, in the order given.
 func (c *Clients) Reread(ctx context.Context, view *cluster.View, resources ...cluster.Resource) (*cluster.View, error) {
 	current := *view
 	for _, resource := range resources {
 		live, err := c.API.Read(ctx, resource)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case resource == cluster.Nodes:
-			current.Nodes = live.Nodes
-		case resource == cluster.Attachments:
-			current.Attachments = live.Attachments
-		default:
-			current.Volumes = live.Volumes
 		}
+		resource.Kind().Move(live, &current)
 	}
 	return &current, nil
 }

@@ -24,7 +24,7 @@ func TestArgumentsAfterFilenameAreFilesOrThePod(t *testing.T) {
 		"etcd-n1.internal":     "[first] [etcd-n1.internal] <nil>",
 		"db-0 db-1":            "[first] [] db-0, db-1: want one pod at most",
 	} {
-		flags := &explainFlags{files: []string{"first"}}
+		flags := &sourceFlags{files: []string{"first"}}
 		pod, err := flags.takeFiles(strings.Fields(args))
 		if got := fmt.Sprint(flags.files, pod, err); !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s, want %s", args, got, want)
