@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -30,14 +31,9 @@ type features map[string]bool
 func (f *runFlags) features() features {
 	uses := func(mode certs.Mode) bool { return f.webhook.address != addressOff && f.webhook.certs.Mode == mode }
 	scaler := f.scalerOptions()
-	return features{
+	on := features{
 		"leaderElection":  f.leaderElect,
 		"dryRun":          f.dryRun,
-		"strip":           f.does(pins.StripSelectedNode),
-		"rewrite":         f.does(pins.RewriteAffinity),
-		"release":         f.does(pins.ReleaseClaim),
-		"detach":          f.does(pins.DetachVolume),
-		"fencing":         f.does(pins.TaintOutOfService),
 		"webhook":         f.webhook.address != addressOff,
 		"selfCertificate": uses(certs.Self),
 		"certManager":     uses(certs.CertManager),
@@ -50,6 +46,10 @@ func (f *runFlags) features() features {
 		"delegate":        f.scaler.mode == scalerDelegate,
 		"placeholders":    f.scaler.mode == scalerDelegate && !scaler.DryRun,
 	}
+	for action, trait := range pins.Traits {
+		on[trait.Rights] = f.does(action)
+	}
+	return on
 }
 
 // namespaces has the namespace that each of that file's placeholders stands for.
@@ -86,29 +86,14 @@ func requiredPermissions(rules []permissionRule, on features, in namespaces) []p
 		if actual, found := in[rule.Namespace]; found {
 			rule.Namespace = actual
 		}
-		for _, next := range expand(rule.PolicyRule, rule.Namespace) {
+		for _, one := range rbacvalidation.BreakdownRule(rule.PolicyRule) {
+			next := permission{verb: one.Verbs[0], group: one.APIGroups[0], resource: one.Resources[0], namespace: rule.Namespace, name: strings.Join(one.ResourceNames, "")}
 			if (next.reads() || rule.InDryRun || !on["dryRun"]) && !slices.Contains(required, next) {
 				required = append(required, next)
 			}
 		}
 	}
 	return required
-}
-
-func expand(rule rbacv1.PolicyRule, namespace string) (permissions []permission) {
-	if len(rule.ResourceNames) == 0 {
-		rule.ResourceNames = []string{""}
-	}
-	for _, group := range rule.APIGroups {
-		for _, resource := range rule.Resources {
-			for _, name := range rule.ResourceNames {
-				for _, verb := range rule.Verbs {
-					permissions = append(permissions, permission{verb: verb, group: group, resource: resource, namespace: namespace, name: name})
-				}
-			}
-		}
-	}
-	return permissions
 }
 
 // checkPermissions names every missing permission at once, rather than one for each failed repair.

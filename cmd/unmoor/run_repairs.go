@@ -26,7 +26,7 @@ import (
 // repairFlags set the repair controller.
 type repairFlags struct {
 	options pvcfixer.Options
-	// switches has the value of each of recovery.Switches.
+	// switches has the flags that turn actions off, by name.
 	switches          map[string]*bool
 	namespaceSelector string
 	given             func(flag string) bool
@@ -37,14 +37,10 @@ func (r *repairFlags) addFlags(set *pflag.FlagSet) {
 	set.DurationVar(&r.options.NodeGoneGrace, "node-gone-grace", defaults.NodeGoneGrace, "How long a node must be lost before anything is repaired")
 	set.DurationVar(&r.options.ReleaseGrace, "release-grace", defaults.ReleaseGrace, "How long a node must be lost before its pods start on new, empty volumes")
 	r.switches = map[string]*bool{}
-	for action, usage := range map[pins.Action]string{
-		pins.StripSelectedNode: "Remove a claim's selected-node annotation when that node is gone",
-		pins.RewriteAffinity:   "Remove a lost node from a volume's node affinity if the data is elsewhere",
-		pins.ReleaseClaim:      "Start pods on new, empty volumes where the class or volume has unmoor.io/on-node-loss=release or recreate",
-		pins.DetachVolume:      "Delete a lost node's pods and VolumeAttachments, if its machine is off or the detach cuts it off",
-		pins.TaintOutOfService: "Taint a Node out of service once its machine is known to be off",
-	} {
-		r.switches[recovery.Switches[action]] = set.Bool(recovery.Switches[action], true, usage)
+	for _, trait := range pins.Traits {
+		if trait.Usage != "" {
+			r.switches[trait.Switch] = set.Bool(trait.Switch, true, trait.Usage)
+		}
 	}
 	set.StringVar(&r.namespaceSelector, "repair-namespace-selector", "", "Label selector of the namespaces whose claims are repaired; empty means all")
 	set.IntVar(&r.options.Concurrent, "max-concurrent-repairs", 0,
@@ -73,7 +69,7 @@ func (r *repairFlags) validate() error {
 
 // does also goes by --scaler-dry-run, which promises to change no node.
 func (f *runFlags) does(action pins.Action) bool {
-	return *f.repairs.switches[recovery.Switches[action]] && (action != pins.TaintOutOfService || !f.scaler.options.DryRun)
+	return *f.repairs.switches[pins.Traits[action].Switch] && (action != pins.TaintOutOfService || !f.scaler.options.DryRun)
 }
 
 // repairSettings are what every part that repairs or plans goes by. The flags must be valid.

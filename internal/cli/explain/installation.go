@@ -113,7 +113,7 @@ func (i installation) notices(d *recovery.Decisions, leftovers []string) (notice
 func changedFlags(settings recovery.Settings) (flags []string) {
 	defaults := recovery.Defaults(settings.OwnNamespace)
 	for _, action := range settings.Disabled {
-		flags = append(flags, "--"+recovery.Switches[action]+"=false")
+		flags = append(flags, action.Off())
 	}
 	if selector := settings.Namespaces; selector != nil && !selector.Empty() {
 		flags = append(flags, "--repair-namespace-selector="+selector.String())

@@ -229,16 +229,6 @@ func inZone(pool, zone string) string {
 	return pool + " in " + zone
 }
 
-// effects are for a reader who does not know the actions' names.
-var effects = map[pins.Action]string{
-	pins.TaintOutOfService: "have Kubernetes move its pods and disks",
-	pins.DetachVolume:      "delete its pods and detach their disks",
-	pins.StripSelectedNode: "let the scheduler choose another node",
-	pins.RewriteAffinity:   "let other nodes use it, with its data",
-	pins.ReleaseClaim:      "start the replica on a new, empty volume",
-	pins.RecreateClaim:     "start the pod on a new, empty volume",
-}
-
 func (p printer) actions(a Answer) {
 	objects, tidied := map[pins.Action][]string{}, 0
 	for _, repair := range a.Repairs {
@@ -260,9 +250,9 @@ func (p printer) actions(a Answer) {
 	}
 	for _, action := range pins.Actions {
 		if names := slices.Compact(objects[action]); len(names) > listed {
-			p.field("Repair", fmt.Sprintf("%s on %d objects (%s): %s", action, len(names), terminal.Abridge(names), effects[action]))
+			p.field("Repair", fmt.Sprintf("%s on %d objects (%s): %s", action, len(names), terminal.Abridge(names), pins.Traits[action].Effect))
 		} else if len(names) > 0 {
-			p.field("Repair", fmt.Sprintf("%s on %s: %s", action, terminal.Abridge(names), effects[action]))
+			p.field("Repair", fmt.Sprintf("%s on %s: %s", action, terminal.Abridge(names), pins.Traits[action].Effect))
 		}
 	}
 	for _, growth := range a.ScaleUps {

@@ -38,8 +38,8 @@ func (j *job) aimAtNode(view *cluster.View, name string) (_ *cluster.View, err e
 	case j.dryRun:
 		return nil, fmt.Errorf("nothing was changed: the controller in namespace %s runs with --dry-run, and would free no pod. Turn that off, or scale it to zero", j.controller.Namespace)
 	case slices.Contains(off, pins.DetachVolume) && slices.Contains(off, pins.TaintOutOfService):
-		return nil, fmt.Errorf("nothing was changed: the controller in namespace %s runs with --%s=false and --%s=false, and would free no pod. Turn one on, or scale it to zero",
-			j.controller.Namespace, recovery.Switches[pins.DetachVolume], recovery.Switches[pins.TaintOutOfService])
+		return nil, fmt.Errorf("nothing was changed: the controller in namespace %s runs with %s and %s, and would free no pod. Turn one on, or scale it to zero",
+			j.controller.Namespace, pins.DetachVolume.Off(), pins.TaintOutOfService.Off())
 	}
 	supposed := *view
 	supposed.Outages = maps.Clone(view.Outages)

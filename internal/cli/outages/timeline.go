@@ -122,7 +122,7 @@ func tell(view *cluster.View, node string, course api.OutageCourse, now time.Tim
 		if end := cmp.Or(wait.Ended, course.Ended); !end.IsZero() {
 			length = "Waited " + between(wait.Began.Time, end.Time).String()
 		}
-		if verb := verbs[pins.Action(wait.Action)]; verb != "" {
+		if verb := pins.Traits[pins.Action(wait.Action)].Verb; verb != "" {
 			length += " to " + verb
 		}
 		o.add(wait.Began.Time, Entry{Kind: "Wait", Action: wait.Action, Reason: wait.Reason,
@@ -165,15 +165,6 @@ func (o *Outage) add(at time.Time, entry Entry) {
 
 // between goes by whole seconds, so that it agrees with the times that are shown.
 func between(from, to time.Time) time.Duration { return max(0, seconds(to.Unix()-from.Unix())) }
-
-var verbs = map[pins.Action]string{
-	pins.TaintOutOfService: "taint the node out of service",
-	pins.DetachVolume:      "detach",
-	pins.StripSelectedNode: "clear the selected node",
-	pins.RewriteAffinity:   "remove the node from the volume's affinity",
-	pins.ReleaseClaim:      "start on a new, empty volume",
-	pins.RecreateClaim:     "start on a new, empty volume",
-}
 
 func (o *Outage) addAction(view *cluster.View, done api.OutageAction) {
 	kind, name, _ := strings.Cut(done.Object, "/")

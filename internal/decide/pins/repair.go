@@ -37,29 +37,6 @@ const (
 // FieldManager signs the controller's writes, so that the webhook can leave them alone.
 const FieldManager = "unmoor"
 
-// Action is what a repair does.
-type Action string
-
-// The actions. Report changes nothing.
-const (
-	StripSelectedNode Action = "StripSelectedNode"
-	RewriteAffinity   Action = "RewriteAffinity"
-	ReleaseClaim      Action = "ReleaseClaim"
-	RecreateClaim     Action = "RecreateClaim"
-	DetachVolume      Action = "DetachVolume"
-	TaintOutOfService Action = "TaintOutOfService"
-	Report            Action = "Report"
-)
-
-// Actions lists all but Report, in the order in which they are taken.
-var Actions = []Action{TaintOutOfService, DetachVolume, StripSelectedNode, RewriteAffinity, ReleaseClaim, RecreateClaim}
-
-// FailsOver reports whether the action frees the pods and disks of a node.
-func (a Action) FailsOver() bool { return a == DetachVolume || a == TaintOutOfService }
-
-// GivesUpData reports whether the action deletes a claim.
-func (a Action) GivesUpData() bool { return a == ReleaseClaim || a == RecreateClaim }
-
 // Reasons of repairs.
 const (
 	ReasonNodeGone   = "NodeGone"           // A claim or volume was tied to a lost node.

@@ -86,7 +86,7 @@ func (d *Decision) refuse(reason, message, command string) {
 
 func (d *Decisions) checkSwitch(decision *Decision) {
 	if action := cmp.Or(decision.Held, decision.Action); slices.Contains(d.Disabled, action) {
-		decision.refuse(pins.ReasonActionDisabled, fmt.Sprintf("%s would repair it, but that action is switched off by --%s=false.", action, Switches[action]), "")
+		decision.refuse(pins.ReasonActionDisabled, fmt.Sprintf("%s would repair it, but that action is switched off by %s.", action, action.Off()), "")
 	}
 }
 

@@ -142,7 +142,7 @@ func (d *Decisions) FailoverObstacle(pod *cluster.Pod) string {
 	_, excluded := d.split(g.claims)
 	switch hazards := d.hazards(g); {
 	case slices.Contains(d.Disabled, pins.DetachVolume):
-		return fmt.Sprintf("%s is switched off by --%s=false", pins.DetachVolume, Switches[pins.DetachVolume])
+		return fmt.Sprintf("%s is switched off by %s", pins.DetachVolume, pins.DetachVolume.Off())
 	case excluded.Name != "":
 		return fmt.Sprintf("Unmoor is told to leave claim %s alone", excluded.Name)
 	case hazards != nil:

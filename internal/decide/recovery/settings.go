@@ -14,16 +14,6 @@ import (
 	"unmoor.io/unmoor/internal/decide/pins"
 )
 
-// Switches names the flag that turns each action off.
-var Switches = map[pins.Action]string{
-	pins.StripSelectedNode: "strip-selected-node",
-	pins.RewriteAffinity:   "rewrite-affinity",
-	pins.ReleaseClaim:      "release-claims",
-	pins.RecreateClaim:     "release-claims",
-	pins.DetachVolume:      "detach-from-gone-nodes",
-	pins.TaintOutOfService: "taint-out-of-service",
-}
-
 // Settings are the flags that decisions depend on. The zero value allows everything, at once.
 type Settings struct {
 	pins.Policy
