@@ -34,6 +34,7 @@ func present(d *recovery.Decisions, decision recovery.Decision) recovery.Decisio
 	}
 	decision.Fix = cmp.Or(commandFor(d, decision), decision.Fix)
 	if decision.Wait.Reason != recovery.WaitGrace {
+		decision.Wait = d.WaitOf(decision)
 		return decision
 	}
 	decision.Wait.Message = sentences(decision.Wait.Message, d.AwaitsSilence(&decision).Message)

@@ -15,6 +15,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -374,5 +375,20 @@ func TestAPauseStopsGrowth(t *testing.T) {
 		if got := Diagnose(w.decide(w.view(), now), w.options); len(got.ScaleUps) != scaleUps || len(got.Stuck) != 1 {
 			t.Errorf("paused=%s: %+v", value, got)
 		}
+	}
+}
+
+func TestARepairShowsWhatItsRecordWaitsFor(t *testing.T) {
+	claim, pod := objects.Claim("apps", "data", ""), objects.Pod("apps", "db", objects.Mounting("data"))
+	claim.UID, claim.Spec.VolumeName, claim.Status.Phase = "data", "pv", corev1.ClaimBound
+	volume := objects.Volume("pv", "ebs.csi.aws.com", claim, objects.Term(objects.In(corev1.LabelHostname, "gone"), objects.In(corev1.LabelTopologyZone, "a")))
+	record := &api.VolumeRepair{
+		ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: api.VolumeRepairSpec{Action: string(pins.RewriteAffinity), Claim: api.ClaimReference{UID: claim.UID}},
+		Status: api.VolumeRepairStatus{Reason: recovery.WaitLimit, Message: "The limit is reached."},
+	}
+	view := cluster.NewView(claim, pod, volume, record, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "live"}})
+	repairs := Diagnose(recovery.Decide(view, recovery.Settings{}, time.Now()), Options{Plan: plan.DefaultOptions()}).Repairs
+	if want := (recovery.Wait{Reason: recovery.WaitLimit, Message: record.Status.Message}); len(repairs) != 1 || repairs[0].Wait != want {
+		t.Errorf("got %+v, want one repair that waits for %+v", repairs, want)
 	}
 }

@@ -68,6 +68,16 @@ func (d *Decisions) Attachment(volume, node string) *storagev1.VolumeAttachment 
 // OpenRepair returns the claim's unfinished VolumeRepair, or nil.
 func (d *Decisions) OpenRepair(claim types.UID) *api.VolumeRepair { return d.openRepairs()[claim] }
 
+// WaitOf is the decision's Wait or, once it is due, what its VolumeRepair waits for, such as a limit or a detach.
+func (d *Decisions) WaitOf(decision Decision) Wait {
+	if claim := d.View.Claims[decision.Claim]; claim != nil && decision.Due() {
+		if record := d.OpenRepair(claim.UID); record != nil && record.Spec.Action == string(decision.Action) && record.Status.Reason != "" {
+			return Wait{Reason: record.Status.Reason, Message: record.Status.Message}
+		}
+	}
+	return decision.Wait
+}
+
 // Marks returns pins.Marks of the view.
 func (d *Decisions) Marks() map[string]string { return d.marks() }
 

@@ -24,7 +24,7 @@ const (
 func (d *Decisions) Narrate() {
 	waits, now := map[*api.NodeOutage][]api.OutageWait{}, metav1.NewMicroTime(d.Time)
 	for _, decision := range d.All {
-		if wait := d.waitOf(decision); wait.Reason != "" && wait.Reason != WaitConsent && !decision.Tidying {
+		if wait := d.entryFor(decision); wait.Reason != "" && wait.Reason != WaitConsent && !decision.Tidying {
 			for _, outage := range decision.Outages {
 				if outage.Open() {
 					waits[outage] = append(waits[outage], wait)
@@ -42,15 +42,12 @@ func (d *Decisions) Narrate() {
 	}
 }
 
-// waitOf has no reason if the action is under way.
-func (d *Decisions) waitOf(decision Decision) api.OutageWait {
-	wait := api.OutageWait{Action: string(decision.Action), Reason: decision.Wait.Reason, Message: decision.Wait.Message, Began: metav1.NewMicroTime(d.Time)}
+// entryFor has no reason if the action is under way.
+func (d *Decisions) entryFor(decision Decision) api.OutageWait {
+	why := d.WaitOf(decision)
+	wait := api.OutageWait{Action: string(decision.Action), Reason: why.Reason, Message: why.Message, Began: metav1.NewMicroTime(d.Time)}
 	if decision.Action == pins.Report {
 		wait.Action, wait.Reason, wait.Message = string(decision.Held), decision.Reason, decision.Message
-	} else if claim := d.View.Claims[decision.Claim]; claim != nil && decision.Due() && decision.Node == "" {
-		if repair := d.OpenRepair(claim.UID); repair != nil && repair.Spec.Action == wait.Action {
-			wait.Reason, wait.Message = repair.Status.Reason, repair.Status.Message
-		}
 	}
 	wait.Message = fmt.Sprintf("%.1000s", wait.Message)
 	for _, claim := range decision.Claims {
