@@ -8,8 +8,8 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/clouds"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/pools"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
@@ -31,8 +31,9 @@ func (r *reporter) explainBlocked(pod *simulate.Pod) PodPlan {
 		}
 		return plan
 	}
-	if c := pod.Constraint(pod.RefusedEverywhere()); c != nil {
-		return blocked(c.Traits().Reason, sentence(c.Explain(framework.Candidate{})+", so no node would help"))
+	if refusal := pod.RefusedEverywhere(); refusal.Refused() {
+		c := pod.Constraint(refusal)
+		return blocked(c.Reason, sentence(c.Explain(plugins.Candidate{})+", so no node would help"))
 	}
 	d := intern.Get(r.diagnoses, pod.Group(), func() *simulate.Diagnosis { return simulate.Diagnose(r.cluster, pod, r.isZoneKey) })
 	plan := r.explainDiagnosis(pod, d)
@@ -72,17 +73,17 @@ func (r *reporter) explainDiagnosis(pod *simulate.Pod, d *simulate.Diagnosis) (p
 	case d.Template == nil:
 		// Without ScalingPools, only the existing nodes can say what is wrong.
 		plan = blocked(ReasonNoRoom, sentence("the pod needs a node with "+describeNeeds(pod, r.cluster.Resources)+", but "+existing))
-		if c := pod.Constraint(d.Nearest); c != nil && c.Traits().Reason != ReasonTooLarge {
-			plan.Reason = c.Traits().Reason
+		if reason := pod.Constraint(d.Nearest).Reason; reason != "" && reason != ReasonTooLarge {
+			plan.Reason = reason
 		}
 	default:
 		tag := r.missingTag(func(t *state.Template) (kind, name string) {
-			if c, ok := pod.Constraint(pod.Answers[t.ID]).(framework.Taggable); ok {
+			if c := pod.Constraint(pod.Answers[t.ID]); c.Tag != nil {
 				return c.Tag(r.cluster.NextNode(t).Candidate())
 			}
 			return "", ""
 		})
-		plan = blocked(pod.Constraint(answer).Traits().Reason, fmt.Sprintf("No pool can run the pod: at best, a new node in pool %s %s%s.%s",
+		plan = blocked(pod.Constraint(answer).Reason, fmt.Sprintf("No pool can run the pod: at best, a new node in pool %s %s%s.%s",
 			d.Template.Pool.Name, explainRefusal(pod, answer, r.cluster.NextNode(d.Template)), namely(d.TemplatePod), tag))
 	}
 	if d.Template != nil && (nodes != nil || d.Partner != nil) {
@@ -112,21 +113,21 @@ func (r *reporter) missingTag(lacks func(*state.Template) (kind, name string)) s
 }
 
 func explainConflict(pod *simulate.Pod, conflict []simulate.Refusal) PodPlan {
-	a, b := pod.Constraint(conflict[0]).(framework.LabelConstraint), pod.Constraint(conflict[1]).(framework.LabelConstraint)
+	a, b := pod.Constraint(conflict[0]), pod.Constraint(conflict[1])
 	return blocked(ReasonConflictingRules, sentence(fmt.Sprintf("%s requires %s, but %s requires %s, and no node can have both",
-		a.Source(), a.Selector(), b.Source(), b.Selector())))
+		a.Source, a.Selector, b.Source, b.Selector)))
 }
 
 // explainPin explains a pod whose selector names nodes, by what is wrong with the first of them.
 func explainPin(pod *simulate.Pod, d *simulate.Diagnosis) PodPlan {
-	pin := pod.Constraint(d.Pin).(framework.LabelConstraint)
+	pin := pod.Constraint(d.Pin)
 	if d.Pinned == nil {
 		return blocked(ReasonTiedToNode,
-			sentence(fmt.Sprintf("%s requires %s, which no node has and no new node would", pin.Source(), pin.Selector())))
+			sentence(fmt.Sprintf("%s requires %s, which no node has and no new node would", pin.Source, pin.Selector)))
 	}
 	name := d.Pinned.Nodes[0].Object.Name
 	plan := blocked(ReasonTiedToNode,
-		sentence(fmt.Sprintf("%s ties the pod to node %s, which %s, so no new node would help", pin.Source(), name,
+		sentence(fmt.Sprintf("%s ties the pod to node %s, which %s, so no new node would help", pin.Source, name,
 			explainRefusal(pod, d.Pinned.Refusal, d.Pinned.Nodes[0])+namely(d.Pinned.Pod))))
 	plan.Fix, plan.NodesAtFault = uncordon(pod, d), []string{name}
 	return plan

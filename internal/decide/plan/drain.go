@@ -30,16 +30,26 @@ func NewDrain(view *cluster.View, options Options, now time.Time) *Drain {
 // has gone on refusing them. Pods that go with their node, are being deleted or are expendable need no place.
 func (d *Drain) Remove(name string) bool {
 	node := d.cluster.Node(name)
-	return node != nil && !node.Removed && d.simulation.Remove(node, func(pod *state.Pod) bool {
+	if node == nil || node.Removed {
+		return false
+	}
+	fits, undo := d.simulation.Lose(node, false, among(nil), func(pod *state.Pod) bool {
 		return !pod.GoesWithNode() && !pod.Deleting && !d.options.isExpendable(pod.Pod)
 	})
+	if !fits {
+		undo()
+	}
+	return fits
 }
 
 // Survives reports whether, were the node lost, the pods would fit on the others once their rivals have taken what they can.
 // A Node that stays still counts as a topology domain, with its other pods. Nothing is changed for later calls.
 func (d *Drain) Survives(name string, stays bool, rivals, pods []cluster.Key) bool {
-	among := func(keys []cluster.Key) func(*state.Pod) bool {
-		return func(pod *state.Pod) bool { return slices.Contains(keys, pod.Key) }
-	}
-	return d.simulation.Survives(d.cluster.Node(name), stays, among(rivals), among(pods))
+	fits, undo := d.simulation.Lose(d.cluster.Node(name), stays, among(rivals), among(pods))
+	undo()
+	return fits
+}
+
+func among(keys []cluster.Key) func(*state.Pod) bool {
+	return func(pod *state.Pod) bool { return slices.Contains(keys, pod.Key) }
 }

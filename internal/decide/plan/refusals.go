@@ -9,8 +9,8 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 	"unmoor.io/unmoor/internal/decide/plan/internal/simulate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
@@ -67,7 +67,7 @@ func explainExisting(pod *simulate.Pod, d *simulate.Diagnosis) (text string, nam
 	case needed != nil && d.Partner != nil:
 		clauses = append(clauses, "it must join pod "+d.Partner.String()+" on node "+d.Partner.NodeName)
 		add(needed, inZone(needed.Nodes[0]), "")
-	case needed != nil && isTaint(pod, needed.Refusal):
+	case needed != nil && pod.Constraint(needed.Refusal).Reason == ReasonTaint:
 		add(needed, inZone(needed.Nodes[0])+" holds the spread's minimum down, yet", "; nodeTaintsPolicy: Honor in the constraint would leave such nodes out")
 	case needed != nil:
 		add(needed, inZone(needed.Nodes[0])+" holds the spread's minimum down, yet", "")
@@ -82,8 +82,8 @@ func explainExisting(pod *simulate.Pod, d *simulate.Diagnosis) (text string, nam
 			named = append(named, other.NodeName)
 		}
 	}
-	if labels, ok := pod.Constraint(d.Nearest).(framework.LabelConstraint); ok && d.Culprits == nil {
-		clauses = append(clauses, "no existing node open to it has "+labels.Selector().String()+", which "+labels.Source()+" requires")
+	if labels := pod.Constraint(d.Nearest); labels.Selector != nil && d.Culprits == nil {
+		clauses = append(clauses, "no existing node open to it has "+labels.Selector.String()+", which "+labels.Source+" requires")
 	}
 	return cmp.Or(strings.Join(clauses, "; "), "no existing node can take it"), named
 }
@@ -95,23 +95,18 @@ func inZone(node *state.Node) string {
 	return ""
 }
 
-func isTaint(pod *simulate.Pod, r simulate.Refusal) bool {
-	c := pod.Constraint(r)
-	return c != nil && c.Traits().Reason == ReasonTaint
-}
-
 // describeNeeds says what kind of node would run the pod.
 func describeNeeds(pod *simulate.Pod, table *resources.Table) string {
 	var needs []string
 	for column, amount := range pod.Info.Requests {
 		if column != resources.Pods && amount > 0 {
 			name, wanted := table.Requested(pod.Requests, column)
-			needs = append(needs, wanted+" "+string(name)+" free")
+			needs = append(needs, wanted+" "+name+" free")
 		}
 	}
 	for _, c := range pod.Info.Constraints {
-		if labels, ok := c.(framework.LabelConstraint); ok && !slices.Contains(needs, labels.Selector().String()) {
-			needs = append(needs, labels.Selector().String())
+		if c.Selector != nil && !slices.Contains(needs, c.Selector.String()) {
+			needs = append(needs, c.Selector.String())
 		}
 	}
 	if needs == nil {
@@ -129,10 +124,10 @@ func uncordon(pod *simulate.Pod, d *simulate.Diagnosis) string {
 	tolerations := append(slices.Clip(pod.Tolerations), corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})
 	for _, culprit := range culprits {
 		for _, node := range culprit.Nodes[:min(len(culprit.Nodes), 3)] {
-			refuses := func(c framework.Constraint) bool {
-				return c.Traits().Reason != ReasonTaint && !c.Filter(node.Candidate())
+			refuses := func(c *plugins.Constraint) bool {
+				return c.Reason != ReasonTaint && !c.Filter(node.Candidate())
 			}
-			if isTaint(pod, culprit.Refusal) && node.Object.Spec.Unschedulable && nodematch.Untolerated(node.Object, tolerations) == nil &&
+			if pod.Constraint(culprit.Refusal).Reason == ReasonTaint && node.Object.Spec.Unschedulable && nodematch.Untolerated(node.Object, tolerations) == nil &&
 				!slices.ContainsFunc(pod.Info.Constraints, refuses) {
 				return terminal.Command("kubectl", "uncordon", node.Object.Name)
 			}

@@ -14,10 +14,9 @@ import (
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 )
 
-// Registry shares equal selectors and tolerations, and holds the classes that follow from them.
+// Registry shares equal selectors, and holds the classes that follow from them.
 type Registry struct {
-	selectors   map[string]*Selector
-	tolerations map[string]*Tolerations
+	selectors map[string]*Selector
 	// general knows the labels that most selectors read, and pinning those of selectors that name single nodes.
 	general, pinning labelIndex
 	classes          []*Class
@@ -30,10 +29,7 @@ type Registry struct {
 
 // NewRegistry takes the cluster's CSINodes, which say what in-tree volume plugins each node has migrated.
 func NewRegistry(csiNodes map[string]*storagev1.CSINode) *Registry {
-	return &Registry{
-		selectors: map[string]*Selector{}, tolerations: map[string]*Tolerations{},
-		general: newLabelIndex(), pinning: newLabelIndex(), csiNodes: csiNodes,
-	}
+	return &Registry{selectors: map[string]*Selector{}, general: newLabelIndex(), pinning: newLabelIndex(), csiNodes: csiNodes}
 }
 
 // ReadPresence keeps nodes that have the label in other classes than nodes that lack it.

@@ -14,8 +14,8 @@ import (
 
 // Selector is a requirement on a node's labels or name. The nil Selector matches every node.
 type Selector struct {
-	// ID is the same for equal selectors, and above zero.
-	ID      int
+	// ID is the same for equal selectors.
+	ID      int64
 	terms   *corev1.NodeSelector
 	matcher *nodeaffinity.LazyErrorNodeSelector
 	// custom replaces the usual meaning of the terms.
@@ -36,7 +36,7 @@ func (r *Registry) Selector(terms *corev1.NodeSelector) *Selector {
 func (r *Registry) Custom(variant string, terms *corev1.NodeSelector, matches func(*Class) bool) *Selector {
 	return intern.Get(r.selectors, variant+"\x00"+intern.Proto(terms), func() *Selector {
 		s := &Selector{
-			ID: len(r.selectors) + 1, terms: terms, matcher: nodeaffinity.NewLazyErrorNodeSelector(terms),
+			ID: int64(len(r.selectors)), terms: terms, matcher: nodeaffinity.NewLazyErrorNodeSelector(terms),
 			custom: matches, pinsNode: pinsNode(terms),
 		}
 		r.indexOf(s).register(terms)

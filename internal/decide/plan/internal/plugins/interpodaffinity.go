@@ -2,14 +2,12 @@ package plugins
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/topology"
@@ -24,42 +22,38 @@ const (
 // interPodAffinity keeps a pod with the pods that its affinity names, away from those that its anti-affinity
 // names, and away from those whose anti-affinity names it.
 type interPodAffinity struct {
-	parser   *topology.Parser
 	topology *topology.Registry
 
-	affinities    map[string]*affinityTerms
-	affinityIndex topology.Index[*affinityTerms]
+	affinities    map[string]affinityTerms
+	affinityIndex topology.Index[affinityTerms]
 
-	antiTerms map[string]*antiAffinityTerm
-	antiIndex topology.Index[*antiAffinityTerm]
+	antiTerms map[string]antiAffinityTerm
+	antiIndex topology.Index[antiAffinityTerm]
 	// ownAntiTerms leaves out the terms that cannot match a pod to be placed.
-	ownAntiTerms map[*cluster.Shape][]*antiAffinityTerm
+	ownAntiTerms map[*cluster.Shape][]antiAffinityTerm
 }
 
-// affinityTerms is all of a pod's required affinity. Only pods that match every term count for any.
-type affinityTerms struct {
-	selector *topology.PodSelector
-	// counts has an entry for each term's topology key.
-	counts []*topology.Counts
-}
+// affinityTerms is all of a pod's required affinity, with counts for each term. Only pods that match every term count for any.
+type affinityTerms []*topology.Counts
 
 // antiAffinityTerm counts both the pods that have the term and the pods that it matches. Each avoid the others.
-type antiAffinityTerm struct {
-	selector        *topology.PodSelector
-	owners, targets *topology.Counts
-}
+type antiAffinityTerm struct{ owners, targets *topology.Counts }
 
 // newInterPodAffinity reads every pod's anti-affinity at once, since it constrains other pods too.
-func newInterPodAffinity(in Input, parser *topology.Parser, domains *topology.Registry) *interPodAffinity {
+func newInterPodAffinity(domains *topology.Registry, pods []*PodInfo) *interPodAffinity {
 	p := &interPodAffinity{
-		parser: parser, topology: domains, affinities: map[string]*affinityTerms{},
-		antiTerms: map[string]*antiAffinityTerm{}, ownAntiTerms: map[*cluster.Shape][]*antiAffinityTerm{},
+		topology: domains, affinities: map[string]affinityTerms{},
+		antiTerms: map[string]antiAffinityTerm{}, ownAntiTerms: map[*cluster.Shape][]antiAffinityTerm{},
 	}
-	for _, pod := range in.ToPlace {
-		p.readAntiAffinity(pod.Pod, nil)
+	var toPlace []*cluster.Pod
+	for _, pod := range pods {
+		if pod.ToPlace {
+			toPlace = append(toPlace, pod.Pod)
+			p.readAntiAffinity(pod.Pod, nil)
+		}
 	}
-	labels := topology.NewLabelsInUse(in.ToPlace)
-	for _, pod := range in.Others {
+	labels := topology.NewLabelsInUse(toPlace)
+	for _, pod := range pods {
 		p.readAntiAffinity(pod.Pod, labels)
 	}
 	return p
@@ -75,16 +69,17 @@ func (p *interPodAffinity) readAntiAffinity(pod *cluster.Pod, labels *topology.L
 			continue
 		}
 		term := topology.Resolve(term, pod)
-		p.ownAntiTerms[pod.Shape] = append(p.ownAntiTerms[pod.Shape], intern.Get(p.antiTerms, intern.Proto(&term), func() *antiAffinityTerm {
-			t := &antiAffinityTerm{p.parser.Parse(term), p.topology.NewCounts(term.TopologyKey), p.topology.NewCounts(term.TopologyKey)}
-			p.antiIndex.Add(t.selector, t)
+		p.ownAntiTerms[pod.Shape] = append(p.ownAntiTerms[pod.Shape], intern.Get(p.antiTerms, intern.Proto(&term), func() antiAffinityTerm {
+			selector := p.topology.Parse(term)
+			t := antiAffinityTerm{p.topology.NewCounts(selector, term.TopologyKey, nil), p.topology.NewCounts(selector, term.TopologyKey, nil)}
+			p.antiIndex.Add(selector, t)
 			return t
 		}))
 	}
 }
 
 // readAffinity returns nil for a pod without required affinity.
-func (p *interPodAffinity) readAffinity(pod *cluster.Pod) *affinityTerms {
+func (p *interPodAffinity) readAffinity(pod *cluster.Pod) affinityTerms {
 	if pod.Affinity == nil || pod.Affinity.PodAffinity == nil {
 		return nil
 	}
@@ -94,179 +89,97 @@ func (p *interPodAffinity) readAffinity(pod *cluster.Pod) *affinityTerms {
 		term := topology.Resolve(term, pod)
 		terms, key = append(terms, term), key.Text(intern.Proto(&term))
 	}
-	if terms == nil {
-		return nil
-	}
-	return intern.Get(p.affinities, string(key), func() *affinityTerms {
-		a := &affinityTerms{selector: p.parser.Parse(terms...)}
+	return intern.Get(p.affinities, string(key), func() (all affinityTerms) {
+		selector := p.topology.Parse(terms...)
 		for _, term := range terms {
-			a.counts = append(a.counts, p.topology.NewCounts(term.TopologyKey))
+			all = append(all, p.topology.NewCounts(selector, term.TopologyKey, nil))
 		}
-		p.affinityIndex.Add(a.selector, a)
-		return a
+		p.affinityIndex.Add(selector, all)
+		return all
 	})
 }
 
-func (p *interPodAffinity) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
-	if terms := p.readAffinity(pod.Pod); terms != nil {
-		self := terms.selector.Matches(pod.Pod)
-		for _, counts := range terms.counts {
-			counts.AddReader(pod)
-			list = append(list, &affinity{terms, counts, self})
-		}
+func (p *interPodAffinity) constrain(pod *PodInfo) {
+	terms := p.readAffinity(pod.Pod)
+	for _, counts := range terms {
+		pod.require(affinity(counts, terms, counts.Selector.Matches(pod.Pod)))
 	}
-
-	own, matching := p.ownAntiTerms[pod.Shape], p.antiIndex.Matching(pod.Pod)
-	var avoided []antiAffinity
+	own, matching := inOrder(p.ownAntiTerms[pod.Shape]), inOrder(p.antiIndex.Matching(pod.Pod))
 	for _, term := range own {
-		avoided = append(avoided, antiAffinity{p, term, term.targets, slices.Contains(matching, term)})
+		pod.require(antiAffinity(term.targets, slices.Contains(matching, term), "that its anti-affinity rules out", term.targets.Selector.Matches))
 	}
 	for _, term := range matching {
-		avoided = append(avoided, antiAffinity{p, term, term.owners, slices.Contains(own, term)})
+		pod.require(antiAffinity(term.owners, slices.Contains(own, term), "whose anti-affinity rules it out", func(other *cluster.Pod) bool {
+			return slices.Contains(p.ownAntiTerms[other.Shape], term)
+		}))
 	}
-	// The order is by content first, so that a message does not depend on the order of the view's pods.
-	slices.SortFunc(avoided, func(a, b antiAffinity) int {
-		if a.isOwn() != b.isOwn() {
-			return cmp.Compare(a.describePod(), b.describePod())
-		}
-		return cmp.Or(strings.Compare(a.term.selector.String(), b.term.selector.String()),
-			strings.Compare(a.counts.Key.Name, b.counts.Key.Name), cmp.Compare(a.counts.ID, b.counts.ID))
-	})
-	avoided = slices.Compact(avoided)
-	for i := range avoided {
-		avoided[i].counts.AddReader(pod)
-		list = append(list, &avoided[i])
-	}
-	return list
 }
 
-func (p *interPodAffinity) Usage(pod *framework.PodInfo) framework.Usage {
-	if len(p.affinities)+len(p.antiTerms) == 0 {
-		return nil
-	}
-	var counts []*topology.Counts
-	for _, terms := range p.affinityIndex.Matching(pod.Pod) {
-		counts = append(counts, terms.counts...)
-	}
-	sought := len(counts) > 0
+// inOrder sorts by content first, so that a message does not depend on the order of the view's pods.
+func inOrder(terms []antiAffinityTerm) []antiAffinityTerm {
+	terms = slices.Clone(terms)
+	slices.SortFunc(terms, func(x, y antiAffinityTerm) int {
+		a, b := x.targets, y.targets
+		return cmp.Or(strings.Compare(a.Selector.Text, b.Selector.Text), strings.Compare(a.Key.Name, b.Key.Name), cmp.Compare(a.ID, b.ID))
+	})
+	return slices.Compact(terms)
+}
+
+func (p *interPodAffinity) track(pod *PodInfo) {
+	sought := slices.Concat(p.affinityIndex.Matching(pod.Pod)...)
+	pod.counts, pod.Sought = append(pod.counts, sought...), len(sought) > 0
 	for _, term := range p.ownAntiTerms[pod.Shape] {
-		counts = append(counts, term.owners)
+		pod.counts = append(pod.counts, term.owners)
 	}
 	for _, term := range p.antiIndex.Matching(pod.Pod) {
-		counts = append(counts, term.targets)
+		pod.counts = append(pod.counts, term.targets)
 	}
-	return topology.NewUsage(pod, counts, sought)
 }
 
-// affinity requires a pod that matches all the terms in the node's domain under one term's key.
-type affinity struct {
-	terms  *affinityTerms
-	counts *topology.Counts
-	// self is set if the pod matches its own terms.
-	self bool
-}
-
-func (c *affinity) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonPodAffinity, Scope: c.counts.Key.Scope(), Relaxations: c.counts.Occupied, Follows: true}
-}
-
-func (c *affinity) AppendKey(key intern.Key) intern.Key {
-	return key.Int(int64(c.counts.ID)).Bool(c.self)
-}
-
-func (c *affinity) Filter(at framework.Candidate) bool {
-	d := c.counts.Key.Domain(at)
-	return d != topology.NoDomain && (c.counts.In(d) > 0 || c.isFirstReplica())
-}
-
-// isFirstReplica reports whether the pod seeks its own kind and there is none yet. It may then go anywhere.
-func (c *affinity) isFirstReplica() bool {
-	return c.self && !slices.ContainsFunc(c.terms.counts, func(counts *topology.Counts) bool { return counts.Occupied() > 0 })
-}
-
-func (c *affinity) SameDomain(at, other framework.Candidate) bool {
-	return c.counts.Key.Domain(at) == c.counts.Key.Domain(other)
-}
-
-func (c *affinity) NodeIDs() []int32 { return c.counts.NodeIDs() }
-
-func (c *affinity) NeedsOneOf(most int) bool {
-	return c.counts.Key.PerNode && c.counts.Occupied() <= most && !c.isFirstReplica()
-}
-
-func (c *affinity) Concerns(pod *cluster.Pod) bool { return c.terms.selector.Matches(pod) }
-
-func (c *affinity) Explain(at framework.Candidate) string {
-	if !c.counts.Key.IsOn(at.Class) {
-		return explainMissingKey(c.counts.Key, "pod affinity")
+// affinity requires one of the counted pods in the node's domain. With self, the pod matches its own terms.
+func affinity(counts *topology.Counts, all affinityTerms, self bool) *Constraint {
+	key := counts.Key
+	// A pod that seeks its own kind may go anywhere while there is none.
+	isFirstReplica := func() bool {
+		return self && !slices.ContainsFunc(all, func(counts *topology.Counts) bool { return counts.Occupied() > 0 })
 	}
-	return "shares its " + c.counts.Key.Name + " with no pod that the pod's affinity requires (" + c.terms.selector.String() + ")"
+	return &Constraint{
+		Reason: ReasonPodAffinity, Scope: scopeOf(key), key: intern.Key{}.Int(counts.ID).Bool(self),
+		Counts: counts, Concerns: counts.Selector.Matches, Relaxations: counts.Occupied, Follows: true,
+		Filter: func(at Candidate) bool {
+			d := at.Domain(key)
+			return d != topology.NoDomain && (counts.In(d) > 0 || isFirstReplica())
+		},
+		Explain: func(at Candidate) string {
+			if !key.IsOn(at.Class) {
+				return explainMissingKey(key, "pod affinity")
+			}
+			return "shares its " + key.Name + " with no pod that the pod's affinity requires (" + counts.Selector.Text + ")"
+		},
+		NeedsOneOf: func(most int) bool { return key.PerNode && counts.Occupied() <= most && !isFirstReplica() },
+	}
 }
 
 // antiAffinity requires that the node's domain has none of a term's targets, or none of its owners.
-type antiAffinity struct {
-	plugin *interPodAffinity
-	term   *antiAffinityTerm
-	counts *topology.Counts
-	// self is set if the pod's own replicas are among those that it avoids.
-	self bool
-}
-
-var (
-	_ framework.NodeLimiter = (*antiAffinity)(nil)
-	_ framework.ZoneLimiter = (*antiAffinity)(nil)
-	_ framework.PodRelation = (*antiAffinity)(nil)
-)
-
-// isOwn reports whether the term is the pod's, and not another pod's that matches it.
-func (c *antiAffinity) isOwn() bool { return c.counts == c.term.targets }
-
-func (c *antiAffinity) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonPodAntiAffinity, Scope: c.counts.Key.Scope(), KeepsApart: true}
-}
-
-func (c *antiAffinity) AppendKey(key intern.Key) intern.Key { return key.Int(int64(c.counts.ID)) }
-
-func (c *antiAffinity) Filter(at framework.Candidate) bool {
-	return c.counts.In(c.counts.Key.Domain(at)) == 0
-}
-
-func (c *antiAffinity) SameDomain(at, other framework.Candidate) bool {
-	return c.counts.Key.Domain(at) == c.counts.Key.Domain(other)
-}
-
-func (c *antiAffinity) Concerns(pod *cluster.Pod) bool {
-	if c.isOwn() {
-		return c.term.selector.Matches(pod)
+// With self, the pod's own replicas are among them.
+func antiAffinity(avoided *topology.Counts, self bool, which string, concerns func(*cluster.Pod) bool) *Constraint {
+	key := avoided.Key
+	c := &Constraint{
+		Reason: ReasonPodAntiAffinity, Scope: scopeOf(key), key: intern.Key{}.Int(avoided.ID),
+		Counts: avoided, Concerns: concerns, KeepsApart: true,
+		Filter: func(at Candidate) bool { return avoided.In(at.Domain(key)) == 0 },
+		Explain: func(at Candidate) string {
+			domain := key.Name
+			if !key.PerNode {
+				domain += "=" + at.Class.Sample.Labels[domain]
+			}
+			return "would have the pod share its " + domain + " with a pod " + which + " (" + avoided.Selector.Text + ")"
+		},
 	}
-	return slices.Contains(c.plugin.ownAntiTerms[pod.Shape], c.term)
-}
-
-func (c *antiAffinity) MaxPerNode(*framework.NodeInfo) int64 {
-	if c.self && c.counts.Key.PerNode {
-		return 1
+	if self && key.PerNode {
+		c.MaxPerNode = func(*NodeInfo) int64 { return 1 }
+	} else if self {
+		c.MaxPerZone = func(*nodematch.Class, int64) int64 { return 1 }
 	}
-	return math.MaxInt64
-}
-
-func (c *antiAffinity) MaxPerZone(_ *nodematch.Class, waiting int64) int64 {
-	if c.self && !c.counts.Key.PerNode {
-		return 1
-	}
-	return waiting
-}
-
-func (c *antiAffinity) Explain(at framework.Candidate) string {
-	domain := c.counts.Key.Name
-	if !c.counts.Key.PerNode {
-		domain += "=" + at.Class.Sample.Labels[domain]
-	}
-	return "would have the pod share its " + domain + " with " + c.describePod()
-}
-
-func (c *antiAffinity) describePod() string {
-	if c.isOwn() {
-		return "a pod that its anti-affinity rules out (" + c.term.selector.String() + ")"
-	}
-	return "a pod whose anti-affinity rules it out (" + c.term.selector.String() + ")"
+	return c
 }

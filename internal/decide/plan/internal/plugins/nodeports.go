@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 )
 
@@ -16,31 +15,12 @@ import (
 const ReasonHostPort = "HostPort"
 
 // nodePorts gives each host port of a node to one pod.
-type nodePorts struct {
-	holders holders
-	needed  bool
-}
-
-func (p *nodePorts) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
+func nodePorts(pod *PodInfo) {
 	for _, port := range pod.HostPorts {
-		p.needed = true
-		list = append(list, &exclusive{
-			holders: p.holders, reason: ReasonHostPort, key: intern.Proto(&port), what: fmt.Sprint("host port ", port.HostPort),
-			conflicts: func(other *cluster.Pod) bool {
-				return slices.ContainsFunc(other.HostPorts, func(held corev1.ContainerPort) bool { return portsConflict(port, held) })
-			},
-		})
+		pod.require(exclusive(ReasonHostPort, intern.Proto(&port), fmt.Sprint("host port ", port.HostPort), func(other *cluster.Pod) bool {
+			return slices.ContainsFunc(other.HostPorts, func(held corev1.ContainerPort) bool { return portsConflict(port, held) })
+		}))
 	}
-	return list
-}
-
-func (p *nodePorts) Usage(pod *framework.PodInfo) framework.Usage {
-	if !p.needed || len(pod.HostPorts) == 0 {
-		return nil
-	}
-	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
-		p.holders[node.ID] = adjust(p.holders[node.ID], pod, delta)
-	})
 }
 
 func portsConflict(a, b corev1.ContainerPort) bool {
@@ -50,31 +30,18 @@ func portsConflict(a, b corev1.ContainerPort) bool {
 		(address == otherAddress || address == everyAddress || otherAddress == everyAddress)
 }
 
-// holders has, by node ID, the pods that have host ports, or those that have inline disks.
-type holders map[int32][]*framework.PodInfo
-
-// exclusive is a host port or an inline disk, which a node gives to one pod.
-type exclusive struct {
-	holders           holders
-	reason, key, what string
-	conflicts         func(*cluster.Pod) bool
+// exclusive requires a host port or an inline disk, which a node gives to one pod.
+func exclusive(reason, key, what string, conflicts func(*cluster.Pod) bool) *Constraint {
+	return &Constraint{
+		Reason: reason, key: intern.Key(key), Concerns: conflicts, KeepsApart: true,
+		Filter:     func(at Candidate) bool { return !slices.ContainsFunc(at.Node.holders, conflicts) },
+		Explain:    func(Candidate) string { return "has another pod on " + what },
+		MaxPerNode: func(*NodeInfo) int64 { return 1 },
+	}
 }
 
-var (
-	_ framework.NodeLimiter = (*exclusive)(nil)
-	_ framework.PodRelation = (*exclusive)(nil)
-)
-
-func (c *exclusive) Traits() framework.Traits {
-	return framework.Traits{Reason: c.reason, KeepsApart: true}
+func trackExclusive(pod *PodInfo) {
+	if len(pod.HostPorts)+len(pod.InlineDisks) > 0 {
+		pod.usages = append(pod.usages, func(node *NodeInfo, delta int32) { node.holders = adjust(node.holders, pod.Pod, delta) })
+	}
 }
-func (c *exclusive) AppendKey(key intern.Key) intern.Key { return key.Text(c.reason).Text(c.key) }
-
-func (c *exclusive) Filter(at framework.Candidate) bool {
-	return !slices.ContainsFunc(c.holders[at.Node.ID], func(other *framework.PodInfo) bool { return c.conflicts(other.Pod) })
-}
-
-func (c *exclusive) SameDomain(at, other framework.Candidate) bool { return at.Node == other.Node }
-func (c *exclusive) Concerns(pod *cluster.Pod) bool                { return c.conflicts(pod) }
-func (c *exclusive) MaxPerNode(*framework.NodeInfo) int64          { return 1 }
-func (c *exclusive) Explain(framework.Candidate) string            { return "has another pod on " + c.what }

@@ -5,11 +5,11 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
@@ -23,15 +23,11 @@ const (
 
 // nodeVolumeLimits requires the CSI drivers of a pod's disks, and keeps each within the number that it can attach.
 type nodeVolumeLimits struct {
-	view      *cluster.View
-	claims    *volumes.Claims
-	selectors *nodematch.Registry
-	needed    bool
-	// drivers has nil for a name that no constraint can be made for.
-	drivers map[string]*capable
-	// nodes is by node ID, and attached by node name.
-	nodes    map[int32]*nodeDisks
-	attached map[string][]volumes.Disk
+	Input
+	// drivers has each that a pod to be placed needs, with nil if no constraint can be made for it.
+	drivers map[string]*Constraint
+	// attached is by node name.
+	attached func() map[string][]volumes.Disk
 }
 
 // nodeDisks only lists a node's pods until some pod is tried there, since most nodes never are.
@@ -49,24 +45,20 @@ type nodeDisk struct {
 	attached bool
 }
 
-func newNodeVolumeLimits(view *cluster.View, claims *volumes.Claims, selectors *nodematch.Registry) *nodeVolumeLimits {
-	return &nodeVolumeLimits{view: view, claims: claims, selectors: selectors, drivers: map[string]*capable{}, nodes: map[int32]*nodeDisks{}}
+func newNodeVolumeLimits(in Input) *nodeVolumeLimits {
+	return &nodeVolumeLimits{in, map[string]*Constraint{}, sync.OnceValue(func() map[string][]volumes.Disk { return volumes.Attached(in.View) })}
 }
 
-// AppendConstraints adds constraints for each driver, and not for each disk.
-func (p *nodeVolumeLimits) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
-	var byDriver []*attachable
+// constrain adds constraints for each driver, and not for each disk.
+func (p *nodeVolumeLimits) constrain(pod *PodInfo) {
+	var byDriver []*driverDisks
 	add := func(disk volumes.Disk, shared bool) {
 		if disk.Driver == "" {
 			return
 		}
-		i := slices.IndexFunc(byDriver, func(c *attachable) bool { return c.driver == disk.Driver })
+		i := slices.IndexFunc(byDriver, func(d *driverDisks) bool { return d.driver == disk.Driver })
 		if i < 0 {
-			i, byDriver = len(byDriver), append(byDriver, &attachable{plugin: p, driver: disk.Driver})
-			list, p.needed = append(list, byDriver[i]), true
-			if driver := p.driver(disk.Driver); driver != nil {
-				list = append(list, driver)
-			}
+			i, byDriver = len(byDriver), append(byDriver, &driverDisks{driver: disk.Driver})
 		}
 		byDriver[i].add(disk, shared)
 	}
@@ -76,46 +68,48 @@ func (p *nodeVolumeLimits) AppendConstraints(list []framework.Constraint, pod *f
 	for _, disk := range volumes.InlineDisks(pod.Pod) {
 		add(disk, true)
 	}
-	return list
+	for _, disks := range byDriver {
+		pod.require(p.attachable(disks))
+		if driver := p.driver(disks.driver); driver != nil {
+			pod.require(driver)
+		}
+	}
 }
 
 // driver returns nil if the view has no CSINodes, or if the name may be that of a provisioner that is no CSI driver.
-func (p *nodeVolumeLimits) driver(name string) *capable {
-	return intern.Get(p.drivers, name, func() *capable {
-		object := p.view.CSIDrivers[name]
+func (p *nodeVolumeLimits) driver(name string) *Constraint {
+	return intern.Get(p.drivers, name, func() *Constraint {
+		object := p.View.CSIDrivers[name]
 		isCSI := object != nil || strings.Contains(name, "csi") && !strings.Contains(name, "/")
-		for _, csiNode := range p.view.CSINodes {
+		for _, csiNode := range p.View.CSINodes {
 			if isCSI = isCSI || volumes.HasDriver(csiNode, name); isCSI {
 				// Existing nodes are checked only if the CSIDriver asks the scheduler to. A new node without it is never worth adding.
 				checked := object != nil && ptr.Deref(object.Spec.PreventPodSchedulingIfMissing, false)
-				return requireCapability(p.selectors, nodematch.Capability{Driver: name, NewNodesOnly: !checked})
+				return capable(p.Selectors, nodematch.Capability{Driver: name, NewNodesOnly: !checked}, ReasonDriverMissing,
+					"does not run CSI driver "+name+", which the pod's volume needs")
 			}
 		}
 		return nil
 	})
 }
 
-func (p *nodeVolumeLimits) Usage(pod *framework.PodInfo) framework.Usage {
-	if !p.needed || len(pod.Claims)+len(pod.InlineDisks) == 0 {
-		return nil
+func (p *nodeVolumeLimits) track(pod *PodInfo) {
+	if len(p.drivers) == 0 || len(pod.Claims)+len(pod.InlineDisks) == 0 {
+		return
 	}
-	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
-		switch n := p.on(node); {
+	pod.usages = append(pod.usages, func(node *NodeInfo, delta int32) {
+		switch n := &node.disks; {
 		case n.limits == nil:
 			n.pods = adjust(n.pods, pod.Pod, delta)
 		case len(n.limits) > 0:
-			n.use(p.claims.Disks(pod.Pod), delta)
+			n.use(p.Claims.Disks(pod.Pod), delta)
 		}
 	})
 }
 
-func (p *nodeVolumeLimits) on(node *framework.NodeInfo) *nodeDisks {
-	return intern.Get(p.nodes, node.ID, func() *nodeDisks { return &nodeDisks{} })
-}
-
 // countedOn returns the node's limits and disks.
-func (p *nodeVolumeLimits) countedOn(node *framework.NodeInfo) *nodeDisks {
-	n := p.on(node)
+func (p *nodeVolumeLimits) countedOn(node *NodeInfo) *nodeDisks {
+	n := &node.disks
 	if n.limits != nil {
 		return n
 	}
@@ -123,24 +117,21 @@ func (p *nodeVolumeLimits) countedOn(node *framework.NodeInfo) *nodeDisks {
 		return n
 	}
 	if node.Object != nil {
-		if p.attached == nil {
-			p.attached = volumes.Attached(p.view)
-		}
-		for _, disk := range p.attached[node.Object.Name] {
+		for _, disk := range p.attached()[node.Object.Name] {
 			n.find(disk).attached = true
 		}
 	}
 	for _, pod := range n.pods {
-		n.use(p.claims.Disks(pod), 1)
+		n.use(p.Claims.Disks(pod), 1)
 	}
 	return n
 }
 
-func (p *nodeVolumeLimits) limitsOf(node *framework.NodeInfo) map[string]int32 {
+func (p *nodeVolumeLimits) limitsOf(node *NodeInfo) map[string]int32 {
 	if node.Object == nil {
 		return node.PoolAttachLimits
 	}
-	limits := volumes.AttachLimits(p.view.CSINodes[node.Object.Name])
+	limits := volumes.AttachLimits(p.View.CSINodes[node.Object.Name])
 	for driver, limit := range node.PoolAttachLimits {
 		if _, reported := limits[driver]; !reported {
 			limits[driver] = limit
@@ -165,62 +156,61 @@ func (n *nodeDisks) use(disks []volumes.Disk, delta int32) {
 	}
 }
 
-// attachable is a pod's disks of one driver.
-type attachable struct {
-	plugin *nodeVolumeLimits
+// driverDisks is a pod's disks of one driver.
+type driverDisks struct {
 	driver string
 	// shared are the disks that other pods may use too, and own the rest.
 	shared, own []volumes.Disk
 }
 
-var _ framework.NodeLimiter = (*attachable)(nil)
+func (d *driverDisks) has(disk volumes.Disk) bool {
+	return slices.Contains(d.shared, disk) || slices.Contains(d.own, disk)
+}
 
-func (c *attachable) add(disk volumes.Disk, shared bool) {
+func (d *driverDisks) add(disk volumes.Disk, shared bool) {
 	switch {
-	case slices.Contains(c.shared, disk) || slices.Contains(c.own, disk):
+	case d.has(disk):
 	case shared:
-		c.shared = append(c.shared, disk)
+		d.shared = append(d.shared, disk)
 	default:
-		c.own = append(c.own, disk)
+		d.own = append(d.own, disk)
 	}
 }
 
-func (c *attachable) Traits() framework.Traits { return framework.Traits{Reason: ReasonAttachLimit} }
-
-func (c *attachable) AppendKey(key intern.Key) intern.Key {
-	key = key.Text(c.driver).Int(int64(len(c.own))).Int(int64(len(c.shared)))
-	for _, disk := range c.shared {
-		key = key.Text(disk.Handle)
-	}
-	return key
-}
-
-func (c *attachable) Filter(at framework.Candidate) bool {
-	n := c.plugin.countedOn(at.Node)
-	limit, limited := n.limits[c.driver]
+func (d *driverDisks) fit(n *nodeDisks) bool {
+	limit, limited := n.limits[d.driver]
 	if !limited {
 		return true
 	}
-	held, added := 0, len(c.own)+len(c.shared)
+	held, added := 0, len(d.own)+len(d.shared)
 	for _, disk := range n.disks {
-		if disk.Driver != c.driver || disk.users == 0 && !disk.attached {
+		if disk.Driver != d.driver || disk.users == 0 && !disk.attached {
 			continue
 		}
-		if held++; disk.users > 0 && (slices.Contains(c.shared, disk.Disk) || slices.Contains(c.own, disk.Disk)) {
+		if held++; disk.users > 0 && d.has(disk.Disk) {
 			added--
 		}
 	}
 	return added == 0 || held+added <= int(limit)
 }
 
-func (c *attachable) MaxPerNode(node *framework.NodeInfo) int64 {
-	limit, limited := c.plugin.countedOn(node).limits[c.driver]
-	if !limited || len(c.own) == 0 {
-		return math.MaxInt64
+func (p *nodeVolumeLimits) attachable(d *driverDisks) *Constraint {
+	key := intern.Key{}.Text(d.driver).Int(int64(len(d.own)))
+	for _, disk := range d.shared {
+		key = key.Text(disk.Handle)
 	}
-	return max(int64(limit)/int64(len(c.own)+len(c.shared)), 1)
-}
-
-func (c *attachable) Explain(at framework.Candidate) string {
-	return fmt.Sprintf("would exceed its limit of %d attached %s volumes", c.plugin.countedOn(at.Node).limits[c.driver], c.driver)
+	return &Constraint{
+		Reason: ReasonAttachLimit, key: key,
+		Filter: func(at Candidate) bool { return d.fit(p.countedOn(at.Node)) },
+		Explain: func(at Candidate) string {
+			return fmt.Sprintf("would exceed its limit of %d attached %s volumes", p.countedOn(at.Node).limits[d.driver], d.driver)
+		},
+		MaxPerNode: func(node *NodeInfo) int64 {
+			limit, limited := p.countedOn(node).limits[d.driver]
+			if !limited || len(d.own) == 0 {
+				return math.MaxInt64
+			}
+			return max(int64(limit)/int64(len(d.own)+len(d.shared)), 1)
+		},
+	}
 }

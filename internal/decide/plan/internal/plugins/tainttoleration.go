@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 )
@@ -17,36 +16,31 @@ const ReasonTaint = "UntoleratedTaint"
 
 // taintToleration keeps a pod off nodes with taints that it does not tolerate. It covers the scheduler's
 // NodeUnschedulable too, since the simulation gives a cordoned node its taint.
-type taintToleration struct{ selectors *nodematch.Registry }
+type taintToleration map[string]*Constraint
 
-func (p taintToleration) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
-	return append(list, toleratedTaints{p.selectors.Tolerations(pod.Tolerations)})
+// constraintOf returns the same for all pods with equal tolerations.
+func (p taintToleration) constraintOf(pod *PodInfo) *Constraint {
+	var key intern.Key
+	for _, t := range pod.Tolerations {
+		key = key.Text(t.Key).Text(string(t.Operator)).Text(t.Value).Text(string(t.Effect))
+	}
+	return intern.Get(p, string(key), func() *Constraint {
+		return &Constraint{
+			Reason: ReasonTaint, Scope: Fixed, key: key,
+			Filter:  func(at Candidate) bool { return nodematch.Untolerated(at.Class.Sample, pod.Tolerations) == nil },
+			Explain: func(at Candidate) string { return explainTaints(at.Class.Sample, pod.Tolerations) },
+		}
+	})
 }
 
-func (taintToleration) Usage(*framework.PodInfo) framework.Usage { return nil }
-
-type toleratedTaints struct{ tolerations *nodematch.Tolerations }
-
-func (c toleratedTaints) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonTaint, Scope: framework.Fixed}
-}
-
-func (c toleratedTaints) AppendKey(key intern.Key) intern.Key {
-	return key.Int(int64(c.tolerations.ID))
-}
-
-func (c toleratedTaints) Filter(at framework.Candidate) bool {
-	return nodematch.Untolerated(at.Class.Sample, c.tolerations.List) == nil
-}
-
-func (c toleratedTaints) Explain(at framework.Candidate) string {
+func explainTaints(node *corev1.Node, tolerations []corev1.Toleration) string {
 	var names []string
 	var note string
-	for _, taint := range nodematch.Untolerated(at.Class.Sample, c.tolerations.List) {
+	for _, taint := range nodematch.Untolerated(node, tolerations) {
 		names = append(names, taint.ToString())
 		switch {
 		case nodestate.IsStatusTaint(taint.Key):
-		case slices.ContainsFunc(c.tolerations.List, func(t corev1.Toleration) bool { return t.Key == taint.Key }):
+		case slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.Key == taint.Key }):
 			note = " (its toleration of " + taint.Key + " has another value or effect)"
 		case nodestate.IsStartupTaint(taint.Key, nil):
 			note = " (an agent lifts " + taint.Key + " once it runs there)"

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
 )
@@ -15,74 +14,44 @@ import (
 const ReasonVolumeInUse = "VolumeInUse"
 
 // volumeRestrictions gives a ReadWriteOncePod claim to one pod, and an inline disk to one pod on each node.
-type volumeRestrictions struct {
-	claimHolders map[*volumes.Claim][]*framework.PodInfo
-	diskHolders  holders
-}
+// It has the holders of each such claim.
+type volumeRestrictions map[*volumes.Claim][]*PodInfo
 
-func newVolumeRestrictions() *volumeRestrictions {
-	return &volumeRestrictions{claimHolders: map[*volumes.Claim][]*framework.PodInfo{}, diskHolders: holders{}}
-}
-
-func (p *volumeRestrictions) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
+func (p volumeRestrictions) constrain(pod *PodInfo) {
 	for _, claim := range pod.Volumes {
 		if isContested(claim) {
-			list = append(list, &unusedClaim{p, claim})
+			pod.require(&Constraint{
+				Reason: ReasonVolumeInUse, Scope: Everywhere, key: claim.Key(),
+				Filter: func(Candidate) bool { return len(p[claim]) == 0 },
+				Explain: func(Candidate) string {
+					return "claim " + claim.Object.Name + " is ReadWriteOncePod and " + describeHolder(p[claim]) + " has it"
+				},
+			})
 		}
 	}
 	for i := range pod.InlineDisks {
 		disk := &pod.InlineDisks[i]
-		list = append(list, &exclusive{
-			holders: p.diskHolders, reason: ReasonVolumeInUse, key: intern.Proto(disk), what: "the disk of volume " + disk.Name,
-			conflicts: func(other *cluster.Pod) bool {
-				return slices.ContainsFunc(other.InlineDisks, func(held corev1.Volume) bool { return disksConflict(disk, &held) })
-			},
-		})
+		pod.require(exclusive(ReasonVolumeInUse, intern.Proto(disk), "the disk of volume "+disk.Name, func(other *cluster.Pod) bool {
+			return slices.ContainsFunc(other.InlineDisks, func(held corev1.Volume) bool { return disksConflict(disk, &held) })
+		}))
 	}
-	return list
 }
 
-func (p *volumeRestrictions) Usage(pod *framework.PodInfo) framework.Usage {
-	if len(pod.InlineDisks) == 0 && !slices.ContainsFunc(pod.Volumes, isContested) {
-		return nil
+func (p volumeRestrictions) track(pod *PodInfo) {
+	for _, claim := range pod.Volumes {
+		if isContested(claim) {
+			pod.usages = append(pod.usages, func(_ *NodeInfo, delta int32) { p[claim] = adjust(p[claim], pod, delta) })
+		}
 	}
-	return nodeUsage(func(node *framework.NodeInfo, delta int32) {
-		for _, claim := range pod.Volumes {
-			if isContested(claim) {
-				p.claimHolders[claim] = adjust(p.claimHolders[claim], pod, delta)
-			}
-		}
-		if len(pod.InlineDisks) > 0 {
-			p.diskHolders[node.ID] = adjust(p.diskHolders[node.ID], pod, delta)
-		}
-	})
 }
 
 func isContested(claim *volumes.Claim) bool {
 	return claim.Shared && claim.HasMode(corev1.ReadWriteOncePod)
 }
 
-type unusedClaim struct {
-	plugin *volumeRestrictions
-	claim  *volumes.Claim
-}
-
-func (c *unusedClaim) Traits() framework.Traits {
-	return framework.Traits{Reason: ReasonVolumeInUse, Scope: framework.Everywhere}
-}
-
-func (c *unusedClaim) AppendKey(key intern.Key) intern.Key { return c.claim.AppendKey(key) }
-func (c *unusedClaim) Filter(framework.Candidate) bool {
-	return len(c.plugin.claimHolders[c.claim]) == 0
-}
-
-func (c *unusedClaim) Explain(framework.Candidate) string {
-	return "claim " + c.claim.Object.Name + " is ReadWriteOncePod and " + c.describeHolder() + " has it"
-}
-
-// describeHolder names the pod that has the claim, unless that is only planned.
-func (c *unusedClaim) describeHolder() string {
-	for _, holder := range c.plugin.claimHolders[c.claim] {
+// describeHolder names the pod that has a claim, unless that is only planned.
+func describeHolder(holders []*PodInfo) string {
+	for _, holder := range holders {
 		if holder.NodeName != "" {
 			return "pod " + holder.Name + " on node " + holder.NodeName
 		}

@@ -6,12 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 )
-
-// volumeZone holds a pod to the zone and region in the labels of its bound volumes.
-type volumeZone struct{ selectors *nodematch.Registry }
 
 // volumeZoneKeys are the labels by which a volume can say where it is, each with the key that has succeeded it.
 var volumeZoneKeys = []struct{ key, successor string }{
@@ -21,21 +17,16 @@ var volumeZoneKeys = []struct{ key, successor string }{
 	{corev1.LabelFailureDomainBetaRegion, corev1.LabelTopologyRegion},
 }
 
-func (p volumeZone) AppendConstraints(list []framework.Constraint, pod *framework.PodInfo) []framework.Constraint {
+// volumeZone holds a pod to the zone and region in the labels of its bound volumes.
+func volumeZone(pod *PodInfo, selectors *nodematch.Registry) {
 	for _, claim := range pod.Volumes {
-		if claim.Volume == nil || len(claim.Volume.Labels) == 0 {
-			continue
-		}
-		if selector := p.selectorFor(claim.Volume.Labels); selector != nil {
-			list = append(list, volumeSelector(selector, claim))
+		if claim.Volume != nil && len(claim.Volume.Labels) > 0 {
+			requireTopology(pod, zoneSelector(claim.Volume.Labels, selectors), claim)
 		}
 	}
-	return list
 }
 
-func (volumeZone) Usage(*framework.PodInfo) framework.Usage { return nil }
-
-func (p volumeZone) selectorFor(volumeLabels map[string]string) *nodematch.Selector {
+func zoneSelector(volumeLabels map[string]string, selectors *nodematch.Registry) *nodematch.Selector {
 	var requirements []corev1.NodeSelectorRequirement
 	for _, zoneKey := range volumeZoneKeys {
 		// A volume in several zones joins their names with two underscores.
@@ -47,9 +38,9 @@ func (p volumeZone) selectorFor(volumeLabels map[string]string) *nodematch.Selec
 		return nil
 	}
 	for _, zoneKey := range volumeZoneKeys {
-		p.selectors.ReadValue(zoneKey.key)
+		selectors.ReadValue(zoneKey.key)
 	}
-	return p.selectors.Custom("VolumeZone", nodematch.AllOf(requirements...), func(class *nodematch.Class) bool {
+	return selectors.Custom("VolumeZone", nodematch.AllOf(requirements...), func(class *nodematch.Class) bool {
 		return inVolumeZones(requirements, class.Sample.Labels)
 	})
 }

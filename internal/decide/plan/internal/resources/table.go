@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 const (
@@ -27,8 +29,8 @@ type Table struct {
 	hasUnoffered bool
 }
 
-// NewTable takes the requests of the pods to be placed, and what the nodes and the pools' templates can allocate.
-func NewTable(requests, allocatable []corev1.ResourceList) *Table {
+// NewTable takes the requests of the pods to be placed.
+func NewTable(view *cluster.View, requests []corev1.ResourceList) *Table {
 	t := &Table{names: []corev1.ResourceName{Pods: corev1.ResourcePods, CPU: corev1.ResourceCPU, Memory: corev1.ResourceMemory}}
 	extended := map[corev1.ResourceName]bool{}
 	for _, list := range requests {
@@ -37,7 +39,7 @@ func NewTable(requests, allocatable []corev1.ResourceList) *Table {
 				continue
 			}
 			if t.offered == nil {
-				t.findOffered(allocatable)
+				t.findOffered(view)
 			}
 			if t.offered[name] {
 				extended[name] = true
@@ -50,13 +52,18 @@ func NewTable(requests, allocatable []corev1.ResourceList) *Table {
 	return t
 }
 
-func (t *Table) findOffered(allocatable []corev1.ResourceList) {
+func (t *Table) findOffered(view *cluster.View) {
 	t.offered = map[corev1.ResourceName]bool{}
 	for _, name := range t.names {
 		t.offered[name] = true
 	}
-	for _, list := range allocatable {
-		for name := range list {
+	for _, node := range view.Nodes {
+		for name := range node.Status.Allocatable {
+			t.offered[name] = true
+		}
+	}
+	for _, pool := range view.Pools {
+		for name := range pool.Status.Template.Allocatable {
 			t.offered[name] = true
 		}
 	}
@@ -118,13 +125,14 @@ func (t *Table) firstUnoffered(list corev1.ResourceList) (first corev1.ResourceN
 }
 
 // Requested returns the resource behind a column of a pod's requests, and how much of it the pod asks for.
-func (t *Table) Requested(list corev1.ResourceList, column int) (name corev1.ResourceName, amount string) {
+func (t *Table) Requested(list corev1.ResourceList, column int) (resourceName, amount string) {
+	var name corev1.ResourceName
 	if column < len(t.names) {
 		name = t.names[column]
 	} else {
 		name = t.firstUnoffered(list)
 	}
-	return name, Format(column, amountOf(name, list[name]))
+	return string(name), Format(column, amountOf(name, list[name]))
 }
 
 // Format writes an amount as a Kubernetes quantity.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
@@ -18,16 +17,16 @@ type option struct {
 }
 
 // choose picks among empty nodes: by the pools' failures and priority, then by least waste, and among equal pools
-// the smallest. The groups begin with the pod's own.
-func choose(pod *Pod, empty []placement, waiting groups, nodesLeft int) placement {
+// the smallest.
+func (p *placer) choose(pod *Pod, empty []placement) placement {
 	first := slices.MinFunc(empty, comparePools)
-	empty = slices.DeleteFunc(empty, func(p placement) bool { return comparePools(p, first) != 0 })
+	empty = slices.DeleteFunc(empty, func(at placement) bool { return comparePools(at, first) != 0 })
 	if len(empty) == 1 {
 		return first
 	}
 	options := make([]option, 0, 8)
-	for _, p := range empty {
-		options = append(options, option{p, newEstimate(pod, p, waiting, nodesLeft), pod.crowding(p)})
+	for _, at := range empty {
+		options = append(options, option{at, newEstimate(pod, at, p.groups[pod.group.rank:], p.cluster.NodesLeft()), pod.crowding(at)})
 	}
 	best := slices.MinFunc(options, option.compare)
 	smallest := best
@@ -85,8 +84,8 @@ func (p placement) isOrderedForZone() bool {
 
 func (p *Pod) crowding(at placement) (pods int32) {
 	for _, i := range p.group.perClass {
-		if spreader, ok := p.Info.Constraints[i].(framework.Spreader); ok {
-			pods += spreader.Crowding(at.class())
+		if spread := p.Info.Constraints[i].Spread; spread != nil {
+			pods += spread.Crowding(at.class())
 		}
 	}
 	return pods

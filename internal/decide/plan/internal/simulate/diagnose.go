@@ -7,7 +7,6 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
@@ -59,7 +58,7 @@ func Survey(c *state.Cluster, pod *Pod) *Diagnosis {
 	d := &Diagnosis{}
 	d.findCulprits(c, pod)
 	for i := range d.Culprits {
-		if culprit := &d.Culprits[i]; culprit.Cause == Unmet && pod.Constraint(culprit.Refusal).Traits().Scope == framework.PerNode {
+		if culprit := &d.Culprits[i]; pod.Constraint(culprit.Refusal).Scope == plugins.PerNode {
 			culprit.Pod = pod.conflictingPod(c, culprit.Refusal, culprit.Nodes[0])
 		}
 	}
@@ -81,11 +80,11 @@ func Diagnose(c *state.Cluster, pod *Pod, isZoneKey func(string) bool) *Diagnosi
 		}
 	}
 	for _, r := range refusals {
-		if spreader, ok := pod.Constraint(r).(framework.Spreader); ok && d.Needed == nil {
-			d.Needed = pod.findNeeded(c, spreader.IsEmptiest, r)
+		if spread := pod.Constraint(r).Spread; spread != nil && d.Needed == nil {
+			d.Needed = pod.findNeeded(c, spread.IsEmptiest, r)
 		}
 	}
-	if i := slices.IndexFunc(pod.Info.Constraints, func(c framework.Constraint) bool { return c.Traits().Follows }); i >= 0 && d.Needed == nil {
+	if i := slices.IndexFunc(pod.Info.Constraints, func(c *plugins.Constraint) bool { return c.Follows }); i >= 0 && d.Needed == nil {
 		d.findPartner(c, pod, unmet(i))
 	}
 	return d
@@ -99,7 +98,7 @@ func (d *Diagnosis) findPartner(c *state.Cluster, pod *Pod, affinity Refusal) {
 		return
 	}
 	// A pod that seeks its own kind waits for none of its replicas.
-	follower := pod.Constraint(affinity).(framework.Follower)
+	follower := pod.Constraint(affinity)
 	if follower.Concerns(pod.Pod.Pod) {
 		return
 	}
@@ -135,11 +134,10 @@ func (d *Diagnosis) readSelectors(c *state.Cluster, pod *Pod, isZoneKey func(str
 	var selectors []*nodematch.Selector
 	var refusals []Refusal
 	for i, constraint := range pod.group.filter.constraints {
-		labels, ok := constraint.(framework.LabelConstraint)
-		if !ok {
+		selector := constraint.Selector
+		if selector == nil {
 			continue
 		}
-		selector := labels.Selector()
 		if selector.PinsNode() && !d.Pin.Refused() {
 			d.Pin, d.Pinned = unmet(i), pod.findPinned(c, selector)
 		}
@@ -207,7 +205,7 @@ func nearerFirst(a, b Culprit) int {
 
 func (p *Pod) checkLabels(class *nodematch.Class) Refusal {
 	for i, constraint := range p.group.filter.constraints {
-		if labels, ok := constraint.(framework.LabelConstraint); ok && !labels.Selector().Matches(class) {
+		if !constraint.Selector.Matches(class) {
 			return unmet(i)
 		}
 	}
@@ -233,7 +231,7 @@ func (p *Pod) sampleOf(list *state.NodeList) (sample []*state.Node) {
 
 func (p *Pod) addCulprit(culprits []Culprit, r Refusal, node *state.Node) []Culprit {
 	added := Culprit{Refusal: r}
-	if c := p.Constraint(r); c != nil && c.Traits().Reason == plugins.ReasonTaint {
+	if p.Constraint(r).Reason == plugins.ReasonTaint {
 		for _, taint := range nodematch.Untolerated(node.Object, p.Tolerations) {
 			added.taints += taint.Key + " "
 			added.passing = added.passing || nodestate.IsStatusTaint(taint.Key) || nodestate.IsStartupTaint(taint.Key, nil)
@@ -253,7 +251,7 @@ func (p *Pod) addCulprit(culprits []Culprit, r Refusal, node *state.Node) []Culp
 
 // conflictingPod returns a running pod that is the reason for the node's refusal, or nil.
 func (p *Pod) conflictingPod(c *state.Cluster, r Refusal, node *state.Node) *cluster.Pod {
-	if constraint := p.Constraint(r); constraint == nil || constraint.Traits().Follows {
+	if p.Constraint(r).Follows {
 		return nil
 	}
 	return p.relatedPod(c, r, node)
@@ -261,8 +259,8 @@ func (p *Pod) conflictingPod(c *state.Cluster, r Refusal, node *state.Node) *clu
 
 // relatedPod returns a running pod in the node's domain that the constraint is about, or nil.
 func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster.Pod {
-	relation, ok := p.Constraint(r).(framework.PodRelation)
-	if !ok {
+	relation := p.Constraint(r)
+	if relation.Concerns == nil {
 		return nil
 	}
 	on := func(node *state.Node) (first *cluster.Pod) {
@@ -274,8 +272,8 @@ func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster
 		return first
 	}
 	found := on(node)
-	for i := 0; i < len(c.Nodes) && found == nil && p.Constraint(r).Traits().Scope != framework.PerNode; i++ {
-		if relation.SameDomain(node.Candidate(), c.Nodes[i].Candidate()) {
+	for i := 0; i < len(c.Nodes) && found == nil && relation.Scope != plugins.PerNode; i++ {
+		if key := relation.Counts.Key; key.OfClass(c.Nodes[i].Class) == key.OfClass(node.Class) {
 			found = on(&c.Nodes[i])
 		}
 	}
@@ -283,7 +281,7 @@ func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster
 }
 
 // findNeeded returns those of the nodes that a constraint wants which come nearest to taking the pod.
-func (p *Pod) findNeeded(c *state.Cluster, wants func(framework.Candidate) bool, own Refusal) *Culprit {
+func (p *Pod) findNeeded(c *state.Cluster, wants func(plugins.Candidate) bool, own Refusal) *Culprit {
 	var culprits []Culprit
 	try := func(node *state.Node) {
 		if wants(node.Candidate()) {
@@ -292,16 +290,16 @@ func (p *Pod) findNeeded(c *state.Cluster, wants func(framework.Candidate) bool,
 			}
 		}
 	}
-	switch follower, follows := p.Constraint(own).(framework.Follower); {
-	case p.Constraint(own).Traits().Scope != framework.PerNode:
+	switch constraint := p.Constraint(own); {
+	case constraint.Scope != plugins.PerNode:
 		for _, list := range c.Lists {
 			for _, node := range p.sampleOf(list) {
 				try(node)
 			}
 		}
-	case follows:
+	case constraint.Follows:
 		// The nodes that exist are numbered from 1, before all others.
-		for _, id := range follower.NodeIDs() {
+		for _, id := range constraint.Counts.NodeIDs() {
 			if int(id) <= len(c.Nodes) {
 				try(&c.Nodes[id-1])
 			}

@@ -32,39 +32,15 @@ func NewDrain(c *state.Cluster, schedulerRefuses func(*state.Pod, *state.Node) b
 	return d
 }
 
-// Remove takes the node out and moves those of its pods that must move. If one has nowhere to go, Remove changes
-// nothing and returns false.
-func (d *Drain) Remove(node *state.Node, mustMove func(*state.Pod) bool) bool {
-	var moving []*Pod
-	for _, pod := range node.Pods {
-		if !mustMove(pod) {
-			continue
-		}
-		if !pod.IsPlaceable() {
-			return false
-		}
-		moving = append(moving, &d.pods[pod.Index])
-	}
-	pods := slices.Clone(node.Pods)
-	for _, pod := range pods {
-		d.cluster.RemovePod(pod)
-	}
-	d.cluster.RemoveNode(node)
-	if d.move(moving) {
-		return true
-	}
-	d.putBack(node, pods, true)
-	return false
-}
-
-// Survives tries the loss of a node, and undoes it. The rivals move first, and need not fit.
-func (d *Drain) Survives(node *state.Node, stays bool, isRival, mustFit func(*state.Pod) bool) bool {
+// Lose takes the node out, unless it stays as a topology domain, and reports whether the pods that must fit find
+// others. Their rivals move first, and need not fit. Either way, undo puts everything back.
+func (d *Drain) Lose(node *state.Node, stays bool, isRival, mustFit func(*state.Pod) bool) (fits bool, undo func()) {
 	var rivals, moving []*Pod
 	var taken []*state.Pod
 	for _, pod := range node.Pods {
 		switch {
 		case mustFit(pod) && !pod.IsPlaceable():
-			return false
+			return false, func() {}
 		case mustFit(pod):
 			moving = append(moving, &d.pods[pod.Index])
 		case isRival(pod) && pod.IsPlaceable():
@@ -77,30 +53,18 @@ func (d *Drain) Survives(node *state.Node, stays bool, isRival, mustFit func(*st
 	for _, pod := range taken {
 		d.cluster.RemovePod(pod)
 	}
-	if stays {
-		d.cluster.SetClosed(node, true)
-		defer d.cluster.SetClosed(node, false)
-	} else {
-		d.cluster.RemoveNode(node)
-	}
+	restore := d.cluster.RemoveNode(node, stays)
 	d.move(rivals)
-	fits := d.move(moving)
-	d.putBack(node, taken, !stays)
-	return fits
-}
-
-// putBack returns the pods to their node, and that to the cluster if it was removed.
-func (d *Drain) putBack(node *state.Node, pods []*state.Pod, removed bool) {
-	for _, pod := range pods {
-		if pod.Node != nil {
-			d.cluster.RemovePod(pod)
+	return d.move(moving), func() {
+		for _, pod := range taken {
+			if pod.Node != nil {
+				d.cluster.RemovePod(pod)
+			}
 		}
-	}
-	if removed {
-		d.cluster.RestoreNode(node)
-	}
-	for _, pod := range pods {
-		d.cluster.AddPod(pod, node)
+		restore()
+		for _, pod := range taken {
+			d.cluster.AddPod(pod, node)
+		}
 	}
 }
 

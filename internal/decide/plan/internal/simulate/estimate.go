@@ -3,7 +3,6 @@ package simulate
 import (
 	"math"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
@@ -28,6 +27,7 @@ type batch struct {
 }
 
 // newEstimate is made anew for each node, so the last few pods can get a smaller machine than the rest.
+// The groups begin with the pod's own.
 func newEstimate(pod *Pod, at placement, waiting groups, nodesLeft int) estimate {
 	batches := make([]batch, 0, lookahead)
 	var usedCPU, usedMemory float64
@@ -67,15 +67,12 @@ func (g *group) mayShare(at placement) bool {
 
 func (g *group) batchFor(at placement) batch {
 	b := batch{requests: g.requests, left: int64(len(g.waiting)), perNode: math.MaxInt64}
-	if !g.hasLimiter {
-		return b
-	}
 	for _, constraint := range g.waiting[0].Info.Constraints[g.firstPerNode:] {
-		if limiter, ok := constraint.(framework.NodeLimiter); ok {
-			b.perNode = min(b.perNode, limiter.MaxPerNode(&at.node.NodeInfo))
+		if constraint.MaxPerNode != nil {
+			b.perNode = min(b.perNode, constraint.MaxPerNode(&at.node.NodeInfo))
 		}
-		if limiter, ok := constraint.(framework.ZoneLimiter); ok {
-			b.left = limiter.MaxPerZone(at.class(), b.left)
+		if constraint.MaxPerZone != nil {
+			b.left = constraint.MaxPerZone(at.class(), b.left)
 		}
 	}
 	return b

@@ -3,22 +3,22 @@ package simulate
 import (
 	"slices"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
 // nodeFilter is where a pod's Fixed constraints let it go. No placement changes that, so it is worked out once for
 // all groups that have the same.
 type nodeFilter struct {
-	constraints []framework.Constraint
+	constraints []*plugins.Constraint
 	// lists are those that pass: where the cloud picks the zone, in at least one zone.
 	lists [state.Stages][]*state.NodeList
 	// templates is by template ID.
 	templates []Refusal
 }
 
-func newNodeFilter(c *state.Cluster, constraints []framework.Constraint) *nodeFilter {
+func newNodeFilter(c *state.Cluster, constraints []*plugins.Constraint) *nodeFilter {
 	f := &nodeFilter{constraints: constraints, templates: make([]Refusal, len(c.Templates))}
 	candidates, _ := candidateLists(c, constraints)
 	for _, list := range candidates {
@@ -45,18 +45,14 @@ func newNodeFilter(c *state.Cluster, constraints []framework.Constraint) *nodeFi
 
 // candidateLists returns the lists of existing nodes that the narrowest selector leaves, and its refusal of the rest.
 // A selector that names single nodes always wins, since only the lists that it finds can tell those from others.
-func candidateLists(c *state.Cluster, constraints []framework.Constraint) (lists []*state.NodeList, narrowedBy Refusal) {
+func candidateLists(c *state.Cluster, constraints []*plugins.Constraint) (lists []*state.NodeList, narrowedBy Refusal) {
 	lists, pinned := c.Lists, false
 	for i, constraint := range constraints {
-		labels, ok := constraint.(framework.LabelConstraint)
-		if !ok {
-			continue
-		}
-		pins := labels.Selector().NeedsChildClasses()
+		pins := constraint.Selector.NeedsChildClasses()
 		if pinned && !pins {
 			continue
 		}
-		if narrowed, ok := c.ListsMatching(labels.Selector()); ok && (len(narrowed) < len(lists) || pins && !pinned) {
+		if narrowed, ok := c.ListsMatching(constraint.Selector); ok && (len(narrowed) < len(lists) || pins && !pinned) {
 			lists, narrowedBy, pinned = narrowed, unmet(i), pins
 		}
 	}
@@ -69,7 +65,7 @@ func (f *nodeFilter) check(list *state.NodeList, class *nodematch.Class) Refusal
 		return Refusal{Cause: NodeLeaving}
 	}
 	for i, constraint := range f.constraints {
-		if !constraint.Filter(framework.Candidate{Class: class}) {
+		if !constraint.Filter(plugins.Candidate{Class: class}) {
 			return unmet(i)
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
@@ -13,7 +13,7 @@ import (
 type attempt struct {
 	*Pod
 	// constraints are the pod's own, or stricter ones at the same indices.
-	constraints []framework.Constraint
+	constraints []*plugins.Constraint
 	// preempting counts the room that expendable pods hold as free.
 	preempting bool
 }
@@ -40,7 +40,7 @@ func (p placement) class() *nodematch.Class {
 // RefusedEverywhere checks the constraints that are the same for every node.
 func (p *Pod) RefusedEverywhere() Refusal {
 	for i := p.group.firstEverywhere; i < p.group.firstPerNode; i++ {
-		if !p.Info.Constraints[i].Filter(framework.Candidate{}) {
+		if !p.Info.Constraints[i].Filter(plugins.Candidate{}) {
 			return unmet(i)
 		}
 	}
@@ -53,7 +53,7 @@ func (a attempt) mayFitClass(class *nodematch.Class) bool {
 		return slices.ContainsFunc(class.Zones, a.mayFitClass)
 	}
 	for _, i := range a.group.perClass {
-		if !a.constraints[i].Filter(framework.Candidate{Class: class}) {
+		if !a.constraints[i].Filter(plugins.Candidate{Class: class}) {
 			return false
 		}
 	}
@@ -62,7 +62,7 @@ func (a attempt) mayFitClass(class *nodematch.Class) bool {
 
 // check goes through all the constraints that the node filter does not, as if the node were of the class.
 func (a attempt) check(node *state.Node, class *nodematch.Class) Refusal {
-	at := framework.Candidate{Node: &node.NodeInfo, Class: class, Preempting: a.preempting}
+	at := plugins.Candidate{Node: &node.NodeInfo, Class: class, Preempting: a.preempting}
 	for i := a.group.firstPerNode; i < len(a.constraints); i++ {
 		if !a.constraints[i].Filter(at) {
 			return unmet(i)
@@ -91,7 +91,7 @@ func (a attempt) try(node *state.Node) (placement, Refusal) {
 		}
 	}
 	switch {
-	case !last.Refused() && !a.othersDependOnZone(node):
+	case !last.Refused() && !a.Info.DependsOnZone(&node.NodeInfo):
 		return placement{node: node}, Refusal{}
 	case suitable == nil:
 		return placement{}, cmp.Or(last, Refusal{Cause: ZoneNotChosen})
@@ -99,8 +99,4 @@ func (a attempt) try(node *state.Node) (placement, Refusal) {
 		return placement{node, suitable}, Refusal{}
 	}
 	return placement{}, Refusal{Cause: ZoneNotChosen}
-}
-
-func (p *Pod) othersDependOnZone(node *state.Node) bool {
-	return slices.ContainsFunc(p.Info.Usages, func(usage framework.Usage) bool { return usage.DependsOnZone(&node.NodeInfo) })
 }

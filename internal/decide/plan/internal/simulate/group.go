@@ -2,11 +2,10 @@ package simulate
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
@@ -33,7 +32,7 @@ type group struct {
 
 func newGroup(pod *Pod) *group {
 	return &group{
-		requests: pod.Info.Requests, priority: pod.Priority, noNewNode: pod.NoNewNode, sought: pod.Info.UsageTraits().Sought,
+		requests: pod.Info.Requests, priority: pod.Priority, noNewNode: pod.NoNewNode, sought: pod.Info.Sought,
 		checklist: newChecklist(pod.Info.Constraints),
 	}
 }
@@ -49,30 +48,23 @@ type checklist struct {
 	// mayRelax is set if placing other pods can make a node accept the group after all.
 	mayRelax            bool
 	follows, keepsApart bool
-	// hasLimiter is set if some constraint limits the replicas on a node or in a zone.
-	hasLimiter bool
 }
 
-func newChecklist(constraints []framework.Constraint) (c checklist) {
+func newChecklist(constraints []*plugins.Constraint) (c checklist) {
 	for i, constraint := range constraints {
-		traits := constraint.Traits()
-		switch traits.Scope {
-		case framework.Fixed:
+		switch constraint.Scope {
+		case plugins.Fixed:
 			c.firstEverywhere, c.firstPerNode = i+1, i+1
-		case framework.Everywhere:
+		case plugins.Everywhere:
 			c.firstPerNode = i + 1
-		case framework.PerClass:
+		case plugins.PerClass:
 			c.perClass = append(c.perClass, i)
-		case framework.PerNode:
-			if traits.Relaxations != nil {
-				c.relaxations = append(c.relaxations, traits.Relaxations)
+		case plugins.PerNode:
+			if constraint.Relaxations != nil {
+				c.relaxations = append(c.relaxations, constraint.Relaxations)
 			}
 		}
-		c.mayRelax, c.follows, c.keepsApart = c.mayRelax || traits.Relaxations != nil, c.follows || traits.Follows, c.keepsApart || traits.KeepsApart
-		switch constraint.(type) {
-		case framework.NodeLimiter, framework.ZoneLimiter:
-			c.hasLimiter = true
-		}
+		c.mayRelax, c.follows, c.keepsApart = c.mayRelax || constraint.Relaxations != nil, c.follows || constraint.Follows, c.keepsApart || constraint.KeepsApart
 	}
 	return c
 }
@@ -90,13 +82,13 @@ func formGroups(c *state.Cluster, pods []Pod) (all groups) {
 			continue
 		}
 		if previous == nil || previous.Info != pod.Info || previous.NoNewNode != pod.NoNewNode {
-			key = pod.appendKey(key[:0])
+			key = pod.Info.AppendKey(key[:0].Int(int64(pod.Priority)).Bool(pod.NoNewNode).Bool(pod.MayPreempt))
 		}
 		if pod.group = byKey[string(key)]; pod.group == nil {
 			g := newGroup(pod)
 			pod.group, byKey[string(key)], all = g, g, append(all, g)
 			fixed := pod.Info.Constraints[:g.firstEverywhere]
-			fixedKey = appendKeys(fixedKey[:0], fixed)
+			fixedKey = plugins.AppendKeys(fixedKey[:0], fixed)
 			if g.filter = filters[string(fixedKey)]; g.filter == nil {
 				g.filter = newNodeFilter(c, fixed)
 				filters[string(fixedKey)] = g.filter
@@ -108,20 +100,6 @@ func formGroups(c *state.Cluster, pods []Pod) (all groups) {
 	}
 	all.sort()
 	return all
-}
-
-// appendKey adds all that sets the pod's group apart.
-func (p *Pod) appendKey(key intern.Key) intern.Key {
-	key = key.Int(int64(p.Priority)).Bool(p.NoNewNode).Bool(p.MayPreempt)
-	return appendKeys(appendKeys(key, p.Info.Constraints), p.Info.Usages)
-}
-
-// appendKeys adds the type of every constraint or usage, so that no two plugins' keys can collide.
-func appendKeys[T interface{ AppendKey(intern.Key) intern.Key }](key intern.Key, list []T) intern.Key {
-	for _, item := range list {
-		key = item.AppendKey(key.Text(reflect.TypeOf(item).String()))
-	}
-	return key
 }
 
 // sort puts priority first, as the scheduler does. Then come the pods with the least choice and the largest, so

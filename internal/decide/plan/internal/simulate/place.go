@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
@@ -87,18 +86,6 @@ func (p *placer) placeOnNew(a attempt) bool {
 	return ok
 }
 
-func (p *placer) findComing(a attempt, stage state.Stage) (placement, bool) {
-	used, empty := a.findComing(p.cluster, stage)
-	if used.node == nil && empty != nil {
-		return p.choose(a.Pod, empty), true
-	}
-	return used, used.node != nil
-}
-
-func (p *placer) choose(pod *Pod, empty []placement) placement {
-	return choose(pod, empty, p.groups[pod.group.rank:], p.cluster.NodesLeft())
-}
-
 func (p *placer) put(pod *Pod, at placement) {
 	if at.zone != nil {
 		p.cluster.ChooseZone(at.node, at.zone)
@@ -111,16 +98,16 @@ func (p *placer) put(pod *Pod, at placement) {
 func (p *placer) withEmptyDomains(pod *Pod) (strict attempt, changed bool) {
 	strict = pod.attempt()
 	for _, i := range pod.group.perClass {
-		spreader, ok := pod.Info.Constraints[i].(framework.Spreader)
-		if !ok || !slices.ContainsFunc(p.cluster.Templates, func(t *state.Template) bool {
-			return spreader.IsNewDomain(t.Class) && !p.ask(pod.attempt(), t).Refused()
+		spread := pod.Info.Constraints[i].Spread
+		if spread == nil || !slices.ContainsFunc(p.cluster.Templates, func(t *state.Template) bool {
+			return spread.IsNewDomain(t.Class) && !p.ask(pod.attempt(), t).Refused()
 		}) {
 			continue
 		}
 		if !changed {
 			strict.constraints, changed = slices.Clone(strict.constraints), true
 		}
-		strict.constraints[i] = spreader.WithEmptyDomain()
+		strict.constraints[i] = spread.WithEmptyDomain()
 	}
 	return strict, changed
 }

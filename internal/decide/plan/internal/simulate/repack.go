@@ -31,7 +31,7 @@ func repack(c *state.Cluster, all groups, pods []Pod) {
 		if pod.Node == nil || pod.Node.List.Stage == state.Existing {
 			continue
 		}
-		if r.pods = append(r.pods, pod); len(r.pods) > maxPodsToRepack || pod.Info.UsageTraits().Binds {
+		if r.pods = append(r.pods, pod); len(r.pods) > maxPodsToRepack || pod.Info.Binds {
 			return
 		}
 		if !slices.Contains(r.nodes, pod.Node) {
@@ -63,12 +63,12 @@ func (r *repacker) tryWithout(node *state.Node) bool {
 		before[i] = pod.Node
 		r.cluster.RemovePod(pod.Pod)
 	}
-	r.cluster.RemoveNode(node)
+	restore := r.cluster.RemoveNode(node, false)
 	if r.assign(r.pods, others) {
 		r.nodes = others
 		return true
 	}
-	r.cluster.RestoreNode(node)
+	restore()
 	for i, pod := range r.pods {
 		r.cluster.AddPod(pod.Pod, before[i])
 	}

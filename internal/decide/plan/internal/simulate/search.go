@@ -1,9 +1,6 @@
 package simulate
 
-import (
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
-	"unmoor.io/unmoor/internal/decide/plan/internal/state"
-)
+import "unmoor.io/unmoor/internal/decide/plan/internal/state"
 
 // fewPartners is how many nodes are quicker to try one by one than to search for.
 const fewPartners = 16
@@ -68,7 +65,7 @@ func (a attempt) advance(at *cursor) (placement, bool) {
 			return found, true
 		}
 		// The zone stops mattering once other pods have taken the free volumes that only some zones have.
-		if r.Cause == ZoneNotChosen && a.Info.UsageTraits().Binds {
+		if r.Cause == ZoneNotChosen && a.Info.Binds {
 			refusalsStand = false
 		}
 		next = slot + 1
@@ -78,8 +75,8 @@ func (a attempt) advance(at *cursor) (placement, bool) {
 // findExisting returns the first existing node that accepts the pod.
 func (a attempt) findExisting(c *state.Cluster) (placement, bool) {
 	for i := a.group.firstPerNode; a.group.follows && i < len(a.constraints); i++ {
-		if follower, ok := a.constraints[i].(framework.Follower); ok && follower.NeedsOneOf(fewPartners) {
-			return a.findAmong(c, follower.NodeIDs())
+		if constraint := a.constraints[i]; constraint.Follows && constraint.NeedsOneOf(fewPartners) {
+			return a.findAmong(c, constraint.Counts.NodeIDs())
 		}
 	}
 	cursors := a.cursors(c, state.Existing)
@@ -110,10 +107,11 @@ func (a attempt) findAmong(c *state.Cluster, ids []int32) (placement, bool) {
 }
 
 // findComing looks among the nodes of a stage that is still to come. It returns the node that got its first pod
-// earliest or, failing that, the empty nodes to choose among as among templates. So once a plan's nodes have been
+// earliest or, failing that, chooses among the empty ones as among templates. So once a plan's nodes have been
 // ordered, the next plan packs them in the same way and needs no more.
-func (a attempt) findComing(c *state.Cluster, stage state.Stage) (used placement, empty []placement) {
-	cursors := *a.cursors(c, stage)
+func (p *placer) findComing(a attempt, stage state.Stage) (used placement, ok bool) {
+	var empty []placement
+	cursors := *a.cursors(p.cluster, stage)
 	for i := range cursors {
 		switch found, ok := a.advance(&cursors[i]); {
 		case !ok:
@@ -123,7 +121,10 @@ func (a attempt) findComing(c *state.Cluster, stage state.Stage) (used placement
 			used = found
 		}
 	}
-	return used, empty
+	if used.node == nil && empty != nil {
+		return p.choose(a.Pod, empty), true
+	}
+	return used, used.node != nil
 }
 
 // goesBefore prefers a node whose zone need not be chosen for the pod.

@@ -8,7 +8,7 @@ import (
 	"cmp"
 	"time"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/state"
 )
 
@@ -40,10 +40,10 @@ type Pod struct {
 // Group is the same for pods that every node treats alike. Only a placeable pod has one.
 func (p *Pod) Group() int { return p.group.rank }
 
-// Constraint returns the constraint that a refusal of the pod is about, or nil.
-func (p *Pod) Constraint(r Refusal) framework.Constraint {
+// Constraint returns the constraint that a refusal of the pod is about. For other causes it has no field set.
+func (p *Pod) Constraint(r Refusal) *plugins.Constraint {
 	if r.Cause != Unmet {
-		return nil
+		return &plugins.Constraint{}
 	}
 	return p.Info.Constraints[r.constraint]
 }

@@ -9,12 +9,12 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/pools"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
+	"unmoor.io/unmoor/internal/decide/plan/internal/topology"
 	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
 )
 
@@ -40,23 +40,23 @@ type Input struct {
 //
 // The pods come first: what they ask decides which differences between nodes matter, and so the classes of nodes.
 func New(in Input) *Cluster {
-	c := &Cluster{selectors: nodematch.NewRegistry(in.View.CSINodes), maxNodesTotal: in.MaxNodesTotal}
+	c := &Cluster{selectors: nodematch.NewRegistry(in.View.CSINodes), byClass: map[*nodematch.Class]*NodeList{}, maxNodesTotal: in.MaxNodesTotal}
+	c.topology = topology.NewRegistry(c.selectors, in.View.Namespaces, in.Warn)
 	c.readNodes(in.View)
 	storage := c.readPools(in)
 
 	infos, claims := newPodInfos(len(in.View.Pods.Pending())+len(c.Nodes)), volumes.NewClaims(in.View, storage, c.selectors)
 	c.readPods(in, infos, claims)
-	var residents []*PodInfo
 	if !in.MovesRunningPods {
-		residents = c.readResidents(infos, claims)
+		c.readResidents(infos, claims)
 	}
 	daemonSets, staticPods := readDaemonSets(in.View, c.Nodes, infos), c.staticPods(infos)
-	c.runPlugins(in, infos, claims)
+	c.runPlugins(in, infos.all, claims)
 
 	c.addTemplates(in)
 	c.classifyNodes(in)
 	c.reserveForDaemons(daemonSets, staticPods)
-	c.populate(residents)
+	c.populate()
 	return c
 }
 
@@ -111,62 +111,38 @@ func (c *Cluster) readPods(in Input, infos *podInfos, claims *volumes.Claims) {
 		pod.Pod, pod.Index, pod.Info, pod.Exclusion = object, i, infos.of(object), exclusionOf(object, in.SchedulerNames, devices)
 		pod.Info.Volumes, pod.Unusable = claims.Read(object)
 		if pod.IsPlaceable() {
-			if pod.Info.toPlace = true; object.NodeName == "" {
+			if pod.Info.ToPlace = true; object.NodeName == "" {
 				pod.Info.Waiting++
 			}
 		}
 	}
 }
 
-// readResidents returns the PodInfo of each node's residents, node after node.
-func (c *Cluster) readResidents(infos *podInfos, claims *volumes.Claims) []*PodInfo {
-	count := 0
+func (c *Cluster) readResidents(infos *podInfos, claims *volumes.Claims) {
 	for i := range c.Nodes {
-		count += len(c.Nodes[i].Residents)
-	}
-	residents := make([]*PodInfo, 0, count)
-	for i := range c.Nodes {
-		for j := range c.Nodes[i].Residents {
-			residents = append(residents, infos.ofResident(&c.Nodes[i].Residents[j], claims))
-		}
-	}
-	return residents
-}
-
-// runPlugins gives the pods to be placed their constraints, and then every pod its usages.
-func (c *Cluster) runPlugins(in Input, infos *podInfos, claims *volumes.Claims) {
-	toPlace, others := infos.split()
-	c.Resources = newResourceTable(in.View, toPlace)
-	all := plugins.New(plugins.Input{
-		View: in.View, Selectors: c.selectors, Resources: c.Resources, Claims: claims, ToPlace: toPlace, Others: others, Warn: in.Warn,
-	})
-	for _, info := range infos.all {
-		if info.Requests = c.Resources.Requests(info.Shape.Requests); info.toPlace {
-			info.readConstraints(all)
-		}
-	}
-	for _, info := range infos.all {
-		info.readUsages(all, in.ExpendablePriorityCutoff)
-	}
-	for _, plugin := range all {
-		if watcher, ok := plugin.(framework.NodeWatcher); ok {
-			c.watchers = append(c.watchers, watcher)
+		n := &c.Nodes[i]
+		n.staying = make([]*plugins.PodInfo, len(n.Residents))
+		for j := range n.Residents {
+			n.staying[j] = infos.ofResident(&n.Residents[j], claims)
 		}
 	}
 }
 
-func newResourceTable(view *cluster.View, toPlace []*framework.PodInfo) *resources.Table {
-	requests, allocatable := make([]corev1.ResourceList, 0, len(toPlace)), make([]corev1.ResourceList, 0, len(view.Nodes)+len(view.Pools))
-	for _, pod := range toPlace {
-		requests = append(requests, pod.Shape.Requests)
+func (c *Cluster) runPlugins(in Input, pods []*plugins.PodInfo, claims *volumes.Claims) {
+	var requests []corev1.ResourceList
+	for _, pod := range pods {
+		if pod.ToPlace {
+			requests = append(requests, pod.Shape.Requests)
+		}
 	}
-	for _, node := range view.Nodes {
-		allocatable = append(allocatable, node.Status.Allocatable)
+	c.Resources = resources.NewTable(in.View, requests)
+	for _, pod := range pods {
+		pod.Requests = c.Resources.Requests(pod.Shape.Requests)
 	}
-	for _, pool := range view.Pools {
-		allocatable = append(allocatable, pool.Status.Template.Allocatable)
-	}
-	return resources.NewTable(requests, allocatable)
+	plugins.Read(plugins.Input{
+		View: in.View, Selectors: c.selectors, Topology: c.topology, Resources: c.Resources, Claims: claims,
+		ExpendablePriorityCutoff: in.ExpendablePriorityCutoff,
+	}, pods)
 }
 
 // classifyNodes puts each node that exists into the list of its class.
@@ -197,31 +173,25 @@ func (c *Cluster) classifyNodes(in Input) {
 }
 
 func (c *Cluster) listOf(class *nodematch.Class, first *Node) *NodeList {
-	for len(c.byClass) <= class.ID {
-		c.byClass = append(c.byClass, nil)
-	}
-	if c.byClass[class.ID] == nil {
+	return intern.Get(c.byClass, class, func() *NodeList {
 		list := &NodeList{Class: class, Leaving: first.leaving}
 		if first.starting {
 			list.Stage = Upcoming
 		}
-		if c.byClass[class.ID] = list; class.Parent == nil {
+		if class.Parent == nil {
 			c.Lists = append(c.Lists, list)
 		}
-	}
-	return c.byClass[class.ID]
+		return list
+	})
 }
 
 // populate tells the plugins of the nodes that exist or are on their way, and of the pods on them.
-func (c *Cluster) populate(residents []*PodInfo) {
+func (c *Cluster) populate() {
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		c.updateNode(n, 1)
-		if len(residents) > 0 {
-			for _, info := range residents[:len(n.Residents)] {
-				c.updateUsage(n, info, 1)
-			}
-			residents = residents[len(n.Residents):]
+		for _, info := range n.staying {
+			c.updateUsage(n, info, 1)
 		}
 	}
 	for _, p := range c.Pools {

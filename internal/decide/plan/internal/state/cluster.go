@@ -6,9 +6,10 @@ import (
 	"math"
 	"slices"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
+	"unmoor.io/unmoor/internal/decide/plan/internal/topology"
 )
 
 // Cluster can have pods put on nodes and taken off again. Only its methods change it.
@@ -29,11 +30,10 @@ type Cluster struct {
 	// HasPreemptible is set if preempting expendable pods could make room on some node.
 	HasPreemptible bool
 
-	selectors *nodematch.Registry
-	watchers  []framework.NodeWatcher
-	byName    map[string]*Node
-	// byClass is by class ID.
-	byClass       []*NodeList
+	selectors     *nodematch.Registry
+	topology      *topology.Registry
+	byName        map[string]*Node
+	byClass       map[*nodematch.Class]*NodeList
 	maxNodesTotal int
 	lastNodeID    int32
 	steps         int
@@ -56,7 +56,7 @@ func (c *Cluster) ListsMatching(selector *nodematch.Selector) ([]*NodeList, bool
 	classes, ok := c.selectors.Candidates(selector)
 	lists := make([]*NodeList, len(classes))
 	for i, class := range classes {
-		lists[i] = c.byClass[class.ID]
+		lists[i] = c.byClass[class]
 	}
 	return lists, ok
 }
@@ -80,9 +80,9 @@ func (c *Cluster) RemovePod(pod *Pod) {
 	pod.Node = nil
 }
 
-func (c *Cluster) updateUsage(node *Node, pod *PodInfo, delta int32) {
+func (c *Cluster) updateUsage(node *Node, pod *plugins.PodInfo, delta int32) {
 	node.Free.Add(pod.Requests, -int64(delta))
-	if pod.preemptible {
+	if pod.Preemptible {
 		if node.Preemptible == nil {
 			node.Preemptible = make(resources.Amounts, len(node.Free))
 		}
@@ -90,36 +90,27 @@ func (c *Cluster) updateUsage(node *Node, pod *PodInfo, delta int32) {
 		c.HasPreemptible = true
 	}
 	node.reindex()
-	for _, usage := range pod.Usages {
-		usage.Update(&node.NodeInfo, delta)
+	pod.Update(&node.NodeInfo, delta)
+}
+
+// RemoveNode keeps pods off the node until restore is called. Unless it stays, the plugins no longer count it,
+// and it must be empty.
+func (c *Cluster) RemoveNode(node *Node, stays bool) (restore func()) {
+	update := func(delta int32) {
+		c.Generation++
+		node.Removed = delta < 0
+		node.reindex()
+		if !stays {
+			c.updateNode(node, delta)
+		}
 	}
-}
-
-// RemoveNode takes an empty node out of the cluster.
-func (c *Cluster) RemoveNode(node *Node) {
-	c.updateNode(node, -1)
-	node.Removed = true
-	node.reindex()
-}
-
-// RestoreNode undoes RemoveNode.
-func (c *Cluster) RestoreNode(node *Node) {
-	c.SetClosed(node, false)
-	c.updateNode(node, 1)
-}
-
-// SetClosed keeps pods off a node that the plugins go on counting, or lets them on again.
-func (c *Cluster) SetClosed(node *Node, closed bool) {
-	c.Generation++
-	node.Removed = closed
-	node.reindex()
+	update(-1)
+	return func() { update(1) }
 }
 
 // updateNode tells the plugins that the node and its DaemonSet pods have come, with a delta of 1, or gone.
 func (c *Cluster) updateNode(node *Node, delta int32) {
-	for _, watcher := range c.watchers {
-		watcher.UpdateNode(&node.NodeInfo, delta)
-	}
+	c.topology.UpdateNode(node.Class, node.ID, delta)
 	node.updateDaemons(delta)
 }
 
@@ -128,7 +119,7 @@ func (c *Cluster) NextNode(t *Template) *Node {
 	if t.next == nil {
 		c.lastNodeID++
 		t.next = &Node{
-			NodeInfo: framework.NodeInfo{
+			NodeInfo: plugins.NodeInfo{
 				ID: c.lastNodeID, Class: t.Class, Free: slices.Clone(t.Room), Allocatable: t.Allocatable,
 				PoolAttachLimits: t.Pool.AttachLimits, PoolStorage: t.Pool.Storage,
 			},

@@ -12,12 +12,13 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 )
 
 // daemonSet is the pod that a DaemonSet puts on each node that it matches.
 type daemonSet struct {
 	key         cluster.Key
-	pod         *PodInfo
+	pod         *plugins.PodInfo
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
 	// seenIn is set for a DaemonSet that is known only from its pods, and has the pools that run one.
@@ -102,7 +103,7 @@ func daemonSetOf(pod *cluster.Pod) (cluster.Key, bool) {
 }
 
 // daemonsFor returns the pods that the DaemonSets will put on a node, less those that it has.
-func (c *Cluster) daemonsFor(sets []daemonSet, node *corev1.Node, p *Pool, has []*cluster.Pod) (daemons []*PodInfo) {
+func (c *Cluster) daemonsFor(sets []daemonSet, node *corev1.Node, p *Pool, has []*cluster.Pod) (daemons []*plugins.PodInfo) {
 	for i := range sets {
 		set := &sets[i]
 		if set.seenIn != nil && p != nil && !set.seenIn[p] && slices.ContainsFunc(p.Members, c.hasStarted) {
@@ -126,8 +127,8 @@ func (d *daemonSet) owns(pod *cluster.Pod) bool {
 }
 
 // staticPods returns, for each pool, the static pods of one member. A new member will run the same.
-func (c *Cluster) staticPods(infos *podInfos) map[*Pool][]*PodInfo {
-	byPool := map[*Pool][]*PodInfo{}
+func (c *Cluster) staticPods(infos *podInfos) map[*Pool][]*plugins.PodInfo {
+	byPool := map[*Pool][]*plugins.PodInfo{}
 	for _, p := range c.Pools {
 		if len(p.Members) == 0 {
 			continue
@@ -142,7 +143,7 @@ func (c *Cluster) staticPods(infos *podInfos) map[*Pool][]*PodInfo {
 }
 
 // reserveForDaemons sets room aside on new nodes, and on starting nodes for the DaemonSets that have no pod there yet.
-func (c *Cluster) reserveForDaemons(sets []daemonSet, static map[*Pool][]*PodInfo) {
+func (c *Cluster) reserveForDaemons(sets []daemonSet, static map[*Pool][]*plugins.PodInfo) {
 	for _, t := range c.Templates {
 		if t.Zones != nil {
 			t.reserveForAnyZone()

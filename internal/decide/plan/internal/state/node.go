@@ -4,8 +4,8 @@ import (
 	"iter"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 )
 
@@ -22,7 +22,7 @@ const (
 
 // Node is a node that exists, is on its way or is planned. The Object of a starting node shows it as it will be.
 type Node struct {
-	framework.NodeInfo
+	plugins.NodeInfo
 	// List is that of the node's class or, for a child class, of its parent.
 	List *NodeList
 	slot int
@@ -34,18 +34,14 @@ type Node struct {
 	starting, leaving bool
 	// Pool is nil for a node of no known pool.
 	Pool *Pool
-	// Residents are the node's pods in the view.
+	// Residents are the node's pods in the view. Unless they may move, staying has the PodInfo of each.
 	Residents []cluster.Resident
+	staying   []*plugins.PodInfo
 	// Pods are those of the cluster's Pods that are on the node, and FirstStep is the Step of the first.
 	Pods      []*Pod
 	FirstStep int
 	// daemons are pods that the node will get before any other. Free already leaves room for them.
-	daemons []*PodInfo
-}
-
-// Candidate is the node in its own class.
-func (n *Node) Candidate() framework.Candidate {
-	return framework.Candidate{Node: &n.NodeInfo, Class: n.Class}
+	daemons []*plugins.PodInfo
 }
 
 func (n *Node) reindex() {
@@ -57,20 +53,14 @@ func (n *Node) reindex() {
 
 func (n *Node) updateDaemons(delta int32) {
 	for _, daemon := range n.daemons {
-		for _, usage := range daemon.Usages {
-			usage.Update(&n.NodeInfo, delta)
-		}
+		daemon.Update(&n.NodeInfo, delta)
 	}
 }
 
 // recountPods updates only the counts by topology domain, which depend on the node's class.
 func (n *Node) recountPods(delta int32) {
 	for _, pod := range n.Pods {
-		for _, usage := range pod.Info.Usages {
-			if usage.Traits().Counted {
-				usage.Update(&n.NodeInfo, delta)
-			}
-		}
+		pod.Info.Count(&n.NodeInfo, delta)
 	}
 }
 

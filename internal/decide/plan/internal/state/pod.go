@@ -8,7 +8,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/volumes"
 	"unmoor.io/unmoor/internal/terminal"
 )
@@ -18,7 +18,7 @@ type Pod struct {
 	*cluster.Pod
 	// Index is the pod's index in Cluster.Pods.
 	Index int
-	Info  *PodInfo
+	Info  *plugins.PodInfo
 	// A pod with either of these is not placed.
 	Exclusion *Exclusion
 	Unusable  *volumes.Problem
@@ -89,74 +89,25 @@ func isAllocatable(view *cluster.View, name corev1.ResourceName) bool {
 	return false
 }
 
-// PodInfo is what the plugins have made of a pod, or of all replicas without claims.
-type PodInfo struct {
-	// Usages is what the pod does to its node, beyond taking room.
-	Usages []framework.Usage
-	// preemptible is set for expendable pods whose preemption would change nothing but the node's room.
-	preemptible bool
-	toPlace     bool
-	framework.PodInfo
-	// Constraints is empty unless the pod is placeable. The Fixed ones come first, then those that hold Everywhere.
-	Constraints []framework.Constraint
-}
-
-// UsageTraits returns the traits that any of the pod's usages has.
-func (p *PodInfo) UsageTraits() (all framework.UsageTraits) {
-	for _, usage := range p.Usages {
-		traits := usage.Traits()
-		all.Counted, all.Sought, all.Binds = all.Counted || traits.Counted, all.Sought || traits.Sought, all.Binds || traits.Binds
-	}
-	return all
-}
-
-func (p *PodInfo) readConstraints(plugins []framework.Plugin) {
-	p.Constraints = make([]framework.Constraint, 0, 4)
-	for _, plugin := range plugins {
-		p.Constraints = plugin.AppendConstraints(p.Constraints, &p.PodInfo)
-	}
-	slices.SortStableFunc(p.Constraints, func(a, b framework.Constraint) int { return checkOrder(a) - checkOrder(b) })
-}
-
-func checkOrder(constraint framework.Constraint) int {
-	switch constraint.Traits().Scope {
-	case framework.Fixed:
-		return 0
-	case framework.Everywhere:
-		return 1
-	default:
-		return 2
-	}
-}
-
-func (p *PodInfo) readUsages(plugins []framework.Plugin, expendablePriorityCutoff int32) {
-	for _, plugin := range plugins {
-		if usage := plugin.Usage(&p.PodInfo); usage != nil {
-			p.Usages = append(p.Usages, usage)
-		}
-	}
-	p.preemptible = p.Priority < expendablePriorityCutoff && !p.UsageTraits().Counted
-}
-
 // podInfos lets replicas share a PodInfo, so that the plugins read each shape once.
 type podInfos struct {
-	all     []*PodInfo
-	byShape map[*cluster.Shape]*PodInfo
+	all     []*plugins.PodInfo
+	byShape map[*cluster.Shape]*plugins.PodInfo
 }
 
 func newPodInfos(expected int) *podInfos {
-	return &podInfos{all: make([]*PodInfo, 0, expected), byShape: make(map[*cluster.Shape]*PodInfo, expected)}
+	return &podInfos{all: make([]*plugins.PodInfo, 0, expected), byShape: make(map[*cluster.Shape]*plugins.PodInfo, expected)}
 }
 
 // of gives a pod with claims, or one that is being deleted, a PodInfo of its own.
-func (t *podInfos) of(pod *cluster.Pod) *PodInfo {
+func (t *podInfos) of(pod *cluster.Pod) *plugins.PodInfo {
 	shares := len(pod.Claims) == 0 && !pod.Deleting
 	if shares {
 		if info := t.byShape[pod.Shape]; info != nil {
 			return info
 		}
 	}
-	info := &PodInfo{PodInfo: framework.PodInfo{Pod: pod}}
+	info := &plugins.PodInfo{Pod: pod}
 	if t.all = append(t.all, info); shares {
 		t.byShape[pod.Shape] = info
 	}
@@ -164,7 +115,7 @@ func (t *podInfos) of(pod *cluster.Pod) *PodInfo {
 }
 
 // ofResident reads the pod itself only if it must, since a large cluster's pods lie all over memory.
-func (t *podInfos) ofResident(resident *cluster.Resident, claims *volumes.Claims) *PodInfo {
+func (t *podInfos) ofResident(resident *cluster.Resident, claims *volumes.Claims) *plugins.PodInfo {
 	if !resident.Mounts && !resident.Deleting {
 		if info := t.byShape[resident.Shape]; info != nil {
 			return info
@@ -173,15 +124,4 @@ func (t *podInfos) ofResident(resident *cluster.Resident, claims *volumes.Claims
 	info := t.of(resident.Pod)
 	info.Volumes = claims.SharedWith(resident.Pod)
 	return info
-}
-
-func (t *podInfos) split() (toPlace, others []*framework.PodInfo) {
-	for _, info := range t.all {
-		if info.toPlace {
-			toPlace = append(toPlace, &info.PodInfo)
-		} else {
-			others = append(others, &info.PodInfo)
-		}
-	}
-	return toPlace, others
 }

@@ -43,19 +43,14 @@ func (c *Cluster) showAsStarted(n *Node, startupTaints []string) {
 
 // withMissing returns the entries with those promised that are missing, and whether there were any.
 func withMissing[M ~map[K]V, K comparable, V any](entries, promised M, missing func(K) bool) (M, bool) {
-	added := M{}
+	merged, grew := M{}, false
+	maps.Copy(merged, entries)
 	for key, value := range promised {
 		if missing(key) {
-			added[key] = value
+			merged[key], grew = value, true
 		}
 	}
-	if len(added) == 0 {
-		return entries, false
-	}
-	merged := M{}
-	maps.Copy(merged, entries)
-	maps.Copy(merged, added)
-	return merged, true
+	return merged, grew
 }
 
 func lastingTaints(taints []corev1.Taint, startupTaints []string) []corev1.Taint {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
+	"unmoor.io/unmoor/internal/decide/plan/internal/plugins"
 	"unmoor.io/unmoor/internal/decide/plan/internal/pools"
 	"unmoor.io/unmoor/internal/decide/plan/internal/resources"
 )
@@ -51,7 +52,7 @@ type Template struct {
 	Allocatable, Room resources.Amounts
 	Upcoming, Planned *NodeList
 
-	daemons []*PodInfo
+	daemons []*plugins.PodInfo
 	next    *Node
 }
 
@@ -104,7 +105,7 @@ func commonLabels(zones []*Template) map[string]string {
 	return labels
 }
 
-func (t *Template) reserve(daemons []*PodInfo) {
+func (t *Template) reserve(daemons []*plugins.PodInfo) {
 	t.daemons, t.Room = daemons, slices.Clone(t.Allocatable)
 	for _, daemon := range daemons {
 		t.Room.Add(daemon.Requests, -1)

@@ -3,12 +3,12 @@
 package topology
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 	"unmoor.io/unmoor/internal/decide/plan/internal/nodematch"
 )
@@ -30,37 +30,30 @@ type Key struct {
 	byClass []Domain
 }
 
-// Domain returns the candidate's domain. Only a PerNode key needs the node.
-func (k *Key) Domain(c framework.Candidate) Domain {
-	d := k.classDomain(c.Class)
+// OfClass returns the domain of the class's nodes, for a key that is not PerNode.
+func (k *Key) OfClass(class *nodematch.Class) Domain {
+	if class.ID >= len(k.byClass) {
+		k.numberClasses()
+	}
+	return k.byClass[class.ID]
+}
+
+// OfNode returns the domain of the class's node with that ID.
+func (k *Key) OfNode(class *nodematch.Class, node int32) Domain {
+	d := k.OfClass(class)
 	if k.PerNode && d != NoDomain {
-		return Domain(c.Node.ID)
+		return Domain(node)
 	}
 	return d
 }
 
 // IsOn reports whether the nodes of the class have the label.
-func (k *Key) IsOn(class *nodematch.Class) bool { return k.classDomain(class) != NoDomain }
+func (k *Key) IsOn(class *nodematch.Class) bool { return k.OfClass(class) != NoDomain }
 
 // Domains is how many values a key that is not PerNode has, on nodes and on the pools' templates.
 func (k *Key) Domains() int {
 	k.numberClasses()
 	return len(k.byValue)
-}
-
-// Scope is that of a constraint over the key's domains.
-func (k *Key) Scope() framework.Scope {
-	if k.PerNode {
-		return framework.PerNode
-	}
-	return framework.PerClass
-}
-
-func (k *Key) classDomain(class *nodematch.Class) Domain {
-	if class.ID >= len(k.byClass) {
-		k.numberClasses()
-	}
-	return k.byClass[class.ID]
 }
 
 func (k *Key) numberClasses() {
@@ -73,16 +66,21 @@ func (k *Key) numberClasses() {
 	}
 }
 
-// Registry makes keys and counts, each with an ID of its own.
+// Registry makes the keys, selectors and counts of one cluster.
 type Registry struct {
-	nodes  *nodematch.Registry
-	keys   map[string]*Key
-	lastID int
+	nodes    *nodematch.Registry
+	keys     map[string]*Key
+	eligible []*EligibleNodes
+	lastID   int64
+
+	namespaces      map[string]*corev1.Namespace
+	namespaceLabels map[string]labels.Set
+	warn            func(string)
 }
 
-// NewRegistry returns a registry that has its keys keep the classes of nodes apart.
-func NewRegistry(nodes *nodematch.Registry) *Registry {
-	return &Registry{nodes: nodes, keys: map[string]*Key{}}
+// NewRegistry has its keys keep the classes of nodes apart. It warns of selectors that cannot be followed.
+func NewRegistry(nodes *nodematch.Registry, namespaces map[string]*corev1.Namespace, warn func(string)) *Registry {
+	return &Registry{nodes: nodes, keys: map[string]*Key{}, namespaces: namespaces, namespaceLabels: map[string]labels.Set{}, warn: warn}
 }
 
 // Key returns the one Key for the label.
@@ -98,24 +96,29 @@ func (r *Registry) Key(name string) *Key {
 	})
 }
 
-// NewCounts returns counts of zero over the label.
-func (r *Registry) NewCounts(key string) *Counts {
+// NewCounts returns counts of zero over the label. Only those of a spread constraint have eligible nodes.
+func (r *Registry) NewCounts(selector *PodSelector, key string, nodes *EligibleNodes) *Counts {
 	r.lastID++
-	return &Counts{ID: r.lastID, Key: r.Key(key), pods: map[Domain]int32{}}
+	return &Counts{ID: r.lastID, Selector: selector, Key: r.Key(key), Nodes: nodes, pods: map[Domain]int32{}}
 }
 
-// Counts is the number of certain pods in each domain of a key. A pod's Usage says which counts it is in.
+// Counts is the number of pods that match a selector, or that have it, in each domain of a key.
 type Counts struct {
-	ID  int
-	Key *Key
+	ID       int64
+	Selector *PodSelector
+	Key      *Key
 	// pods has no zeros.
 	pods map[Domain]int32
-	// spread is set for the counts of a spread constraint.
-	spread *SpreadCounts
+
+	// Nodes, if set, are the only ones whose pods count. Such counts know their Minimum.
+	Nodes *EligibleNodes
+	// domainsWith is how many domains have each count above zero. None has a count from 1 to below least.
+	domainsWith []int32
+	least       int32
 
 	// readers is how many waiting pods have a constraint on the counts, and lastReader is one of them.
 	readers    int
-	lastReader *framework.PodInfo
+	lastReader *cluster.Pod
 }
 
 // In returns the count in a domain.
@@ -133,21 +136,26 @@ func (c *Counts) NodeIDs() (ids []int32) {
 	return ids
 }
 
-// AddReader notes that the pod has a constraint on the counts.
-func (c *Counts) AddReader(pod *framework.PodInfo) {
-	if pod.Waiting > 0 {
-		c.readers, c.lastReader = c.readers+pod.Waiting, pod
+// AddReaders notes that so many waiting replicas of the pod have a constraint on the counts.
+func (c *Counts) AddReaders(pod *cluster.Pod, waiting int) {
+	if waiting > 0 {
+		c.readers, c.lastReader = c.readers+waiting, pod
 	}
 }
 
-func (c *Counts) add(node *framework.NodeInfo, delta int32) {
-	d := c.Key.Domain(framework.Candidate{Node: node, Class: node.Class})
-	if d == NoDomain || c.spread != nil && !c.spread.nodes.includes(node.Class) {
+// IsReadByOthers reports whether a waiting pod other than this one has a constraint on the counts.
+func (c *Counts) IsReadByOthers(pod *cluster.Pod) bool {
+	return c.readers > 1 || c.readers == 1 && c.lastReader != pod
+}
+
+// Add counts a pod that was put on the class's node with that ID, with a delta of 1, or taken off it, with -1.
+func (c *Counts) Add(class *nodematch.Class, node, delta int32) {
+	d := c.Key.OfNode(class, node)
+	if d == NoDomain || c.Nodes != nil && !c.Nodes.Includes(class) {
 		return
 	}
-	after := addTo(c.pods, d, delta)
-	if c.spread != nil {
-		c.spread.move(after-delta, after)
+	if after := addTo(c.pods, d, delta); c.Nodes != nil {
+		c.move(after-delta, after)
 	}
 }
 
@@ -160,45 +168,4 @@ func addTo(counts map[Domain]int32, d Domain, delta int32) int32 {
 		counts[d] = sum
 	}
 	return sum
-}
-
-// usage is the counts that a pod is in.
-type usage struct {
-	counts []*Counts
-	pod    *framework.PodInfo
-	sought bool
-}
-
-// NewUsage returns nil for a pod that is in no counts. It is sought if some of them serve pod affinity.
-func NewUsage(pod *framework.PodInfo, counts []*Counts, sought bool) framework.Usage {
-	if len(counts) == 0 {
-		return nil
-	}
-	slices.SortFunc(counts, func(a, b *Counts) int { return cmp.Compare(a.ID, b.ID) })
-	return &usage{slices.Compact(counts), pod, sought}
-}
-
-func (u *usage) Traits() framework.UsageTraits {
-	return framework.UsageTraits{Counted: true, Sought: u.sought}
-}
-
-func (u *usage) AppendKey(key intern.Key) intern.Key {
-	for _, c := range u.counts {
-		key = key.Int(int64(c.ID))
-	}
-	return key.Int(0)
-}
-
-func (u *usage) Update(node *framework.NodeInfo, delta int32) {
-	for _, c := range u.counts {
-		c.add(node, delta)
-	}
-}
-
-func (u *usage) DependsOnZone(node *framework.NodeInfo) bool {
-	class := node.Class
-	return slices.ContainsFunc(u.counts, func(c *Counts) bool {
-		readByOthers := c.readers > 1 || c.readers == 1 && c.lastReader != u.pod
-		return readByOthers && !c.Key.IsOn(class) && c.Key.IsOn(class.Zones[0])
-	})
 }

@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/plan/internal/framework"
 	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 )
 
@@ -124,13 +123,13 @@ func requiredValues(selector *metav1.LabelSelector) iter.Seq2[string, []string] 
 
 // LabelsInUse rules out, without parsing them, most selectors that match none of some pods.
 type LabelsInUse struct {
-	pods []*framework.PodInfo
+	pods []*cluster.Pod
 	// values has only the keys that have been asked about.
 	values map[string]map[string]bool
 }
 
 // NewLabelsInUse reads the pods' labels only once it is asked.
-func NewLabelsInUse(pods []*framework.PodInfo) *LabelsInUse {
+func NewLabelsInUse(pods []*cluster.Pod) *LabelsInUse {
 	return &LabelsInUse{pods: pods, values: map[string]map[string]bool{}}
 }
 

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,26 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/plan/internal/intern"
 )
-
-// Parser makes pod selectors for one cluster.
-type Parser struct {
-	namespaces map[string]*corev1.Namespace
-	labels     map[string]labels.Set
-	warn       func(string)
-}
-
-// NewParser takes the cluster's Namespaces, and a function to tell of selectors that cannot be followed.
-func NewParser(namespaces map[string]*corev1.Namespace, warn func(string)) *Parser {
-	return &Parser{namespaces: namespaces, labels: map[string]labels.Set{}, warn: warn}
-}
 
 // PodSelector picks the pods that match all of its terms.
 type PodSelector struct {
-	parser *Parser
-	terms  []podTerm
-	// text caches String.
-	text string
+	// Text names the labels that a pod must have.
+	Text     string
+	registry *Registry
+	terms    []podTerm
 }
 
 type podTerm struct {
@@ -39,69 +29,56 @@ type podTerm struct {
 }
 
 // Parse takes terms that name their namespaces, as those from Resolve do.
-func (p *Parser) Parse(terms ...corev1.PodAffinityTerm) *PodSelector {
-	selector := &PodSelector{parser: p}
+func (r *Registry) Parse(terms ...corev1.PodAffinityTerm) *PodSelector {
+	selector := &PodSelector{registry: r}
+	var texts []string
 	for _, term := range terms {
-		parsed := podTerm{term, p.parse(term.LabelSelector), p.parse(term.NamespaceSelector)}
+		parsed := podTerm{term, r.parse(term.LabelSelector), r.parse(term.NamespaceSelector)}
 		selector.terms = append(selector.terms, parsed)
+		if text := parsed.pods.String(); text != "" && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
 		requirements, _ := parsed.inNamespaces.Requirements()
 		for _, requirement := range requirements {
-			if len(p.namespaces) == 0 && requirement.Key() != corev1.LabelMetadataName {
-				p.warn(fmt.Sprintf("A pod selects namespaces by label %s, but there are no Namespace objects: none is taken to have it", requirement.Key()))
+			if len(r.namespaces) == 0 && requirement.Key() != corev1.LabelMetadataName {
+				r.warn(fmt.Sprintf("A pod selects namespaces by label %s, but there are no Namespace objects: none is taken to have it", requirement.Key()))
 			}
 		}
 	}
+	selector.Text = cmp.Or(strings.Join(texts, ","), "any labels")
 	return selector
 }
 
-func (p *Parser) parse(selector *metav1.LabelSelector) labels.Selector {
+func (r *Registry) parse(selector *metav1.LabelSelector) labels.Selector {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
-		p.warn(fmt.Sprintf("A label selector is invalid and matches nothing: %v", err))
+		r.warn(fmt.Sprintf("A label selector is invalid and matches nothing: %v", err))
 		return labels.Nothing()
 	}
 	return parsed
 }
 
 // labelsOf includes the label that every namespace has, even if the view lacks the namespace.
-func (p *Parser) labelsOf(namespace string) labels.Set {
-	set, ok := p.labels[namespace]
-	if !ok {
-		set = labels.Set{corev1.LabelMetadataName: namespace}
-		if object := p.namespaces[namespace]; object != nil {
+func (r *Registry) labelsOf(namespace string) labels.Set {
+	return intern.Get(r.namespaceLabels, namespace, func() labels.Set {
+		set := labels.Set{corev1.LabelMetadataName: namespace}
+		if object := r.namespaces[namespace]; object != nil {
 			maps.Copy(set, object.Labels)
 		}
-		p.labels[namespace] = set
-	}
-	return set
+		return set
+	})
 }
 
 // Matches reports whether the selector picks the pod.
 func (s *PodSelector) Matches(pod *cluster.Pod) bool {
 	for i := range s.terms {
 		term := &s.terms[i]
-		inNamespace := slices.Contains(term.source.Namespaces, pod.Namespace) || term.inNamespaces.Matches(s.parser.labelsOf(pod.Namespace))
+		inNamespace := slices.Contains(term.source.Namespaces, pod.Namespace) || term.inNamespaces.Matches(s.registry.labelsOf(pod.Namespace))
 		if !inNamespace || !term.pods.Matches(labels.Set(pod.Labels)) {
 			return false
 		}
 	}
 	return true
-}
-
-// String names the labels that a pod must have.
-func (s *PodSelector) String() string {
-	if s.text == "" {
-		var parts []string
-		for _, term := range s.terms {
-			if text := term.pods.String(); text != "" && !slices.Contains(parts, text) {
-				parts = append(parts, text)
-			}
-		}
-		if s.text = strings.Join(parts, ","); parts == nil {
-			s.text = "any labels"
-		}
-	}
-	return s.text
 }
 
 // Resolve fills in what a term leaves to the pod that has it: its namespace, and the values of its label keys.

@@ -31,8 +31,8 @@ func (c *Claim) MayTakeVolume() bool { return c.matching != nil }
 // NeedsCapacity reports whether the claim is unbound and its driver publishes how much storage is left.
 func (c *Claim) NeedsCapacity() bool { return c.tracked != nil }
 
-// AppendKey adds what makes the claim bind differently from another with the same Topology and SelectedNode.
-func (c *Claim) AppendKey(key intern.Key) intern.Key {
+// Key has what makes the claim bind differently from another with the same Topology and SelectedNode.
+func (c *Claim) Key() (key intern.Key) {
 	if key = key.Bool(c.Shared); c.Shared {
 		key = key.Text(c.Object.Namespace).Text(c.Object.Name)
 	}
