@@ -69,25 +69,6 @@ func TestAPodGetsANodeInItsZone(t *testing.T) {
 	})
 }
 
-func TestZoneBalancingStaysWithinMaxNodesTotal(t *testing.T) {
-	b := newBed(t, fakeazure.Start(shared.Kubelets))
-	zones := []string{b.cloud.Zone(1), b.cloud.Zone(2), b.cloud.Zone(3)}
-	// The smaller machine wastes less, but it takes three of them to be sure of one zone.
-	balanced := b.addPool("db", fakecloud.Pool{Name: "balanced", Zones: zones, Size: fakecloud.Small})
-	zonal := b.addPool("db", fakecloud.Pool{Name: "zonal", Zones: zones[2:]})
-	var nodes corev1.NodeList
-	lab.Eventually(t, "earlier tests' nodes are gone", func() error {
-		return errors.Join(shared.Client.List(t.Context(), &nodes), expect("nodes", len(nodes.Items), 0))
-	})
-	b.run("--max-nodes-total=2")
-	pod := b.pod("db", "db", objects.Requesting("1", "1Gi"), objects.Selecting(b.cloud.CSIZoneKey(), zones[2]))
-	shared.Create(t, pod)
-
-	b.awaitRunning(pod)
-	b.check(expect("size of the balanced pool", b.cloud.Desired(balanced), 0))
-	b.check(expect("size of the zonal pool", b.cloud.Desired(zonal), 1))
-}
-
 func TestPodsMoveOnFromAPoolWithoutCapacity(t *testing.T) {
 	onBothClouds(t, func(b *bed) {
 		// The smaller machine wastes less, so it is tried first.

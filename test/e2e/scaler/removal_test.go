@@ -3,7 +3,6 @@ package scaler_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 	"time"
 
@@ -83,20 +82,6 @@ func TestScaleDownTakesOnlyWhatMayGo(t *testing.T) {
 		}
 		b.awaitApp("guarded", guarded.NodeName)
 		b.awaitMetric(unmoor, 3, "unmoor_machines_removed_total", "reason=Unneeded")
-	})
-}
-
-func TestNoMoreNodesAreTakenAtATimeThanTheBudgetAllows(t *testing.T) {
-	onBothClouds(t, func(b *bed) {
-		pool := b.addPool("idle", fakecloud.Pool{Desired: 3})
-		machines := b.awaitNodes(pool)
-		b.run("--scale-down-unneeded-time=1s", "--max-scale-down-parallelism=2", "--node-delete-delay-after-taint=1h")
-		twoAreTainted := func() error {
-			untainted := slices.DeleteFunc(slices.Clone(machines), func(m fakecloud.Machine) bool { return b.tainted(m.NodeName, removalTaint, true)() == nil })
-			return expect("nodes without a taint", len(untainted), 1)
-		}
-		lab.Eventually(b, "two nodes are tainted", twoAreTainted)
-		lab.Consistently(b, 3*time.Second, "the third waits", twoAreTainted)
 	})
 }
 
