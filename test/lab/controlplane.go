@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,8 +131,17 @@ func (l *Lab) startProgram(name string, flags []string) (*child.Process, error) 
 	if err != nil {
 		return nil, err
 	}
-	// These programs are small here, and collecting less often saves much of their CPU.
-	return l.Spawn(name, []string{"GOGC=200"}, program, flags...)
+	return l.spawnThrifty(name, nil, program, flags...)
+}
+
+// spawnThrifty is Spawn for Kubernetes' programs. They are small here, and collecting less often saves much of their CPU.
+func (l *Lab) spawnThrifty(name string, env []string, program string, args ...string) (*child.Process, error) {
+	thrift := []string{"GOGC=200"}
+	if testing.Testing() && !l.options.RealNodes {
+		// Many labs share the processors, so a second thread and HTTP/2 only add to the work.
+		thrift = append(thrift, "GOMAXPROCS=1", "DISABLE_HTTP2=true")
+	}
+	return l.Spawn(name, append(thrift, env...), program, args...)
 }
 
 // awaitProcess polls until ready passes, and gives up at once if the process ends.

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/test/lab/binaries"
 	"unmoor.io/unmoor/test/lab/child"
 	"unmoor.io/unmoor/test/lab/csi"
 	"unmoor.io/unmoor/test/lab/kubelet"
@@ -111,7 +112,7 @@ func (l *Lab) start(ctx, life context.Context) (err error) {
 		return err
 	}
 	if !l.options.NoStorage && !l.options.NoControllerManager {
-		if l.Storage, err = csi.Start(life, csi.Host{Client: l.Clientset, Kubeconfig: l.Kubeconfig, Dir: l.Dir, Spawn: l.Spawn}); err != nil {
+		if l.Storage, err = csi.Start(life, csi.Host{Client: l.Clientset, Kubeconfig: l.Kubeconfig, Dir: l.Dir, Spawn: l.spawnThrifty}); err != nil {
 			return err
 		}
 	}
@@ -137,12 +138,15 @@ func (l *Lab) connect(server string) (err error) {
 	if l.Kubeconfig, err = l.WriteKubeconfig(server, l.identity.adminToken); err != nil {
 		return err
 	}
-	protobuf := rest.CopyConfig(l.Config)
+	// HTTP/1.1 takes less CPU on both sides.
+	plain := rest.CopyConfig(l.Config)
+	plain.NextProtos = []string{"http/1.1"}
+	protobuf := rest.CopyConfig(plain)
 	protobuf.ContentType = "application/vnd.kubernetes.protobuf"
 	if l.Clientset, err = kubernetes.NewForConfig(protobuf); err != nil {
 		return err
 	}
-	l.Client, err = client.NewWithWatch(l.Config, client.Options{Scheme: api.Scheme()})
+	l.Client, err = client.NewWithWatch(plain, client.Options{Scheme: api.Scheme()})
 	return err
 }
 
@@ -159,8 +163,12 @@ func (l *Lab) Stop() {
 	_ = os.RemoveAll(l.Dir)
 }
 
-// Spawn runs a program until the lab stops. It gets no environment but env.
+// Spawn runs a program until the lab stops. It gets none of the caller's environment but env.
 func (l *Lab) Spawn(name string, env []string, program string, args ...string) (*child.Process, error) {
+	if binaries.HasRaceDetector(program) {
+		// Unmoor collects often to save memory, which with the detector takes much of its CPU.
+		env = append([]string{"GOGC=400"}, env...)
+	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.stopped {

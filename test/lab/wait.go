@@ -14,17 +14,26 @@ const Patience = 2 * time.Minute
 
 const pollInterval = 100 * time.Millisecond
 
+// pauseAfter has a test that has waited long ask less often, which leaves the processors to what it waits for.
+// Programs keep the short interval, since they time what they wait for.
+func pauseAfter(waited time.Duration) time.Duration {
+	if !testing.Testing() {
+		return pollInterval
+	}
+	return min(pollInterval+waited/10, 5*pollInterval)
+}
+
 // Await polls until check returns nil. After the timeout it returns check's last error.
 func Await(ctx context.Context, timeout time.Duration, check func() error) error {
-	for deadline := time.Now().Add(timeout); ; {
+	for began := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return nil
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > timeout {
 			return fmt.Errorf("after %s: %w", timeout, err)
 		}
-		if err := Sleep(ctx, pollInterval); err != nil {
+		if err := Sleep(ctx, pauseAfter(time.Since(began))); err != nil {
 			return err
 		}
 	}

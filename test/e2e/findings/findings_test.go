@@ -222,7 +222,7 @@ func run(t *testing.T, command string) []byte {
 	lab.Must(t, errors.Join(errUnmoor, errKubectl, os.Symlink(unmoor, filepath.Join(bin, "unmoor")), os.Symlink(kubectl, filepath.Join(bin, "kubectl"))))
 	var stderr strings.Builder
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", command)
-	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin, "KUBE_EDITOR=/bin/sed -i -e s/10GB/10Gi/ -e s/losss/loss/"}, &stderr
+	shell.Env, shell.Stderr = []string{"KUBECONFIG=" + shared.Kubeconfig, "PATH=" + bin, "HOME=" + bin, "GOGC=400", "KUBE_EDITOR=/bin/sed -i -e s/10GB/10Gi/ -e s/losss/loss/"}, &stderr
 	out, err := shell.Output()
 	if err != nil || command == "" {
 		t.Fatalf("%q: %v: %s%s", command, err, out, &stderr)

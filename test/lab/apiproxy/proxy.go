@@ -60,7 +60,7 @@ func Start(apiServer string, certificate tls.Certificate) (*Proxy, error) {
 	roots := x509.NewCertPool()
 	roots.AddCert(certificate.Leaf)
 	closed, cancel := context.WithCancel(context.Background())
-	p := &Proxy{cancel: cancel, upstream: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	p := &Proxy{cancel: cancel, upstream: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 100}}
 	quiet := log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{
 		Rewrite:       func(request *httputil.ProxyRequest) { request.SetURL(target) },

@@ -2,6 +2,7 @@ package binaries
 
 import (
 	"context"
+	"debug/buildinfo"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,8 +37,16 @@ var unmoor = sync.OnceValues(func() (string, error) {
 	}
 	defer func() { _ = held.Close() }()
 	path, args := filepath.Join(dir, "unmoor"), []string{"build"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, raceSetting) {
 		path, args = path+"-race", append(args, "-race")
 	}
 	return path, run(context.Background(), root, nil, "go", append(args, "-o", path, "./cmd/unmoor")...)
 })
+
+var raceSetting = debug.BuildSetting{Key: "-race", Value: "true"}
+
+// HasRaceDetector reports whether a program was built with -race.
+func HasRaceDetector(program string) bool {
+	info, err := buildinfo.ReadFile(program)
+	return err == nil && slices.Contains(info.Settings, raceSetting)
+}

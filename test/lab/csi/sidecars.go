@@ -42,7 +42,7 @@ func (s *sidecars) sync(hasHost func(instance) bool) {
 			process.Kill()
 		case wanted && !alive:
 			// A start that fails is tried again at the next sync.
-			s.running[beside], _ = s.host.Spawn(s.name+"-"+beside.driver, []string{"GOGC=200", "NODE_NAME=" + beside.node}, s.program, flags...)
+			s.running[beside], _ = s.host.Spawn(s.name+"-"+beside.driver, []string{"NODE_NAME=" + beside.node}, s.program, flags...)
 		}
 	}
 }
