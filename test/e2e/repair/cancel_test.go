@@ -77,7 +77,7 @@ func (r *rig) killAfterEachWrite(workloads []*workload, groupSize int, start fun
 // while its volume is missing, and its claim is deleted.
 func TestEveryWriteOfACancellationAndOfKeepingAVolume(t *testing.T) {
 	const mostWrites = 6
-	r := newRig(t)
+	r := newRigOn(t, parallelLab(t))
 	r.forceReplacement()
 	each := func(at moment, class string) []point {
 		return slices.Repeat([]point{{moment: at, class: class}}, mostWrites)

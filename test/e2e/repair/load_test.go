@@ -67,7 +67,7 @@ func (r *rig) awaitRecords(count int, state api.RepairState, reason string) {
 
 func TestAHundredLosslessRepairsPassTheDefaultLimitsAndShareTheirConfirmations(t *testing.T) {
 	const volumes = 100
-	r := newRig(t)
+	r := newRigOn(t, parallelLab(t))
 	r.limits = nil
 	r.forceReplacement()
 	var hosts []string

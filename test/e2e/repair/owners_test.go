@@ -81,9 +81,10 @@ func (db replicas) released(want ...string) error {
 }
 
 func TestOneReplicaIsReleasedAtATime(t *testing.T) {
+	l := parallelLab(t)
 	for _, policy := range []appsv1.PodManagementPolicyType{appsv1.ParallelPodManagement, appsv1.OrderedReadyPodManagement} {
 		t.Run(string(policy), func(t *testing.T) {
-			r := newRig(t)
+			r := newRigOn(t, l)
 			node := r.namespace + "-doomed"
 			db := r.startReplicas(policy, []string{"data", "log"}, node, node, r.namespace+"-peer", r.namespace+"-peer")
 			// With no node that takes it, the first replica cannot become Ready.

@@ -33,7 +33,7 @@ func (r *rig) isNewAndUnbound(old *corev1.PersistentVolumeClaim) error {
 // The nodes return while the driver holds back the new claims' disks, so a provisioner is at work on each.
 func TestEveryWriteOfAPutBack(t *testing.T) {
 	const mostWrites = 6
-	r := newRig(t)
+	r := newRigOn(t, parallelLab(t))
 	workloads := r.strandFor(append(slices.Repeat([]point{{class: classReleasable}}, mostWrites), slices.Repeat([]point{{class: classCache}}, mostWrites)...))
 	var finishDisks []func()
 	for _, w := range workloads {

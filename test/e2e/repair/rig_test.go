@@ -1,6 +1,7 @@
 // Package repair_test runs the repair controller and the webhook against a real control plane.
 //
 // Every process looks after every VolumeRepair, so the tests on the shared lab take turns.
+// What one leaves there is work for every later process, so a test with many volumes has its own lab.
 // Each gets its speed from working on many volumes at once.
 package repair_test
 

@@ -111,7 +111,7 @@ func (r *rig) createStale(claims, nodes int) []*corev1.PersistentVolumeClaim {
 
 func TestManyClaimsCostOneWriteEachAndThenNothing(t *testing.T) {
 	const claims, nodes = 200, 4
-	r := newRig(t)
+	r := newRigOn(t, parallelLab(t))
 	r.createStale(claims, nodes)
 	process := r.run()
 	r.awaitMetric(process, claims, "unmoor_repairs_total", "action=StripSelectedNode", "result=success")

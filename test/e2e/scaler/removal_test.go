@@ -249,7 +249,8 @@ func TestAHungNodeGoesWithItsDiskAndItsTerminatingPod(t *testing.T) {
 	pod, volume := b.podWithDisk("hung")
 	lab.Must(b, shared.Kubelets.HaltNode(b.Context(), pod.Spec.NodeName))
 	lab.Must(b, shared.Client.Delete(b.Context(), pod, client.GracePeriodSeconds(1)))
-	unmoor := b.run("--scale-down-unready-time=1s", shortProvisionTime)
+	// The nodes are checked ten times in the unneeded time.
+	unmoor := b.run("--scale-down-unready-time=1s", "--scale-down-unneeded-time=30s", shortProvisionTime)
 
 	b.awaitSize(pool, 0)
 	b.awaitMetric(unmoor, 1, "unmoor_machines_removed_total", "reason=Unready")

@@ -109,6 +109,10 @@ func (db *database) claimIsDeleted(ctx context.Context) bool {
 
 // repaired checks that the one repair has succeeded, and left the volume as its action promises.
 func (db *database) repaired(ctx context.Context) error {
+	// This comes first, since listing the VolumeRepairs at each poll would cost more than the repairs.
+	if err := db.running(ctx); err != nil {
+		return err
+	}
 	record, err := db.record(ctx)
 	if err != nil {
 		return err
@@ -119,7 +123,7 @@ func (db *database) repaired(ctx context.Context) error {
 	bound, err := db.BoundVolume(ctx, db.namespace, db.claim())
 	old := &corev1.PersistentVolume{}
 	old.Name = db.original.Name
-	if err := errors.Join(err, db.Refresh(ctx, old), db.running(ctx)); err != nil {
+	if err := errors.Join(err, db.Refresh(ctx, old)); err != nil {
 		return err
 	}
 	want := db.original.Spec.DeepCopy()
