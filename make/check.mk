@@ -2,15 +2,28 @@ GOLANGCI_LINT_VERSION := 2.12.2
 # PACKAGES narrows `make test`, `make test-unit` and `make lint`, as in PACKAGES=./internal/decide/plan.
 PACKAGES ?= ./...
 
-.PHONY: test test-unit lint drift verify fuzz
+.PHONY: test test-suites test-packages test-unit lint drift verify fuzz
 
-LONGEST := $(if $(filter ./...,$(PACKAGES)),./test/e2e/repair ./test/e2e/install ./test/e2e/scaler)
+# The go command cannot see the binaries that tests start, so results are never cached.
+# `make lint` vets. With the race detector, collecting less often saves a quarter of the CPU.
+# A test that runs make must not inherit --jobs.
+GO_TEST := go test -count=1 -vet=off -parallel 16 -timeout 30m -exec 'env MAKEFLAGS= GOGC=400 GOMEMLIMIT=2GiB'
+SUITES = $(filter unmoor.io/unmoor/test/e2e/%,$(shell go list -e $(PACKAGES)))
+OTHERS = $(if $(SUITES),$(filter-out $(SUITES),$(shell go list -e $(PACKAGES))),$(PACKAGES))
+LONGEST := $(if $(filter ./...,$(PACKAGES)),$(addprefix ./test/e2e/,repair scaler install fix failover upgrade findings))
 
-# The go command cannot see the binaries that tests start, so results are never cached. Most
-# end-to-end tests wait more than they compute, so many run at once, the longest suites first.
-test: lab ## Run the unit and end-to-end tests with the race detector
+test: lab ## Run the unit and end-to-end tests, with the race detector in Unmoor
 	@test/install-tools.sh
-	CGO_ENABLED=1 go test -race -count=1 -p 3 -parallel 16 -timeout 30m $(LONGEST) $(PACKAGES)
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-suites test-packages
+
+# The suites run Unmoor as a program, so only that needs the race detector. They wait more
+# than they compute, so several run at once, the longest first.
+test-suites:
+	$(if $(SUITES),CGO_ENABLED=1 go build -race -o bin/unmoor-race ./cmd/unmoor)
+	@$(if $(SUITES),UNMOOR_BIN=$${UNMOOR_BIN:-$(CURDIR)/bin/unmoor-race} $(GO_TEST) -p 5 $(LONGEST) $(SUITES))
+
+test-packages:
+	@$(if $(OTHERS),CGO_ENABLED=1 $(GO_TEST) -race -p 2 $(OTHERS))
 
 # A package needs the lab if its tests can reach the code that finds the lab's programs.
 UNIT_PACKAGES = $(shell go list -test -f '{{.ImportPath}} {{.Deps}}' $(PACKAGES) | \
