@@ -115,7 +115,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	)
 	if options.Delegate != nil {
 		err = errors.Join(err, mgr.Add(&placeholders.Controller{
-			Client: uncached, Clock: clock, Loop: loop, Cache: cache, Requests: report.NewRequests(outcomes), Options: *options.Delegate, Namespace: options.OwnNamespace,
+			Client: uncached, Clock: clock, Loop: loop, Requests: report.NewRequests(outcomes), Options: *options.Delegate, Namespace: options.OwnNamespace,
 		}))
 	}
 	if err != nil || options.DryRun {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,10 +17,12 @@ const (
 	Attacher Sidecars = 1 << iota
 	Provisioner
 	Registrar
+	// StandardAttacher bears the full name of Kubernetes' own attacher, and so is known to elect a leader.
+	StandardAttacher
 )
 
 // sidecars has the word that ends each one's name and image. It also stands for the image in a trimmed pod.
-var sidecars = map[string]Sidecars{"attacher": Attacher, "provisioner": Provisioner, "registrar": Registrar}
+var sidecars = map[string]Sidecars{"attacher": Attacher, "provisioner": Provisioner, "registrar": Registrar, "csi-attacher": Attacher | StandardAttacher}
 
 var (
 	sidecarName = regexp.MustCompile(`^(?:|.*(?:csi|external|driver).*-)(attacher|provisioner|registrar)$`)
@@ -29,7 +32,13 @@ var (
 // sidecarWord returns "" for a container that is no sidecar.
 func sidecarWord(container *corev1.Container) string {
 	image, _, _ := strings.Cut(path.Base(container.Image), ":")
-	for _, name := range []string{container.Name, strings.TrimSuffix(image, "@sha256")} {
+	names := []string{container.Name, strings.TrimSuffix(image, "@sha256")}
+	if slices.ContainsFunc(names, func(name string) bool {
+		return strings.Contains(name, "csi-attacher") || strings.Contains(name, "external-attacher")
+	}) {
+		return "csi-attacher"
+	}
+	for _, name := range names {
 		// Nearly every container fails the cheap test.
 		if word := name[strings.LastIndexByte(name, '-')+1:]; sidecars[word] != 0 && sidecarName.MatchString(name) {
 			return word

@@ -22,8 +22,8 @@ const (
 type History struct {
 	// Listening is false while the kubelets' Leases or the NodeOutages may be out of date.
 	Listening bool
-	// RepairsStale is set while the VolumeRepairs may be.
-	RepairsStale bool
+	// RepairsStale and CSINodesStale are set while those may be.
+	RepairsStale, CSINodesStale bool
 
 	Heartbeats map[string]Heartbeat
 	Departures map[string]Departure

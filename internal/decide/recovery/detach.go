@@ -56,7 +56,7 @@ func (d *Decisions) detach(outage *api.NodeOutage, g *group) (_ Decision, needed
 // Deletes reports whether the detach deletes this pod of its node. No disk moves without the driver's attacher,
 // so that goes too if its owner makes it again elsewhere. It elects a leader, so a second is harmless.
 func (d Decision) Deletes(pod *cluster.Pod) bool {
-	attacher := pod.Sidecars&cluster.Attacher != 0 && (pod.OwnedBy("ReplicaSet") || pod.OwnedBy("StatefulSet")) &&
+	attacher := pod.Sidecars&cluster.StandardAttacher != 0 && (pod.OwnedBy("ReplicaSet") || pod.OwnedBy("StatefulSet")) &&
 		len(pod.Claims)+len(pod.InlineDisks)+len(pod.InlineShares) == 0
 	return d.Disks != nil && attacher || slices.ContainsFunc(d.Pods, func(own *cluster.Pod) bool { return own.Key == pod.Key && own.UID == pod.UID })
 }

@@ -18,6 +18,7 @@ func TestADetachTakesOnlyAnAttacherThatCanRunTwice(t *testing.T) {
 	}{
 		"a driver's":                {"example.com/sig-storage/csi-attacher:v4", "ReplicaSet", corev1.VolumeSource{}, true},
 		"a distribution's build":    {"example.com/external-attacher:v4", "StatefulSet", corev1.VolumeSource{}, true},
+		"one named much like it":    {"example.com/external-ip-attacher", "StatefulSet", corev1.VolumeSource{}, false},
 		"another program":           {"example.com/shop", "ReplicaSet", corev1.VolumeSource{}, false},
 		"one that goes with a node": {"example.com/csi-attacher", "DaemonSet", corev1.VolumeSource{}, false},
 		"one with a claim":          {"example.com/csi-attacher", "StatefulSet", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}, false},

@@ -37,10 +37,12 @@ func Delete(ctx context.Context, writer client.Writer, object client.Object) err
 	return writer.Delete(ctx, object, Unchanged(object))
 }
 
-// Evict asks for the eviction of this very pod, and not of a successor with its name.
+// Evict asks for the eviction of this very pod, and not of a successor with its name. Admission webhooks
+// learn of a dry run only from the query.
 func Evict(ctx context.Context, live client.Client, pod client.ObjectKey, uid types.UID, dryRun ...string) error {
 	return live.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
-		&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, DryRun: dryRun}})
+		&policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, DryRun: dryRun}},
+		&client.SubResourceCreateOptions{CreateOptions: client.CreateOptions{DryRun: dryRun}})
 }
 
 // Unchanged is the precondition that an object has the same UID and resourceVersion.

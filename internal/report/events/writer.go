@@ -44,13 +44,16 @@ type writer struct {
 	mutex sync.Mutex
 	// unfinished counts, by reason, the Events that are queued, being written or waiting for a retry.
 	unfinished map[string]int
+	// turns has the last turn that each reason took, and serving is that of the Event written last.
+	turns   map[string]int
+	serving int
 }
 
 func startWriter(ctx context.Context, client corev1client.EventsGetter, dropped func(*corev1.Event)) *writer {
 	queue := priorityqueue.New("", func(options *priorityqueue.Opts[*corev1.Event]) {
 		options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[*corev1.Event](firstRetry, lastRetry)
 	})
-	w := &writer{client: client, dropped: dropped, queue: queue, unfinished: map[string]int{}}
+	w := &writer{client: client, dropped: dropped, queue: queue, unfinished: map[string]int{}, turns: map[string]int{}}
 	w.serial.Store(time.Now().UnixNano())
 	context.AfterFunc(ctx, w.queue.ShutDown)
 	for range workers {
@@ -63,17 +66,15 @@ func startWriter(ctx context.Context, client corev1client.EventsGetter, dropped 
 }
 
 func (w *writer) add(event *corev1.Event) {
-	ahead := w.count(event.Reason, 1) - 1
-	if ahead >= maxQueued {
-		w.count(event.Reason, -1)
+	turn, hasRoom := w.begin(event.Reason)
+	if !hasRoom {
 		w.dropped(event)
 		return
 	}
 	// The name is fixed now, so that a retry after a lost answer makes no second Event.
 	event.Name = recordutil.GenerateEventName(event.InvolvedObject.Name, w.serial.Add(1))
 	event.Namespace = cmp.Or(event.InvolvedObject.Namespace, metav1.NamespaceDefault)
-	// An Event yields to those with fewer of their kind ahead, so thousands of one kind delay no other.
-	w.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-ahead)}, event)
+	w.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-turn)}, event)
 }
 
 func (w *writer) writeNext(ctx context.Context) (more bool) {
@@ -97,7 +98,7 @@ func (w *writer) writeNext(ctx context.Context) (more bool) {
 		}
 	}
 	w.queue.Forget(event)
-	w.count(event.Reason, -1)
+	w.finish(event.Reason, -priority)
 	return true
 }
 
@@ -115,12 +116,22 @@ func (w *writer) flush(ctx context.Context) error {
 	return nil
 }
 
-// count returns how many Events of the reason are unfinished after the change.
-func (w *writer) count(reason string, change int) int {
+// begin lets reasons take turns, so that thousands of one kind of Event delay no other kind.
+func (w *writer) begin(reason string) (turn int, hasRoom bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	w.unfinished[reason] += change
-	return w.unfinished[reason]
+	if hasRoom = w.unfinished[reason] < maxQueued; hasRoom {
+		w.unfinished[reason]++
+		w.turns[reason] = max(w.turns[reason], w.serving) + 1
+	}
+	return w.turns[reason], hasRoom
+}
+
+func (w *writer) finish(reason string, turn int) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.unfinished[reason]--
+	w.serving = max(w.serving, turn)
 }
 
 func (w *writer) waiting() (count int) {

@@ -23,6 +23,7 @@ type eventServer struct {
 	// status is the answer to a request that is refused, or 0.
 	status   int
 	reasons  []string
+	objects  []string
 	requests int
 }
 
@@ -35,7 +36,7 @@ func (s *eventServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	body, _ := io.ReadAll(request.Body)
 	var event corev1.Event
 	_, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &event)
-	s.reasons = append(s.reasons, event.Reason)
+	s.reasons, s.objects = append(s.reasons, event.Reason), append(s.objects, event.InvolvedObject.Name)
 	return &http.Response{StatusCode: http.StatusCreated, Header: request.Header, Body: io.NopCloser(bytes.NewReader(body))}, err
 }
 
@@ -83,6 +84,21 @@ func TestThousandsOfEventsAllArriveOnceAndPaced(t *testing.T) {
 		}
 		if place := slices.Index(server.reasons, "Repaired"); place > 2*writeBurst {
 			t.Errorf("an Event of another reason waited behind %d", place)
+		}
+	})
+}
+
+func TestANewEventDoesNotOvertakeTheBacklogOfItsReason(t *testing.T) {
+	withServer(t, func(t *testing.T, server *eventServer, recorder *Recorder, flush func()) {
+		const backlog = 2000
+		for i := range backlog {
+			recorder.Warning(volume(i), "LocalData", "its node is gone")
+		}
+		time.Sleep(backlog / writesPerSecond * time.Second * 3 / 4)
+		recorder.Warning(volume(backlog), "LocalData", "its node is gone")
+		flush()
+		if place := slices.Index(server.objects, volume(backlog).Name); place < backlog-workers {
+			t.Errorf("it arrived after %d of %d", place, backlog)
 		}
 	})
 }

@@ -91,7 +91,7 @@ func (e *evidence) addTo(ctx context.Context, cached *cluster.View, waiting []*c
 	}
 	_, err := e.events.Refresh(ctx, e.reader, cached, maxAges, now)
 	view.Events = e.events.Events()
-	// The cache has newer ones of the pods that wait for a local volume.
+	// The controller decides on the cache's, so the findings have those too.
 	maps.Copy(view.Events, cached.Events)
 	if err = errors.Join(err, e.status.err, e.csiNodes.err, e.services.err, e.otherPods.err); err != nil && err.Error() != e.lastError {
 		e.lastError = err.Error()

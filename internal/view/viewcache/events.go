@@ -35,23 +35,29 @@ type eventList struct {
 	err    error
 }
 
+// AboutPods leaves out the Events of claims.
+var AboutPods = client.MatchingFields{"involvedObject.kind": "Pod"}
+
 // Refresh lists each of the namespaces again whose list has reached that age. The error is that of a last try.
-func (l EventLists) Refresh(ctx context.Context, reader client.Reader, view *cluster.View, maxAges map[string]time.Duration, now time.Time) (listed bool, failure error) {
+func (l EventLists) Refresh(ctx context.Context, reader client.Reader, view *cluster.View, maxAges map[string]time.Duration, now time.Time, only ...client.ListOption) (listed bool, failure error) {
 	maps.DeleteFunc(l, func(_ string, list eventList) bool { return now.Sub(list.tried) >= EventsKept })
-	for _, namespace := range slices.Sorted(maps.Keys(maxAges)) {
-		if list := l[namespace]; now.Sub(list.tried) >= maxAges[namespace] {
+	// In no fixed order, so that a namespace which uses up the deadline does not always hold back the same others.
+	for namespace, maxAge := range maxAges {
+		if list := l[namespace]; now.Sub(list.tried) >= maxAge {
 			found := cluster.NewView()
 			list.err = paging.Each(ctx, reader, &corev1.EventList{}, func(event *corev1.Event) {
 				about := cluster.Key{Namespace: namespace, Name: event.InvolvedObject.Name}
 				if pod, claim := view.Pods.Get(about), view.Claims[about]; pod != nil && !pod.Mounted || claim != nil && claim.Spec.VolumeName == "" {
 					found.Add(event)
 				}
-			}, client.InNamespace(namespace))
+			}, append(only, client.InNamespace(namespace))...)
 			if list.tried = now; list.err == nil {
 				list.events = found.Events
 			}
 			l[namespace], listed = list, true
 		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(maxAges)) {
 		failure = cmp.Or(failure, l[namespace].err)
 	}
 	return listed, failure
@@ -79,7 +85,7 @@ func (c *Cache) followEvents(ctx context.Context) {
 		}
 		listing, cancel := context.WithTimeout(ctx, eventsEvery)
 		defer cancel()
-		_, err := lists.Refresh(listing, c.client, view, namespaces, time.Now())
+		_, err := lists.Refresh(listing, c.client, view, namespaces, time.Now(), AboutPods)
 		if err != nil && !logged && ctx.Err() == nil {
 			log.FromContext(ctx).Info("Cannot list Events, so a local disk that is gone may not be noticed", "cause", err.Error())
 		}

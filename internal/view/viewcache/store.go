@@ -68,6 +68,7 @@ func (s *store) share(wanted func(cluster.Resource) bool, needs []cluster.Resour
 		view.History = s.history.Share()
 		view.History.Listening = s.fresh([]cluster.Resource{cluster.NodeLeases, cluster.Outages})
 		view.History.RepairsStale = !s.fresh([]cluster.Resource{cluster.Repairs})
+		view.History.CSINodesStale = !s.fresh([]cluster.Resource{cluster.CSINodes})
 	}
 	return &view, s.fresh(needs)
 }
@@ -207,7 +208,7 @@ func (s *store) update(entry *entry, freshFor time.Duration, change func() (chan
 func (s *store) notify(resource cluster.Resource, wasStale, changed bool) {
 	for _, subscriber := range s.subscribers {
 		becameFresh := wasStale && slices.Contains(subscriber.needs, resource) && s.fresh(subscriber.needs)
-		if becameFresh || changed && slices.Contains(subscriber.resources, resource) {
+		if becameFresh || (changed || wasStale) && slices.Contains(subscriber.resources, resource) {
 			signal(subscriber.changed)
 		}
 	}

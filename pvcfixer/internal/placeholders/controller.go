@@ -40,7 +40,6 @@ type Controller struct {
 	Client   client.Client
 	Clock    clock.Clock
 	Loop     *decisions.Loop
-	Cache    *viewcache.Cache
 	Requests *report.Requests
 	Options  delegate.Options
 	// Namespace is Unmoor's own.
@@ -76,7 +75,7 @@ func (c *Controller) pass(ctx context.Context) time.Duration {
 		c.sweep(ctx, c.Options.Plan.MaxNodeProvisionTime+time.Minute)
 	}
 	d := c.Loop.Current()
-	if d == nil || !c.Cache.ResourceFresh(cluster.CSINodes) {
+	if d == nil || d.View.History.CSINodesStale {
 		return idleInterval
 	}
 	interval := idleInterval
@@ -103,7 +102,7 @@ func (c *Controller) decide(ctx context.Context, d *recovery.Decisions) (next de
 		began := c.Clock.Now()
 		next, cost = delegate.Decide(d, c.answers.Events(), c.Options, now), c.Clock.Since(began)
 		// A pod that an autoscaler has taken on is looked at again once its list is dropped.
-		listed, err = c.answers.Refresh(ctx, c.Client, d.View, c.maxAges(next), now)
+		listed, err = c.answers.Refresh(ctx, c.Client, d.View, c.maxAges(next), now, viewcache.AboutPods)
 	}
 	return next, cost, err
 }

@@ -5,9 +5,6 @@ import (
 	"net/url"
 	"path"
 	"strings"
-
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // Request is a call to the API server, in RBAC's terms.
@@ -21,14 +18,12 @@ type Request struct {
 	Query           url.Values
 	// Body is as sent: JSON or protobuf. Requests() leaves it out.
 	Body []byte
-
-	dryRun bool
 }
 
 // Writes reports whether the request asks for a change. A dry run of a create, update or patch does not.
 func (r Request) Writes() bool {
 	reads := r.Verb == "get" || r.Verb == "list" || r.Verb == "watch" || strings.HasSuffix(r.Resource, "reviews")
-	return !reads && !r.dryRun
+	return !reads && !r.Query.Has("dryRun")
 }
 
 // String is like "patch persistentvolumeclaims shop/data".
@@ -56,7 +51,6 @@ func parse(method string, address *url.URL, body []byte) Request {
 	}
 	parts = append(parts, "", "")
 	request.Resource, request.Name, request.Subresource = parts[0], parts[1], parts[2]
-	request.dryRun = request.Query.Has("dryRun") || request.Subresource == "eviction" && isDryEviction(body)
 	switch watch := request.Query.Get("watch"); {
 	case watch == "true" || watch == "1":
 		request.Verb = "watch"
@@ -64,11 +58,4 @@ func parse(method string, address *url.URL, body []byte) Request {
 		request.Verb = "list"
 	}
 	return request
-}
-
-// isDryEviction reads the options in the body, which the API server honours like those in the query.
-func isDryEviction(body []byte) bool {
-	var eviction policyv1.Eviction
-	_, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &eviction)
-	return err == nil && eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0
 }
