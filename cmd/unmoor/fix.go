@@ -31,8 +31,7 @@ func newFixCommand() *cobra.Command {
 		Short: "Get a stuck pod, or those of a dead machine, running again",
 		Long: `Get a stuck pod, or those of a dead machine, running again. It shows the changes, asks, makes them and waits
 for the pods. It works without the controller, and then adds the two CRDs in which it records its work.
-If it is interrupted, run it again.
- Whatever could lose data needs a flag, which it names when that is so.`,
+If it is interrupted, run it again. Whatever could lose data needs a flag, which it names when that is so.`,
 		Example: `  # Do what is safe.
   unmoor fix db-0 -n shop
 
