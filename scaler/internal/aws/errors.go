@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -47,21 +48,15 @@ func (p *provider) translate(limit cloud.Bucket, err error) error {
 // shortage recognises a lack of capacity or quota. Scaling activities tell of it only in prose.
 func shortage(message string) error {
 	message = strings.ToLower(message)
-	for _, sign := range []struct {
-		kind      error
-		fragments []string
-	}{
-		{cloud.ErrQuota, []string{"are already running", "limitexceeded", "vcpu limit", "maxspotinstancecountexceeded", "max spot instance count exceeded", "quota"}},
-		{cloud.ErrNoCapacity, []string{
-			"do not have sufficient", "no spot capacity", "insufficientinstancecapacity", "insufficient capacity", "unfulfillablecapacity",
-			"spotmaxpricetoolow", "insufficientfreeaddressesinsubnet", "not enough free addresses",
-		}},
-	} {
-		for _, fragment := range sign.fragments {
-			if strings.Contains(message, fragment) {
-				return sign.kind
-			}
-		}
+	mentions := func(fragments ...string) bool {
+		return slices.ContainsFunc(fragments, func(fragment string) bool { return strings.Contains(message, fragment) })
+	}
+	switch {
+	case mentions("are already running", "limitexceeded", "vcpu limit", "maxspotinstancecountexceeded", "max spot instance count exceeded", "quota"):
+		return cloud.ErrQuota
+	case mentions("do not have sufficient", "no spot capacity", "insufficientinstancecapacity", "insufficient capacity", "unfulfillablecapacity",
+		"spotmaxpricetoolow", "insufficientfreeaddressesinsubnet", "not enough free addresses"):
+		return cloud.ErrNoCapacity
 	}
 	return nil
 }

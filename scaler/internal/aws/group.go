@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -29,7 +31,7 @@ func (p *provider) read(ctx context.Context, group *types.AutoScalingGroup, maxA
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
 	p.forgetAnswered(pool)
-	named, isNamed := p.named(group)
+	named, isNamed := p.discovery.Lookup(clouds.AWS, pool.Name)
 	pool.Clusters = p.discovery.Clusters(tagsOf(group), isNamed)
 	if isNamed {
 		// AWS enforces the group's own limits, so the flag can only narrow them.
@@ -161,15 +163,11 @@ func (p *provider) failedActivities(ctx context.Context, group string) []cloud.F
 		if !failed || strings.HasPrefix(aws.ToString(activity.Description), "Terminating") {
 			continue
 		}
-		failure := cloud.Failure{
+		failures = append(failures, cloud.Failure{
 			ID:   aws.ToString(activity.ActivityId),
-			Time: aws.ToTime(activity.StartTime),
+			Time: aws.ToTime(cmp.Or(activity.EndTime, activity.StartTime)),
 			Err:  launchError(aws.ToString(activity.StatusMessage)),
-		}
-		if activity.EndTime != nil {
-			failure.Time = *activity.EndTime
-		}
-		failures = append(failures, failure)
+		})
 	}
 	return failures
 }

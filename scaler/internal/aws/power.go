@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/utils/ptr"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/clouds"
@@ -46,7 +47,7 @@ func (p *provider) readPower(ctx context.Context, providerIDs []string) (map[str
 }
 
 func powerOf(instance ec2types.Instance) api.Power {
-	switch instanceState(instance) {
+	switch ptr.Deref(instance.State, ec2types.InstanceState{}).Name {
 	case ec2types.InstanceStateNamePending, ec2types.InstanceStateNameRunning, ec2types.InstanceStateNameStopping, ec2types.InstanceStateNameShuttingDown:
 		return api.PowerRunning
 	case ec2types.InstanceStateNameStopped:
@@ -64,13 +65,6 @@ func powerOf(instance ec2types.Instance) api.Power {
 func mayKeepMemory(stopped ec2types.Instance) bool {
 	return stopped.HibernationOptions == nil || aws.ToBool(stopped.HibernationOptions.Configured) ||
 		stopped.StateReason == nil || aws.ToString(stopped.StateReason.Code) == "Client.InstanceInitiatedShutdown"
-}
-
-func instanceState(instance ec2types.Instance) ec2types.InstanceStateName {
-	if instance.State == nil {
-		return ""
-	}
-	return instance.State.Name
 }
 
 // describeInstances returns what it has read even after an error. It uses a filter, because a list of

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -165,17 +166,8 @@ func (p *provider) describeGroups(ctx context.Context, query autoscaling.Describ
 	return groups, nil
 }
 
-func (p *provider) named(group *types.AutoScalingGroup) (cloud.NamedPool, bool) {
-	for _, named := range p.discovery.Named {
-		if named.Name == aws.ToString(group.AutoScalingGroupName) {
-			return named, true
-		}
-	}
-	return cloud.NamedPool{}, false
-}
-
 func (p *provider) manages(group *types.AutoScalingGroup) bool {
-	_, named := p.named(group)
+	_, named := p.discovery.Lookup(clouds.AWS, aws.ToString(group.AutoScalingGroupName))
 	tags := tagsOf(group)
 	return named || slices.ContainsFunc(p.discovery.Selectors, func(selector cloud.Selector) bool { return selector.Matches(tags) })
 }

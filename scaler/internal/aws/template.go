@@ -107,15 +107,12 @@ func (r *launchSpec) describe(pool *cloud.Pool, region string, tags map[string]s
 		}
 		templates[i] = r.hardware(choice, region, &hints).Template()
 	}
-	pool.Template, pool.Options = hints.Template(templates), hints.Options
-	pool.Warnings, pool.TemplateIncomplete = hints.Warnings, r.nodegroup != nil && r.nodegroup.err != nil
+	pool.TemplateIncomplete = r.nodegroup != nil && r.nodegroup.err != nil
 
-	var err error
-	pool.Revision, err = cloud.Revision(hints, struct {
+	return cloud.Describe(pool, hints, templates, struct {
 		ID, Version string
 		Choices     []instanceType
 	}{r.id, r.version, r.choices})
-	return err
 }
 
 // hardware reserves what the kubelet of an EKS image does.

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -159,15 +160,6 @@ func (p *provider) listSets(ctx context.Context) (map[string]*scaleSet, error) {
 	return sets, nil
 }
 
-func (p *provider) named(name string) (cloud.NamedPool, bool) {
-	for _, named := range p.discovery.Named {
-		if strings.EqualFold(named.Name, name) {
-			return named, true
-		}
-	}
-	return cloud.NamedPool{}, false
-}
-
 func (p *provider) selector(set *scaleSet) (cloud.Selector, bool) {
 	tags := foldedTags(set)
 	for _, selector := range p.discovery.Selectors {
@@ -179,7 +171,7 @@ func (p *provider) selector(set *scaleSet) (cloud.Selector, bool) {
 }
 
 func (p *provider) manages(set *scaleSet) bool {
-	_, named := p.named(value(set.Name))
+	_, named := p.discovery.Lookup(clouds.Azure, value(set.Name))
 	_, selected := p.selector(set)
 	return named || selected
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"unmoor.io/unmoor/internal/decide/clouds"
 	"unmoor.io/unmoor/scaler/internal/cloud"
 )
 
@@ -22,7 +23,7 @@ func (p *provider) read(ctx context.Context, set *scaleSet, maxAge time.Duration
 		Skipped: skipReason(set),
 	}
 	p.sizeGuard.Saw(pool.Name, pool.Desired)
-	_, named := p.named(pool.Name)
+	_, named := p.discovery.Lookup(clouds.Azure, pool.Name)
 	pool.Clusters = p.discovery.Clusters(foldedTags(set), named)
 	for _, zone := range set.Zones {
 		pool.Zones = append(pool.Zones, zoneLabel(set, zone))
@@ -76,7 +77,7 @@ func skipReason(set *scaleSet) string {
 
 // setLimits takes each limit from --nodes, else from the set's tag, else from the selector.
 func (p *provider) setLimits(pool *cloud.Pool, set *scaleSet) error {
-	if named, ok := p.named(pool.Name); ok {
+	if named, ok := p.discovery.Lookup(clouds.Azure, pool.Name); ok {
 		pool.Min, pool.Max = named.Min, named.Max
 		return nil
 	}

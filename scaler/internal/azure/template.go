@@ -117,20 +117,16 @@ func describe(pool *cloud.Pool, set *scaleSet, sizes map[string]size, resourceGr
 	if len(templates) == 0 {
 		return fmt.Errorf("the subscription may not use the machine size %s where the scale set is", strings.Join(names, " or "))
 	}
-	pool.Template, pool.Options = hints.Template(templates), hints.Options
-
-	pool.Warnings = hints.Warnings
 	// Labels and taints are in the model's custom data, which reads leave out.
 	pool.TemplateIncomplete = true
 
 	storage := value(profileOf(set).StorageProfile)
-	pool.Revision, err = cloud.Revision(hints, struct {
+	return cloud.Describe(pool, hints, templates, struct {
 		Sizes     []string
 		Image     string
 		OSDiskGiB int32
 		DataDisks int
 	}{names, imageName(storage.ImageReference), value(value(storage.OSDisk).DiskSizeGB), len(storage.DataDisks)})
-	return err
 }
 
 // imageName is empty for an image that Azure does not tell.

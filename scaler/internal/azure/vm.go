@@ -211,9 +211,7 @@ func (v vm) failure() cloud.Failure {
 	for _, status := range v.statuses {
 		if code, ok := strings.CutPrefix(value(value(status).Code), "ProvisioningState/failed/"); ok {
 			cause = armError{Code: code, Message: value(status.Message)}
-			if status.Time != nil {
-				when = *status.Time
-			}
+			when = ptr.Deref(status.Time, when)
 		}
 	}
 	return cloud.Failure{ID: v.vmID, Time: when, Err: cause.launchError()}

@@ -3,7 +3,6 @@ package cloud
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -59,14 +58,22 @@ func ParseDiscovery(provider string, autoDiscovery, nodes []string) (Discovery, 
 		if err != nil {
 			return Discovery{}, fmt.Errorf("--nodes=%s: %w", value, err)
 		}
-		if slices.ContainsFunc(discovery.Named, func(other NamedPool) bool {
-			return other.Name == pool.Name || provider == clouds.Azure && strings.EqualFold(other.Name, pool.Name)
-		}) {
+		if _, repeated := discovery.Lookup(provider, pool.Name); repeated {
 			return Discovery{}, fmt.Errorf("--nodes=%s: want each pool named once", value)
 		}
 		discovery.Named = append(discovery.Named, pool)
 	}
 	return discovery, nil
+}
+
+// Lookup finds a pool among the named ones. Azure ignores the case of names.
+func (d Discovery) Lookup(provider, name string) (NamedPool, bool) {
+	for _, named := range d.Named {
+		if named.Name == name || provider == clouds.Azure && strings.EqualFold(named.Name, name) {
+			return named, true
+		}
+	}
+	return NamedPool{}, false
 }
 
 // Matches reports whether a pool has all of the selector's tags.

@@ -201,15 +201,18 @@ func (h Hardware) Template() api.NodeTemplate {
 	return template
 }
 
-// Revision digests all that shapes a pool's new machines: its hints and the cloud's own model.
-func Revision[Model any](hints Hints, model Model) (string, error) {
+// Describe fills in a pool's template, options, warnings and revision. The revision digests all that
+// shapes its new machines: its hints and the cloud's own model.
+func Describe[Model any](pool *Pool, hints Hints, machineTypes []api.NodeTemplate, model Model) error {
+	pool.Template, pool.Options, pool.Warnings = hints.Template(machineTypes), hints.Options, hints.Warnings
 	encoded, err := json.Marshal(struct {
 		Hints Hints
 		Model Model
 	}{hints, model})
 	if err != nil {
-		return "", fmt.Errorf("digest the pool's model: %w", err)
+		return fmt.Errorf("digest the pool's model: %w", err)
 	}
 	digest := sha256.Sum256(encoded)
-	return hex.EncodeToString(digest[:8]), nil
+	pool.Revision = hex.EncodeToString(digest[:8])
+	return nil
 }
