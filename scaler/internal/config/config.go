@@ -7,6 +7,7 @@ import (
 
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
+	"unmoor.io/unmoor/scaler/internal/decide"
 	"unmoor.io/unmoor/scaler/internal/poolstate"
 )
 
@@ -38,8 +39,7 @@ type Settings struct {
 	DelayAfterTaint      time.Duration
 	MaxEvictionTime      time.Duration
 	MaxTerminationTime   time.Duration
-	SkipLocalStorage     bool
-	SkipSystemPods       bool
+	decide.DrainRules
 }
 
 // Default returns a companion's settings, with Cluster Autoscaler's values where it has the setting.
@@ -59,8 +59,7 @@ func Default() Settings {
 		DelayAfterTaint:      5 * time.Second,
 		MaxEvictionTime:      2 * time.Minute,
 		MaxTerminationTime:   10 * time.Minute,
-		SkipLocalStorage:     true,
-		SkipSystemPods:       true,
+		DrainRules:           decide.DrainRules{SkipLocalStorage: true, SkipSystemPods: true},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/plan"
 )
 
@@ -45,9 +46,7 @@ func (d Demand) Next(made plan.Plan, now time.Time) Demand {
 			next.Starting.Insert(pod.Pool)
 		case plan.FitsNode:
 			since = cmp.Or(since, now)
-			if until := since.Add(PlacementTime); until.After(next.PlacingUntil) {
-				next.PlacingUntil = until
-			}
+			next.PlacingUntil = cluster.Latest(next.PlacingUntil, since.Add(PlacementTime))
 		}
 		if !since.IsZero() {
 			next.fitsSince[pod.Pod.UID] = since

@@ -32,7 +32,7 @@ func (l *Loop) Run(ctx context.Context, cache *viewcache.Cache) {
 		if l.Busy() {
 			pause = busyPause
 		}
-		driver.wait(ctx, wake, delayedSignal{pods, time.After(busyPause)}, delayedSignal{anything, time.After(pause)})
+		driver.wait(ctx, wake, pods, anything, pause)
 	}
 
 	l.Stop()
@@ -53,12 +53,6 @@ type driver struct {
 	ctx     context.Context
 	results chan func()
 	running int
-}
-
-// delayedSignal is a signal that is ignored until after fires.
-type delayedSignal struct {
-	signal <-chan struct{}
-	after  <-chan time.Time
 }
 
 func (d *driver) step() (wake <-chan time.Time) {
@@ -83,16 +77,18 @@ func (d *driver) finish(result func()) {
 	result()
 }
 
-// wait returns once there is cause for another step.
-func (d *driver) wait(ctx context.Context, wake <-chan time.Time, pods, anything delayedSignal) {
+// wait returns once there is cause for another step. It ignores the signal of pods for busyPause, and
+// that of anything for pause.
+func (d *driver) wait(ctx context.Context, wake <-chan time.Time, pods, anything <-chan struct{}, pause time.Duration) {
+	podsDue, anythingDue := time.After(busyPause), time.After(pause)
 	var podsChanged, anythingChanged <-chan struct{}
 	for {
 		select {
-		case <-pods.after:
-			podsChanged = pods.signal
+		case <-podsDue:
+			podsChanged = pods
 			continue
-		case <-anything.after:
-			anythingChanged = anything.signal
+		case <-anythingDue:
+			anythingChanged = anything
 			continue
 		case result := <-d.results:
 			d.finish(result)

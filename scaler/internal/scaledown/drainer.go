@@ -28,9 +28,7 @@ const (
 
 // drainer takes each chosen node through its stages: taint, evict, wait for its disks, terminate.
 type drainer struct {
-	env   step.Env
-	rules decide.DrainRules
-
+	env step.Env
 	// drains is by Node name.
 	drains map[string]*drain
 	// ended is set when a drain ends, and so leaves room for another.
@@ -60,10 +58,7 @@ type drain struct {
 }
 
 func newDrainer(env step.Env) *drainer {
-	return &drainer{
-		env: env, drains: map[string]*drain{}, failedAt: map[types.UID]time.Time{}, leftovers: leftoverTaints{},
-		rules: decide.DrainRules{SkipLocalStorage: env.Settings.SkipLocalStorage, SkipSystemPods: env.Settings.SkipSystemPods},
-	}
+	return &drainer{env: env, drains: map[string]*drain{}, failedAt: map[types.UID]time.Time{}, leftovers: leftoverTaints{}}
 }
 
 func (r *drainer) nodeNames() []string { return slices.Sorted(maps.Keys(r.drains)) }
@@ -101,7 +96,7 @@ func (r *drainer) hasRoomFor(candidate decide.Candidate) bool {
 }
 
 func (r *drainer) start(p *pools.Pool, candidate decide.Candidate, now time.Time) {
-	r.drains[candidate.Node.Name] = &drain{target: target{Candidate: candidate, rules: r.rules}, pool: p, since: now}
+	r.drains[candidate.Node.Name] = &drain{target: target{Candidate: candidate, rules: r.env.Settings.DrainRules}, pool: p, since: now}
 	delete(r.leftovers, candidate.Node.Name)
 }
 
@@ -205,15 +200,6 @@ func (r *drainer) abandon(d *drain, cause error) {
 	}
 	r.env.Log.Info("Keeping a node", "node", d.Node.Name, "cause", cause.Error())
 	r.env.Events.Warning(d.Node, "ScaleDownFailed", "The node is not removed: "+cause.Error())
-}
-
-// abandonAll leaves the drains with a task under way for a later step.
-func (r *drainer) abandonAll(cause error) {
-	for _, name := range r.nodeNames() {
-		if d := r.drains[name]; !d.busy {
-			r.abandon(d, cause)
-		}
-	}
 }
 
 // fail abandons a drain and, if the cause lies with the node, starts its cooldown.

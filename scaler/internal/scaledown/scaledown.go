@@ -89,9 +89,14 @@ func (s *ScaleDown) nextCheck(holds decide.Holds) time.Time {
 }
 
 // Halt ends the drains and forgets which nodes were unneeded. It is for steps without a fresh view.
+// A drain with a task under way is left for a later step.
 func (s *ScaleDown) Halt() {
 	s.unneededSince = nil
-	s.drainer.abandonAll(step.ErrHalted)
+	for _, name := range s.drainer.nodeNames() {
+		if d := s.drainer.drains[name]; !d.busy {
+			s.drainer.abandon(d, step.ErrHalted)
+		}
+	}
 }
 
 // FindLeftoverTaints looks for removal taints that neither a drain nor a termination accounts for, as after a crash.
@@ -110,7 +115,7 @@ func (s *ScaleDown) LiftTaints(now time.Time) step.Result {
 }
 
 func (s *ScaleDown) findUnneeded(in step.Input, demand decide.Demand) []decide.Candidate {
-	input := decide.ScaleDown{Rules: s.drainer.rules, Plan: s.env.Settings.Plan, Spare: map[string]int32{}, Leaving: s.drainer.nodeNames()}
+	input := decide.ScaleDown{Rules: s.env.Settings.DrainRules, Plan: s.env.Settings.Plan, Spare: map[string]int32{}, Leaving: s.drainer.nodeNames()}
 	s.drainer.expireFailures(in.Now)
 	for _, p := range s.pools.All() {
 		if input.Spare[p.Name] = s.spareNodes(p); input.Spare[p.Name] > 0 {

@@ -105,21 +105,16 @@ func (g *grower) unreachableZones(now time.Time) map[string][]string {
 	return zones
 }
 
-// deviation is how a growth differs from its plan.
-type deviation struct {
-	// surplus is set if more machines were ordered than planned, and unreachable if a zone was given up.
-	surplus, unreachable bool
-}
-
 // mustWait reports whether the pool's last growth keeps another from starting now.
 func (g *grower) mustWait(p *pools.Pool, now time.Time) bool {
 	return p.Growing() || p.ReadPredatesGrowth() || now.Before(g.readyAt(p.Name))
 }
 
-// grow starts the pool's part of the plan, unless the pool has to wait.
-func (g *grower) grow(p *pools.Pool, made plan.Plan, in step.Input) deviation {
+// grow starts the pool's part of the plan, unless the pool has to wait. It reports whether more machines
+// were ordered than planned, and whether a zone was given up.
+func (g *grower) grow(p *pools.Pool, made plan.Plan, in step.Input) (surplus, unreachable bool) {
 	if g.mustWait(p, in.Now) {
-		return deviation{}
+		return false, false
 	}
 	history := g.history(p.Name)
 	want, wanted := decide.Want{}, int32(0)
@@ -134,7 +129,7 @@ func (g *grower) grow(p *pools.Pool, made plan.Plan, in step.Input) deviation {
 		history.unreachable, history.unreachableAt = append(history.unreachable, growth.OutOfReach...), in.Now
 	}
 	g.start(p, growth, podsServed(made, p.Name, growth), in.Now)
-	return deviation{surplus: growth.Add() > wanted, unreachable: len(growth.OutOfReach) > 0}
+	return growth.Add() > wanted, len(growth.OutOfReach) > 0
 }
 
 // growToMinimum starts to add what the pool lacks, unless it has to wait.

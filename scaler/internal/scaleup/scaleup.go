@@ -192,9 +192,9 @@ func (s *ScaleUp) carryOut(in step.Input) step.Result {
 			if !s.demand.Growing.Has(p.Name) || multiZone != (len(p.Zones) > 1) {
 				continue
 			}
-			growth := s.grower.grow(p, s.plan, in)
-			s.schedule.changed = s.schedule.changed || growth.unreachable
-			if growth.surplus {
+			surplus, unreachable := s.grower.grow(p, s.plan, in)
+			s.schedule.changed = s.schedule.changed || unreachable
+			if surplus {
 				s.schedule.urgent = true
 				return step.Result{}
 			}
