@@ -7,6 +7,8 @@ import (
 	"encoding/pem"
 	"slices"
 	"time"
+
+	certutil "k8s.io/client-go/util/cert"
 )
 
 // credential is a key pair with the authorities that vouch for it.
@@ -35,10 +37,7 @@ func parseBundle(text []byte) bundle {
 }
 
 func (b bundle) encode() []byte {
-	var text []byte
-	for _, certificate := range b {
-		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
-	}
+	text, _ := certutil.EncodeCertificates(b...) // It writes to memory.
 	return text
 }
 
