@@ -40,6 +40,17 @@ func (s *PodSet) Get(key Key) *Pod { return s.byKey[key] }
 // All yields every pod, in no order.
 func (s *PodSet) All() iter.Seq[*Pod] { return maps.Values(s.byKey) }
 
+// Sorted returns the pods to keep, by namespace and name. It is nil if there are none.
+func (s *PodSet) Sorted(keeps func(*Pod) bool) (kept []*Pod) {
+	for _, pod := range s.byKey {
+		if keeps(pod) {
+			kept = append(kept, pod)
+		}
+	}
+	slices.SortFunc(kept, ComparePods)
+	return kept
+}
+
 // Pending returns the pods without a node, sorted by namespace and name. The list is read-only.
 func (s *PodSet) Pending() []*Pod { return slices.Clip(s.pending) }
 
@@ -77,15 +88,7 @@ func (s *PodSet) Unreplaced() iter.Seq[*Pod] {
 			}
 		}
 	}
-	return func(yield func(*Pod) bool) {
-		for _, pods := range []map[Key]*Pod{s.byKey, left} {
-			for _, pod := range pods {
-				if !yield(pod) {
-					return
-				}
-			}
-		}
-	}
+	return slices.Values(slices.AppendSeq(slices.Collect(s.All()), maps.Values(left)))
 }
 
 // With returns a set that lacks the named pods, and then has the given ones.

@@ -45,13 +45,8 @@ func (d *decider) placeholderKey(pod types.UID, try int) cluster.Key {
 	return cluster.Key{Namespace: d.repairs.OwnNamespace, Name: fmt.Sprintf("placeholder-%s-%d", pod, try)}
 }
 
-func (d *decider) placeholders() (found []*cluster.Pod) {
-	for pod := range d.view.Pods.All() {
-		if IsPlaceholder(pod, d.repairs.OwnNamespace) {
-			found = append(found, pod)
-		}
-	}
-	return slices.SortedFunc(slices.Values(found), cluster.ComparePods)
+func (d *decider) placeholders() []*cluster.Pod {
+	return d.view.Pods.Sorted(func(pod *cluster.Pod) bool { return IsPlaceholder(pod, d.repairs.OwnNamespace) })
 }
 
 // obsolete returns the placeholders that no open try of a waiting pod stands behind, and during a pause or a dry run all of them.

@@ -88,7 +88,7 @@ func FindDrivers(view *cluster.View) Drivers {
 func Provisioners(view *cluster.View, name string) []*cluster.Pod {
 	_, own, _ := strings.Cut(name, "/")
 	words, needed := wordsOf(name), wordsOf(own)
-	return highest(sorted(view.Pods.All(), provisions), func(pod *cluster.Pod) int {
+	return highest(view.Pods.Sorted(provisions), func(pod *cluster.Pod) int {
 		// One word, such as local, is in the names of several.
 		if points := matches(words, workloadOf(pod)); points > 1 && matches(needed, workloadOf(pod)) == len(needed) {
 			return points

@@ -17,7 +17,7 @@ const (
 type Operators []*cluster.Pod
 
 // FindOperators goes by the names of their workloads.
-func FindOperators(view *cluster.View) Operators { return sorted(view.Pods.All(), operates) }
+func FindOperators(view *cluster.View) Operators { return view.Pods.Sorted(operates) }
 
 func operates(pod *cluster.Pod) bool {
 	if pod.Sidecars != 0 || pod.Owner != nil && !pod.OwnedBy("ReplicaSet") && !pod.OwnedBy("StatefulSet") {

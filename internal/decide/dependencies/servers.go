@@ -1,7 +1,6 @@
 package dependencies
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -53,7 +52,7 @@ func ServiceOf(view *cluster.View, volume *corev1.PersistentVolume) (found *core
 
 // Servers returns the pods that the Service selects, sorted.
 func Servers(view *cluster.View, service *corev1.Service) []*cluster.Pod {
-	return sorted(view.Pods.All(), func(pod *cluster.Pod) bool { return selects(service, pod) })
+	return view.Pods.Sorted(func(pod *cluster.Pod) bool { return selects(service, pod) })
 }
 
 func selects(service *corev1.Service, pod *cluster.Pod) bool {
@@ -68,14 +67,4 @@ func Needed(pod *cluster.Pod, services map[cluster.Key]*corev1.Service) bool {
 		}
 	}
 	return pod.Sidecars != 0 || operates(pod) || provisions(pod)
-}
-
-func sorted(pods iter.Seq[*cluster.Pod], keeps func(*cluster.Pod) bool) (kept []*cluster.Pod) {
-	for pod := range pods {
-		if keeps(pod) {
-			kept = append(kept, pod)
-		}
-	}
-	slices.SortFunc(kept, cluster.ComparePods)
-	return kept
 }

@@ -151,15 +151,14 @@ func newForecaster(in Input) *forecaster {
 		Input: in, present: recovery.Decide(in.View, in.Settings, in.Now),
 		workloads: map[string][]*cluster.Pod{}, families: map[string][]*cluster.Pod{}, idle: map[string][]cluster.Key{}, volumes: map[cluster.Key][]string{},
 	}
-	for _, pod := range slices.SortedFunc(in.View.Pods.All(), cluster.ComparePods) {
-		if len(pod.Claims) > 0 {
-			workload, family := workloadOf(pod), familyOf(pod)
-			f.workloads[workload], f.families[family] = append(f.workloads[workload], pod), append(f.families[family], pod)
-		}
+	mounting := in.View.Pods.Sorted(func(pod *cluster.Pod) bool { return len(pod.Claims) > 0 })
+	for _, pod := range mounting {
+		workload, family := workloadOf(pod), familyOf(pod)
+		f.workloads[workload], f.families[family] = append(f.workloads[workload], pod), append(f.families[family], pod)
 	}
 	f.autoscaler = autoscalers.StatusIn(in.View, in.Plan.AutoscalerNamespace, in.Now)
 	f.pools = nodepools.Find(in.View.Nodes, f.autoscaler)
-	f.findHelpers()
+	f.findHelpers(mounting)
 	for key := range in.View.Claims {
 		if f.present.Pods(key) == nil {
 			f.idle[key.Namespace] = append(f.idle[key.Namespace], key)

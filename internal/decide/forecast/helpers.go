@@ -38,16 +38,16 @@ type share struct {
 	users map[string]bool
 }
 
-func (f *forecaster) findHelpers() {
+func (f *forecaster) findHelpers(mounting []*cluster.Pod) {
 	f.operators, f.controllers, f.mounts = dependencies.FindOperators(f.View), map[string][]*cluster.Pod{}, map[string][]mount{}
 	drivers, byService := dependencies.FindDrivers(f.View), map[*corev1.Service]*share{}
 	for name := range drivers {
 		f.controllers[name] = drivers.Controllers(name)
 	}
-	for _, pod := range slices.SortedFunc(f.View.Pods.All(), cluster.ComparePods) {
-		if pod.Namespace == f.Settings.OwnNamespace && pod.Labels[leader.NameLabel] == "unmoor" {
-			f.unmoor = append(f.unmoor, pod)
-		}
+	f.unmoor = f.View.Pods.Sorted(func(pod *cluster.Pod) bool {
+		return pod.Namespace == f.Settings.OwnNamespace && pod.Labels[leader.NameLabel] == "unmoor"
+	})
+	for _, pod := range mounting {
 		for _, key := range pod.ClaimKeys() {
 			volume := f.View.VolumeOf(key)
 			if volume == nil {
