@@ -72,7 +72,7 @@ func NewPod(source *corev1.Pod) *Pod {
 		Deleting:      source.DeletionTimestamp != nil,
 		Halt:          haltOf(source),
 	}
-	pod.Redis = podRunsRedis(source, pod.Claims)
+	pod.Redis = len(pod.Claims) > 0 && slices.ContainsFunc(source.Spec.Containers, runsRedis)
 	if pod.NodeName != "" {
 		pod.ScheduledAt = pod.Created
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,12 +16,7 @@ var redisWord = regexp.MustCompile(`(^|[^a-z])(redis|valkey|keydb)(labs|failover
 // NamesRedis reports whether a name, a label's value or a kind has Redis, or a fork of it, as a word.
 func NamesRedis(text string) bool { return redisWord.MatchString(strings.ToLower(text)) }
 
-func runsRedis(container *corev1.Container) bool {
+func runsRedis(container corev1.Container) bool {
 	image, _, _ := strings.Cut(path.Base(container.Image), ":")
 	return NamesRedis(image) || NamesRedis(container.Name)
-}
-
-// podRunsRedis asks only about pods with a claim.
-func podRunsRedis(pod *corev1.Pod, claims []PodClaim) bool {
-	return len(claims) > 0 && slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool { return runsRedis(&container) })
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,10 +22,7 @@ var karpenters = []string{"karpenter", "eks-auto-mode/compute"}
 
 // trimEvent puts the last occurrence in LastTimestamp, wherever its writer recorded it.
 func trimEvent(event *corev1.Event) *corev1.Event {
-	about, component := event.InvolvedObject, event.Source.Component
-	if component == "" {
-		component = event.ReportingController
-	}
+	about, component := event.InvolvedObject, cmp.Or(event.Source.Component, event.ReportingController)
 	// The scheduler's message is in the pod's condition. Karpenter uses the same reason.
 	if !slices.Contains(keptEvents[about.Kind], event.Reason) || component == "unmoor" || event.Reason == "FailedScheduling" && !slices.Contains(karpenters, component) {
 		return nil

@@ -61,7 +61,7 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 
 // placementRules is the part of a spec, containers and volumes aside, that can rule out a node.
 func placementRules(spec *corev1.PodSpec) corev1.PodSpec {
-	rules := corev1.PodSpec{
+	return corev1.PodSpec{
 		SchedulerName:    spec.SchedulerName,
 		Priority:         spec.Priority,
 		PreemptionPolicy: spec.PreemptionPolicy,
@@ -71,13 +71,10 @@ func placementRules(spec *corev1.PodSpec) corev1.PodSpec {
 		SchedulingGates:  spec.SchedulingGates,
 		SchedulingGroup:  spec.SchedulingGroup,
 		ResourceClaims:   spec.ResourceClaims,
+		TopologySpreadConstraints: Filter(spec.TopologySpreadConstraints, func(constraint corev1.TopologySpreadConstraint) bool {
+			return constraint.WhenUnsatisfiable != corev1.ScheduleAnyway
+		}),
 	}
-	for _, constraint := range spec.TopologySpreadConstraints {
-		if constraint.WhenUnsatisfiable != corev1.ScheduleAnyway {
-			rules.TopologySpreadConstraints = append(rules.TopologySpreadConstraints, constraint)
-		}
-	}
-	return rules
 }
 
 func requiredAffinity(affinity *corev1.Affinity) *corev1.Affinity {
@@ -108,7 +105,7 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 			Name: container.Name, Resources: container.Resources, Ports: container.Ports, RestartPolicy: container.RestartPolicy,
 			RestartPolicyRules: container.RestartPolicyRules, VolumeMounts: mountsWithOptions(container.VolumeMounts), Image: sidecarWord(container),
 		})
-		if runsRedis(container) {
+		if runsRedis(*container) {
 			trimmed[i].Image = redisImage
 		}
 	}
