@@ -205,6 +205,10 @@ func MachineIsOffCommand(node string) string {
 // BackInServiceCommand removes Unmoor's taint from a node that is back.
 func BackInServiceCommand(node string) string { return terminal.Command("unmoor", "fix", "node/"+node) }
 
+func compareBegan(a, b *api.NodeOutage) int {
+	return cmp.Or(a.Status.Began.Compare(b.Status.Began.Time), strings.Compare(a.Name, b.Name))
+}
+
 // Index finds outages as pins refer to their nodes.
 type Index struct {
 	outages map[string]*api.NodeOutage
@@ -223,8 +227,7 @@ func (x *Index) Find(label, value string) *api.NodeOutage {
 		for _, outage := range x.outages {
 			had, labelled := outage.Spec.Labels[label]
 			// Of two machines that had one label in turn, the later has the data.
-			if other := byValue[had]; labelled && outage.Open() &&
-				(other == nil || cmp.Or(outage.Status.Began.Compare(other.Status.Began.Time), strings.Compare(outage.Name, other.Name)) > 0) {
+			if other := byValue[had]; labelled && outage.Open() && (other == nil || compareBegan(outage, other) > 0) {
 				byValue[had] = outage
 			}
 		}

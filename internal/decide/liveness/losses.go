@@ -1,9 +1,7 @@
 package liveness
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,9 +60,7 @@ func (n *Nodes) CountLosses() Losses {
 			lost = append(lost, outage)
 		}
 	}
-	slices.SortFunc(lost, func(a, b *api.NodeOutage) int {
-		return cmp.Or(a.Status.Began.Compare(b.Status.Began.Time), strings.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(lost, compareBegan)
 	lost = n.explainReplaced(lost)
 	ready := n.ready()
 	for len(lost) > 0 && n.now.Sub(lost[0].Status.Began.Time) > oneEvent {
@@ -115,9 +111,7 @@ func (n *Nodes) explainReplaced(lost []*api.NodeOutage) (left []*api.NodeOutage)
 			newer = append(newer, node)
 		}
 	}
-	slices.SortFunc(newer, func(a, b *corev1.Node) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(newer, nodestate.CompareCreation)
 	for _, outage := range lost {
 		for len(newer) > 0 && !newer[0].CreationTimestamp.After(outage.Status.Began.Time) {
 			newer = newer[1:]

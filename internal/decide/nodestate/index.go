@@ -1,6 +1,7 @@
 package nodestate
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -22,18 +23,16 @@ func NewIndex(nodes map[string]*corev1.Node) Index {
 	index := make(map[string]*corev1.Node, len(nodes))
 	for _, node := range nodes {
 		id := strings.ToLower(node.Spec.ProviderID)
-		if other := index[id]; id != "" && (other == nil || newer(node, other)) {
+		if other := index[id]; id != "" && (other == nil || CompareCreation(node, other) > 0) {
 			index[id] = node
 		}
 	}
 	return Index{index}
 }
 
-func newer(a, b *corev1.Node) bool {
-	if a.CreationTimestamp.Equal(&b.CreationTimestamp) {
-		return a.Name > b.Name
-	}
-	return a.CreationTimestamp.After(b.CreationTimestamp.Time)
+// CompareCreation puts the older Node first, and goes by name within a second.
+func CompareCreation(a, b *corev1.Node) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 }
 
 // WithProviderID returns the Node that has the provider ID, or nil. It may be an earlier machine's.

@@ -11,23 +11,18 @@ import (
 
 // Readiness returns the status of the Node's Ready condition. A kubelet always registers with one, so
 // a Node without it was written by hand, as in a snapshot, and counts as Ready.
-func Readiness(node *corev1.Node) corev1.ConditionStatus {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition.Status
-		}
-	}
-	return corev1.ConditionTrue
-}
+func Readiness(node *corev1.Node) corev1.ConditionStatus { return readyCondition(node).Status }
 
 // ReadinessSince returns when the Node's Readiness last changed, or the zero time if that is not known.
-func ReadinessSince(node *corev1.Node) time.Time {
+func ReadinessSince(node *corev1.Node) time.Time { return readyCondition(node).LastTransitionTime.Time }
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			return condition.LastTransitionTime.Time
+			return condition
 		}
 	}
-	return time.Time{}
+	return corev1.NodeCondition{Status: corev1.ConditionTrue}
 }
 
 // Ready reports whether the Node's Readiness is True.
