@@ -102,8 +102,8 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 	}
 	for _, key := range pod.ClaimKeys() {
 		finding := f.unusableClaim(pod, key)
-		if claim := f.view.Claims[key]; finding == nil && claim != nil && f.view.Volumes[claim.Spec.VolumeName] != nil {
-			finding = f.unreachableVolume(pod, node, key, f.view.Volumes[claim.Spec.VolumeName])
+		if volume := f.view.VolumeOf(key); finding == nil && volume != nil {
+			finding = f.unreachableVolume(pod, node, key, volume)
 		}
 		if finding != nil {
 			finding.Claims = []cluster.Key{key}
@@ -117,8 +117,7 @@ func (f *facts) notMounted(pod *cluster.Pod, node *corev1.Node) *Finding {
 	case event != nil && !mountFails:
 		return &Finding{Reason: ReasonNotStarted, Message: sentences(
 			fmt.Sprintf("The pod's volumes are mounted on node %s, but it has not started.", node.Name), quoting("The kubelet", event.Message))}
-	}
-	if !mountFails {
+	case !mountFails:
 		return cmp.Or(f.likelyCause(node, f.view.VolumesOf(pod), ""), (&Finding{Reason: ReasonNotStarted,
 			Message: fmt.Sprintf("The pod has not started on node %s, and no volume, attachment or Event says why.", node.Name)}).with(kubeletLog(node.Name)))
 	}
@@ -139,9 +138,9 @@ func (f *facts) mountFailing(pod *cluster.Pod, node *corev1.Node, event *corev1.
 	fails, more := "mount on", f.mounterLog(volume, node.Name)
 	if event.Reason == "FailedAttachVolume" {
 		fails = "attach to"
-	}
-	if event.Reason == "FailedAttachVolume" && volume != nil && volume.Spec.CSI != nil {
-		more = f.controllerOf(volume.Spec.CSI.Driver, cluster.Attacher)
+		if volume != nil && volume.Spec.CSI != nil {
+			more = f.controllerOf(volume.Spec.CSI.Driver, cluster.Attacher)
+		}
 	}
 	finding := &Finding{Reason: ReasonMountFailing, Message: sentences(fmt.Sprintf("%s does not %s node %s.", subject, fails, node.Name), quote)}
 	return finding.with(f.goOn(event.Message, volume, node.Name, attachOrMount, more))

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -86,20 +85,11 @@ func localDataRisk(view *cluster.View, volume *corev1.PersistentVolume, nodes []
 	if older := olderThanNode(volume, nodes[0]); older != nil {
 		return older
 	}
-	if nodestate.Spot(nodes[0]) && !expendable(view, volume) {
+	if nodestate.Spot(nodes[0]) && !pins.Expendable(view, volume) {
 		return &Finding{Reason: ReasonLocalDataOnSpot, Message: fmt.Sprintf(
 			"Claim %s has its data on spot node %s, which the cloud can take back at any time.", cluster.ClaimOf(volume), nodes[0].Name)}
 	}
 	return nil
-}
-
-// expendable reports whether someone has said that the data may be lost with its node.
-func expendable(view *cluster.View, volume *corev1.PersistentVolume) bool {
-	value := volume.Annotations[pins.OnNodeLoss]
-	if class := view.Classes[storagehelpers.GetPersistentVolumeClass(volume)]; class != nil {
-		value = cmp.Or(value, class.Annotations[pins.OnNodeLoss])
-	}
-	return value == pins.Release || value == pins.Recreate
 }
 
 func releasedOfGoneNode(volume *corev1.PersistentVolume) *Finding {

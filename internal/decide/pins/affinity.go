@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -53,11 +54,8 @@ func (d driver) isZone(requirement corev1.NodeSelectorRequirement) bool {
 func (d driver) zoneFromLabels(labels map[string]string) (corev1.NodeSelectorRequirement, bool) {
 	for _, key := range d.zoneKeys() {
 		if zones := labels[key]; zones != "" {
-			if current, retired := currentKeys[key]; retired {
-				key = current
-			}
 			// A regional disk's label joins its zones with two underscores.
-			return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: strings.Split(zones, "__")}, true
+			return corev1.NodeSelectorRequirement{Key: cmp.Or(currentKeys[key], key), Operator: corev1.NodeSelectorOpIn, Values: strings.Split(zones, "__")}, true
 		}
 	}
 	return corev1.NodeSelectorRequirement{}, false

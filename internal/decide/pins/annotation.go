@@ -51,6 +51,11 @@ func nodeLossPolicyOf(view *cluster.View, claim *corev1.PersistentVolumeClaim, v
 
 func givesUp(value string) bool { return value == Release || value == Recreate }
 
+// Expendable reports whether the volume or its class says that the data may be lost with its node.
+func Expendable(view *cluster.View, volume *corev1.PersistentVolume) bool {
+	return nodeLossPolicyOf(view, &corev1.PersistentVolumeClaim{}, volume).giveUp != ""
+}
+
 // RevertsToDelete reports whether a deploy tool would undo Retain, and so destroy the kept volume.
 // Of a volume that a repair has marked, only the journal has the former policy.
 func RevertsToDelete(volume *corev1.PersistentVolume, repairs map[string]*api.VolumeRepair) bool {

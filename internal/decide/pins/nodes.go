@@ -1,6 +1,8 @@
 package pins
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/decide/nodestate"
@@ -64,10 +66,7 @@ func (n *nodeIndex) find(ref NodeRef) *corev1.Node {
 
 // named returns a node that has the reference's value as its name or hostname, or nil.
 func (n *nodeIndex) named(ref NodeRef) *corev1.Node {
-	if node := n.nodes[ref.Value]; node != nil {
-		return node
-	}
-	return n.find(NodeRef{Label: corev1.LabelHostname, Value: ref.Value})
+	return cmp.Or(n.nodes[ref.Value], n.find(NodeRef{Label: corev1.LabelHostname, Value: ref.Value}))
 }
 
 // carries reports whether any node has the label.

@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"sync"
@@ -90,13 +91,7 @@ func (w *workloadIndex) podOf(claim *corev1.PersistentVolumeClaim) *cluster.Pod 
 
 // successorOf returns nil if nothing would make the claim again.
 func (w *workloadIndex) successorOf(claim *corev1.PersistentVolumeClaim) *Successor {
-	if successor := w.ephemeralSuccessor(claim); successor != nil {
-		return successor
-	}
-	if successor := w.operatorSuccessor(claim); successor != nil {
-		return successor
-	}
-	return w.replicaSuccessor(claim)
+	return cmp.Or(w.ephemeralSuccessor(claim), w.operatorSuccessor(claim), w.replicaSuccessor(claim))
 }
 
 func (w *workloadIndex) ephemeralSuccessor(claim *corev1.PersistentVolumeClaim) *Successor {
