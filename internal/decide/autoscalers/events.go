@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"unmoor.io/unmoor/internal/cluster"
 )
 
 // Verdict is another autoscaler's latest word on a pod.
@@ -92,7 +94,7 @@ func OnPod(events []*corev1.Event, provisionTime time.Duration, now time.Time) (
 	for _, event := range events {
 		if author := Author(event.Reason); author != "" && !heard[author] {
 			heard[author] = true
-			own := slices.DeleteFunc(slices.Clone(events), func(other *corev1.Event) bool { return Author(other.Reason) != author })
+			own := cluster.Filter(events, func(other *corev1.Event) bool { return Author(other.Reason) == author })
 			if said := verdictOf(author, own, provisionTime, now); verdict.Message == "" || said.NodeComing && !verdict.NodeComing {
 				verdict = said
 			}
@@ -104,7 +106,7 @@ func OnPod(events []*corev1.Event, provisionTime time.Duration, now time.Time) (
 // verdictOf reads one autoscaler's Events, of which there is at least one.
 func verdictOf(author string, events []*corev1.Event, provisionTime time.Duration, now time.Time) Verdict {
 	overdue := func(at metav1.Time) bool { return !at.IsZero() && now.Sub(at.Time) > provisionTime }
-	orders := slices.DeleteFunc(slices.Clone(events), func(event *corev1.Event) bool { return !IsOrder(event) })
+	orders := cluster.Filter(events, IsOrder)
 	// Karpenter goes on to nominate the node that it ordered, once that has registered.
 	last := events[max(0, slices.IndexFunc(events, func(event *corev1.Event) bool { return !namesExistingNode(event) }))]
 	recent := IsOrder(last) && now.Sub(last.LastTimestamp.Time) <= provisionTime

@@ -2,11 +2,7 @@
 // stored ScalingPool to go by. They ask for a capability, and never compare a provider's name.
 package clouds
 
-import (
-	"strings"
-
-	"unmoor.io/unmoor/internal/api"
-)
+import "strings"
 
 // The clouds, as --cloud-provider, a ScalingPool and the scheme of a provider ID name them.
 const (
@@ -26,21 +22,17 @@ type Capabilities struct {
 	RetriesLaunches bool
 	// CostlyScans is set if each pool's machines take a call of their own, from a quota that others share.
 	CostlyScans bool
-
-	raiseMaximum func(name string, pool *api.ScalingPoolStatus, size int32) string
 }
 
 var capabilities = map[string]Capabilities{
 	AWS: {
 		DiskZoneLabel:   "topology.ebs.csi.aws.com/zone",
 		RetriesLaunches: true,
-		raiseMaximum:    raiseGroupMaximum,
 	},
 	Azure: {
 		DiskZoneLabel: "topology.disk.csi.azure.com/zone",
 		FaultDomains:  true,
 		CostlyScans:   true,
-		raiseMaximum:  raiseScaleSetMaximum,
 	},
 }
 

@@ -1,6 +1,7 @@
 package clouds
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,10 +15,7 @@ import (
 func ZoneLabels(provider, zone string, learnedKeys []string) map[string]string {
 	cloud := Of(provider)
 	if cloud.FaultDomains && strings.Trim(zone, "0123456789") == "" {
-		if zone == "" {
-			zone = "0"
-		}
-		return map[string]string{corev1.LabelTopologyZone: zone, cloud.DiskZoneLabel: ""}
+		return map[string]string{corev1.LabelTopologyZone: cmp.Or(zone, "0"), cloud.DiskZoneLabel: ""}
 	}
 	labels := map[string]string{}
 	if zone == "" {

@@ -55,7 +55,7 @@ func (d *decider) arrival(need *need, try Try, placeholder *cluster.Pod, answers
 	if placeholder.NodeName != "" {
 		return d.view.Nodes[placeholder.NodeName]
 	}
-	orders, admits, selected := cluster.Filter(answers, autoscalers.IsOrder), matcher(placeholder.NodeSelector, placeholder.Affinity), need.rules.matcher()
+	orders, admits, selected := cluster.Filter(answers, autoscalers.IsOrder), nodepools.Matcher(placeholder.NodeSelector, placeholder.Affinity), need.rules.matcher()
 	for _, node := range need.nodes {
 		key, zone := nodepools.PoolLabel(node), nodestate.Zone(node)
 		asked, named := placeholder.NodeSelector[key]

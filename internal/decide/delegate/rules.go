@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodepools"
 )
 
 // reservedKey matches the labels that Karpenter lets no pod select by.
@@ -49,7 +49,7 @@ func rulesOf(pod *cluster.Pod, zones []string, isZone func(key string) bool) nod
 				case isZone(key):
 					rules.zoneKeys = append(rules.zoneKeys, key)
 					admitted = cluster.Filter(admitted, func(zone string) bool {
-						return matcher(nil, affinityOf([][]corev1.NodeSelectorRequirement{{requirement}}))(nodeWith(labels.Set{key: zone}))
+						return nodepools.Matcher(nil, affinityOf([][]corev1.NodeSelectorRequirement{{requirement}}))(nodeWith(labels.Set{key: zone}))
 					})
 				case (key == metav1.ObjectNameField || key == corev1.LabelHostname) && requirement.Operator == corev1.NodeSelectorOpIn:
 					admitted = nil
@@ -80,7 +80,9 @@ func (r nodeRules) and(lists ...[]corev1.NodeSelectorRequirement) nodeRules {
 	return r
 }
 
-func (r nodeRules) matcher() func(*corev1.Node) bool { return matcher(r.selector, affinityOf(r.terms)) }
+func (r nodeRules) matcher() func(*corev1.Node) bool {
+	return nodepools.Matcher(r.selector, affinityOf(r.terms))
+}
 
 func affinityOf(terms [][]corev1.NodeSelectorRequirement) *corev1.Affinity {
 	required := &corev1.NodeSelector{}
@@ -91,14 +93,6 @@ func affinityOf(terms [][]corev1.NodeSelectorRequirement) *corev1.Affinity {
 		required.NodeSelectorTerms = append(required.NodeSelectorTerms, corev1.NodeSelectorTerm{MatchExpressions: term})
 	}
 	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
-}
-
-func matcher(selector map[string]string, affinity *corev1.Affinity) func(*corev1.Node) bool {
-	required := nodeaffinity.NewRequiredNodeAffinity(selector, affinity)
-	return func(node *corev1.Node) bool {
-		matches, _ := required.Match(node) // A rule that cannot be parsed matches no node, as in the scheduler.
-		return matches
-	}
 }
 
 func nodeWith(set labels.Set) *corev1.Node {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/nodepools"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/internal/decide/recovery"
@@ -101,7 +102,7 @@ func (w *world) admits(placeholder *corev1.Pod, node *corev1.Node) bool {
 			}
 		}
 	}
-	return matcher(placeholder.Spec.NodeSelector, placeholder.Spec.Affinity)(node)
+	return nodepools.Matcher(placeholder.Spec.NodeSelector, placeholder.Spec.Affinity)(node)
 }
 
 // fullNode adds a node with no room.

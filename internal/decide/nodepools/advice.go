@@ -112,7 +112,7 @@ const sampled = 8
 func (p *pool) suits(pod *cluster.Pod, zone string) bool {
 	return slices.ContainsFunc(p.nodes[:min(sampled, len(p.nodes))], func(node *corev1.Node) bool {
 		// Karpenter picks the machine type for the pod.
-		return tolerates(pod, node) && matches(pod, movedTo(node.Labels, zone)) && (p.platform == karpenter || largeEnough(node, pod))
+		return tolerates(pod, node) && Matcher(pod.NodeSelector, pod.Affinity)(movedTo(node, zone)) && (p.platform == karpenter || largeEnough(node, pod))
 	})
 }
 
@@ -140,20 +140,23 @@ func largeEnough(node *corev1.Node, pod *cluster.Pod) bool {
 	return true
 }
 
-func matches(pod *cluster.Pod, labels map[string]string) bool {
-	node := &corev1.Node{}
-	node.Labels = labels
-	matched, _ := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity).Match(node)
-	return matched
+// Matcher returns a test of whether a node meets a pod's selector and required node affinity.
+func Matcher(selector map[string]string, affinity *corev1.Affinity) func(*corev1.Node) bool {
+	required := nodeaffinity.NewRequiredNodeAffinity(selector, affinity)
+	return func(node *corev1.Node) bool {
+		matches, _ := required.Match(node) // A rule that cannot be parsed matches no node, as in the scheduler.
+		return matches
+	}
 }
 
-// movedTo gives the labels of a new node like this one. An empty zone leaves it where it is.
-func movedTo(labels map[string]string, zone string) map[string]string {
-	moved := maps.Clone(labels)
-	delete(moved, corev1.LabelHostname)
-	for key := range moved {
+// movedTo gives a node with only the labels of a new one like this. An empty zone leaves it where it is.
+func movedTo(node *corev1.Node, zone string) *corev1.Node {
+	moved := &corev1.Node{}
+	moved.Labels = maps.Clone(node.Labels)
+	delete(moved.Labels, corev1.LabelHostname)
+	for key := range moved.Labels {
 		if zone != "" && strings.HasSuffix(key, "/zone") {
-			moved[key] = zone
+			moved.Labels[key] = zone
 		}
 	}
 	return moved

@@ -53,14 +53,11 @@ func Find(nodes map[string]*corev1.Node, status autoscalers.Status) Pools {
 		}
 		id := identity{platform, node.Labels[platform.poolLabel]}
 		if known[id] == nil {
-			known[id] = &pool{name: id.name, platform: platform, witness: node, byZone: map[string]int{}}
+			known[id] = &pool{name: id.name, platform: platform, witness: node, byZone: map[string]int{}, groups: platform.groupsOf(id.name, status)}
 			pools = append(pools, known[id])
 		}
 		known[id].nodes = append(known[id].nodes, node)
 		known[id].byZone[nodestate.Zone(node)]++
-	}
-	for _, pool := range pools {
-		pool.groups = groupsOf(pool, status)
 	}
 	slices.SortStableFunc(pools, func(a, b *pool) int { return cmp.Compare(a.name, b.name) })
 	return Pools{pools, status}
@@ -70,8 +67,7 @@ func Find(nodes map[string]*corev1.Node, status autoscalers.Status) Pools {
 func (pools Pools) selectedBy(pod *cluster.Pod) (selected []*pool) {
 	for _, platform := range platforms {
 		for _, name := range slices.Concat(required(pod, platform.poolLabel), required(pod, platform.alias)) {
-			p := &pool{name: name, platform: platform}
-			p.groups = groupsOf(p, pools.status)
+			p := &pool{name: name, platform: platform, groups: platform.groupsOf(name, pools.status)}
 			for _, seen := range pools.seen {
 				if value := seen.witness.Labels[platform.poolLabel]; value == name {
 					p = seen
@@ -111,12 +107,12 @@ func requirements(pod *cluster.Pod) (all []corev1.NodeSelectorRequirement) {
 	return all
 }
 
-func groupsOf(p *pool, status autoscalers.Status) []autoscalers.Group {
-	if p.platform.groupName == "" || len(status.NodeGroups) == 0 {
+func (p *platform) groupsOf(pool string, status autoscalers.Status) []autoscalers.Group {
+	if p.groupName == "" || len(status.NodeGroups) == 0 {
 		return nil
 	}
-	pattern, err := regexp.Compile("(?i)" + strings.ReplaceAll(p.platform.groupName, "POOL", regexp.QuoteMeta(p.name)))
-	return slices.DeleteFunc(slices.Clone(status.NodeGroups), func(group autoscalers.Group) bool { return err != nil || !pattern.MatchString(group.Name) })
+	pattern, err := regexp.Compile("(?i)" + strings.ReplaceAll(p.groupName, "POOL", regexp.QuoteMeta(pool)))
+	return cluster.Filter(status.NodeGroups, func(group autoscalers.Group) bool { return err == nil && pattern.MatchString(group.Name) })
 }
 
 func (p *pool) String() string { return p.platform.noun + " " + p.name }
