@@ -137,12 +137,9 @@ type (
 
 // WriteJSON writes the answer for a program.
 func (c Check) WriteJSON(out io.Writer) error {
-	answer := jsonCheck{Workloads: []jsonWorkload{}}
+	answer := jsonCheck{Workloads: []jsonWorkload{}, Notices: jsonFindings(c.notices)}
 	for _, row := range c.Rows {
 		answer.Workloads = append(answer.Workloads, jsonWorkload{row.Workload, row.Outcome, row.Message, row.Command, row.Prevents && row.Command != "", row.Loss, int(row.Down.Seconds())})
-	}
-	for _, notice := range c.notices {
-		answer.Notices = append(answer.Notices, jsonFinding{Reason: notice.Reason, Message: notice.Message, Command: notice.Command})
 	}
 	return terminal.WriteJSON(out, answer)
 }

@@ -52,15 +52,11 @@ func findInstallation(view *cluster.View, now time.Time) installation {
 
 func (i installation) seen() bool { return i.lease != nil || i.pods > 0 }
 
-func (i installation) says(label, value string) bool {
-	return i.running && i.lease != nil && i.lease.Labels[label] == value
-}
-
 // leftovers names the ScalingPools that no scaler keeps current. A file that holds only part of a cluster
 // may just lack Unmoor's pods, so absence counts only beside a namespace that every real cluster has.
 func (i installation) leftovers(view *cluster.View, now time.Time) (names []string) {
 	uninstalled := !i.seen() && view.Namespaces[corev1.NamespaceNodeLease] != nil && view.Namespaces[i.namespace] == nil
-	noScaler := uninstalled || i.seen() && !i.running || i.says(leader.ScalerLabel, "false")
+	noScaler := uninstalled || i.seen() && !i.running || i.lease != nil && i.lease.Labels[leader.ScalerLabel] == "false"
 	for _, name := range slices.Sorted(maps.Keys(view.Pools)) {
 		if noScaler || view.Pools[name].Abandoned(i.lease, now) {
 			names = append(names, name)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/plan"
 	"unmoor.io/unmoor/internal/terminal"
@@ -74,7 +75,7 @@ type (
 
 // WriteJSON writes the answer for a program.
 func (a Answer) WriteJSON(out io.Writer) error {
-	answer := jsonAnswer{Repairs: []jsonRepair{}, ScaleUps: []jsonScaleUp{}, Pods: []jsonPod{}, Findings: []jsonFinding{}}
+	answer := jsonAnswer{Repairs: []jsonRepair{}, ScaleUps: []jsonScaleUp{}, Pods: []jsonPod{}, Findings: jsonFindings(slices.Concat(a.Stuck, a.risks)), Notices: jsonFindings(a.notices)}
 	for _, repair := range a.Repairs {
 		entry := jsonRepair{
 			Object: repair.Object(), Action: repair.Action, Reason: repair.Reason, Message: repair.Message,
@@ -99,13 +100,13 @@ func (a Answer) WriteJSON(out io.Writer) error {
 		}
 		answer.Pods = append(answer.Pods, entry)
 	}
-	for _, finding := range slices.Concat(a.Stuck, a.risks) {
-		answer.Findings = append(answer.Findings, jsonFinding{
-			Object: finding.Object, Reason: finding.Reason, Message: finding.Message, Command: finding.Command, Since: finding.Since.UTC(),
-		})
-	}
-	for _, notice := range a.notices {
-		answer.Notices = append(answer.Notices, jsonFinding{Reason: notice.Reason, Message: notice.Message, Command: notice.Command})
-	}
 	return terminal.WriteJSON(out, answer)
+}
+
+func jsonFindings(all []findings.Finding) []jsonFinding {
+	entries := make([]jsonFinding, len(all))
+	for i, finding := range all {
+		entries[i] = jsonFinding{Object: finding.Object, Reason: finding.Reason, Message: finding.Message, Command: finding.Command, Since: finding.Since.UTC()}
+	}
+	return entries
 }
