@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -81,8 +82,14 @@ func startContainerd() error {
 	if _, err := start("containerd", "--config="+configDir+"/containerd.toml"); err != nil {
 		return err
 	}
+	// ctr waits for a missing socket, but gives up on one that is not listened on yet.
+	for began := time.Now(); time.Since(began) < 2*time.Minute; time.Sleep(50 * time.Millisecond) {
+		if connection, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: "/run/containerd/containerd.sock"}); err == nil {
+			_ = connection.Close()
+			break
+		}
+	}
 	for _, image := range filepath.SplitList(os.Getenv("IMAGES")) {
-		// ctr waits for the socket.
 		if err := execute("", "ctr", "--connect-timeout=2m", "--namespace=k8s.io", "images", "import", image); err != nil {
 			return err
 		}
