@@ -33,21 +33,23 @@ type way struct {
 	tell func(...*scenario)
 	// taint is the value of the out-of-service taint that the Node then has, if any.
 	taint string
+	// beforehand is set if a writer had unmoor.io/failover-after before its node was lost.
+	beforehand bool
 }
 
 var (
-	byShutdownTaint = way{"shutdown-taint", func(all ...*scenario) { all[0].taint(lab.ShutdownTaint) }, unmoorsTaint}
-	byAdminsTaint   = way{"admins-taint", func(all ...*scenario) { all[0].taint(lab.AdminsTaint) }, lab.AdminsTaint.Value}
-	byFailoverAfter = way{"failover-after", func(all ...*scenario) {
+	byShutdownTaint = way{name: "shutdown-taint", tell: func(all ...*scenario) { all[0].taint(lab.ShutdownTaint) }, taint: unmoorsTaint}
+	byAdminsTaint   = way{name: "admins-taint", tell: func(all ...*scenario) { all[0].taint(lab.AdminsTaint) }, taint: lab.AdminsTaint.Value}
+	byFailoverAfter = way{name: "failover-after", tell: func(all ...*scenario) {
 		for _, s := range all {
 			s.must(s.writer.FailOverAfter(s.t.Context(), failoverAfter))
 		}
-	}, ""}
-	byWord = way{"word", func(all ...*scenario) {
+	}}
+	byWord = way{name: "word", tell: func(all ...*scenario) {
 		output, err := all[0].giveWord()
 		all[0].must(err)
 		all[0].note("fix says:\n%s", output)
-	}, unmoorsTaint}
+	}, taint: unmoorsTaint}
 )
 
 // fate is what befalls a machine, and how that ends.
@@ -114,7 +116,7 @@ func TestANodeStaysAndTheCloudIsAsked(t *testing.T) {
 	s.wordIsRefused("is not off")
 	s.isLeftAlone()
 
-	failOver(way{"cloud", func(...*scenario) { cloud.SwitchOff(instance, fakecloud.Stopped) }, unmoorsTaint}, off, s, tolerant)
+	failOver(way{name: "cloud", tell: func(...*scenario) { cloud.SwitchOff(instance, fakecloud.Stopped) }, taint: unmoorsTaint}, off, s, tolerant)
 	if calls := cloud.Calls(); slices.ContainsFunc(calls, func(call fakecloud.Call) bool { return call.Operation != "DescribeInstances" }) {
 		t.Errorf("the cloud was asked for more than its machines' states: %+v", calls)
 	}
@@ -143,7 +145,7 @@ func (s *scenario) foresee(way way) way {
 	if way.name == byFailoverAfter.name {
 		s.run(command[0], command[1:]...)
 		s.predicts("Recovers")
-		way.tell = func(all ...*scenario) { byFailoverAfter.tell(all[1:]...) }
+		way.beforehand, way.tell = true, func(all ...*scenario) { byFailoverAfter.tell(all[1:]...) }
 		return way
 	}
 	way.tell = func(all ...*scenario) {
@@ -167,7 +169,11 @@ func failOver(way way, fate fate, all ...*scenario) {
 	s.t.Helper()
 	s.lose(fate)
 	heard, err := s.home.LastHeartbeat(s.t.Context())
-	s.must(errors.Join(err, s.attachedAtHome()))
+	s.must(err)
+	// Kubernetes may take as long as failoverAfter to mark the Node, and the detach is then due at once.
+	if err := s.attachedAtHome(); !way.beforehand || time.Since(heard) < failoverAfter {
+		s.must(err)
+	}
 	way.tell(all...)
 	for _, each := range all {
 		if silence := each.awaitMove().Time().Sub(heard); way.name == byFailoverAfter.name && silence < failoverAfter {
