@@ -98,7 +98,7 @@ func Setup(mgr manager.Manager, cache *viewcache.Cache, recorder *events.Recorde
 	loop.SetPower(nil)
 	config := volumerepair.Config{
 		Client: uncached, Clock: clock, Decisions: loop.Current, Replan: loop.Wake, Absence: nodes, Outcomes: outcomes,
-		Limits: options.Limits, DryRun: options.DryRun, Timeout: options.Timeout, Retention: options.Retention,
+		DryRun: options.DryRun, Timeout: options.Timeout, Retention: options.Retention,
 	}
 	repairs := volumerepair.NewReconciler(config)
 	repairsController, err := newController(mgr, "volumerepair", repairs, manyWorkers, loop.Source(repairs.Work))

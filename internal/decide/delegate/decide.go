@@ -96,9 +96,9 @@ type decider struct {
 	// byNamespace has the tries on the claims of every namespace with one, and proven those that hold for all namespaces.
 	byNamespace map[string][]Try
 	proven      []Try
-	// left and used share the hour's tries out.
-	perHour, left int
-	used          map[string]int
+	// used is each namespace's part of the allowance.
+	allowance recovery.Allowance
+	used      map[string]int
 }
 
 // Decide adds the requests for nodes to the other decisions on a view. The Events have the autoscalers' answers.
@@ -188,7 +188,8 @@ func (d *decider) proceed(need *need, claim cluster.Key, tries []Try) Decision {
 		return Decision{Step: Step(wait.Reason), Message: fmt.Sprintf("Would do %s, to ask the autoscaler for %s. %s", Action, next.request(), wait.Message)}
 	}
 	d.used[claim.Namespace]++
-	tries, d.proven, d.left = append(tries, *next), append(d.proven, *next), d.left-1
+	d.allowance.InLastHour++
+	tries, d.proven = append(tries, *next), append(d.proven, *next)
 	placeholder := d.newPlaceholder(need, *next, len(tries))
 	decision := d.record(Ask, claim, tries, fmt.Sprintf("Try %d: placeholder %s/%s asks the autoscaler for %s.", len(tries), placeholder.Namespace, placeholder.Name, next.request()))
 	decision.Placeholder = placeholder

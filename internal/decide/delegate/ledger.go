@@ -1,7 +1,6 @@
 package delegate
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,8 +37,8 @@ func (l Ledger) With(decision Decision, now time.Time) Ledger {
 // readLedger counts the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
 func (d *decider) readLedger() {
 	recent := func(try Try) bool { return try.inLastHour(d.now) }
-	d.perHour = cmp.Or(d.repairs.PerHour, recovery.DefaultPerHour)
-	d.left, d.used = d.perHour-len(cluster.Filter(d.Ledger, recent)), map[string]int{}
+	d.allowance, d.used = d.repairs.Allowance("tries"), map[string]int{}
+	d.allowance.InLastHour = len(cluster.Filter(d.Ledger, recent))
 	asking := sets.New[string]()
 	for _, placeholder := range d.placeholders() {
 		asking.Insert(placeholder.Labels[PlaceholderLabel])
@@ -53,27 +52,26 @@ func (d *decider) readLedger() {
 	for _, namespace := range slices.Sorted(maps.Keys(d.byNamespace)) {
 		unproven := max(0, len(cluster.Filter(d.byNamespace[namespace], recent))-d.used[namespace])
 		if d.used[namespace] += unproven; len(d.byNamespace) > 1 {
-			unproven = min(unproven, max(0, d.left/2))
+			unproven = min(unproven, max(0, d.left()/2))
 		}
-		d.left -= unproven
+		d.allowance.InLastHour += unproven
 	}
 }
+
+func (d *decider) left() int { return d.allowance.PerHour - d.allowance.InLastHour }
 
 // limit also keeps a pod that is made again and again from buying nodes with each new set of tries.
 func (d *decider) limit(need *need, next Try) recovery.Wait {
 	own := cluster.Filter(d.misses(need), func(try Try) bool { return try.namespace == next.namespace && try.inLastHour(d.now) })
-	var message string
+	wait := d.allowance.Hourly(1)
 	switch {
-	case d.left <= 0:
-		message = fmt.Sprintf("The limit of %d tries an hour is reached (--max-repairs-per-hour).", d.perHour)
-	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left:
-		message = fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.perHour)
+	case wait.Reason != "":
+	case len(d.byNamespace) > 1 && d.used[next.namespace] >= d.left():
+		wait.Reason, wait.Message = recovery.WaitLimit, fmt.Sprintf("Namespace %s has had its share of the %d tries an hour (--max-repairs-per-hour).", next.namespace, d.allowance.PerHour)
 	case own.nodes() >= maxNodes, !next.Fresh && cluster.Filter(own, func(try Try) bool { return !try.Fresh }).nodes() >= maxMisses:
-		message = "It waits, because the nodes that were asked for in the last hour all came in other zones."
-	default:
-		return recovery.Wait{}
+		wait.Reason, wait.Message = recovery.WaitLimit, "It waits, because the nodes that were asked for in the last hour all came in other zones."
 	}
-	return recovery.Wait{Reason: recovery.WaitLimit, Message: message}
+	return wait
 }
 
 // known returns the tries that the pod may go by. Some are there twice.

@@ -14,25 +14,6 @@ import (
 	"unmoor.io/unmoor/internal/decide/pins"
 )
 
-// What an action can wait for, beside pins.HoldPaused.
-const (
-	WaitGrace     = "GraceNotOver"  // --node-gone-grace, --release-grace or unmoor.io/failover-after has not passed.
-	WaitSilence   = "AwaitsSilence" // The kubelet has not had its 40 s to answer, or too few others are heard.
-	WaitViewStale = "ViewNotFresh"  // Unmoor's watches are out of date.
-	WaitLimit     = "LimitReached"  // --max-concurrent-repairs or --max-repairs-per-hour is reached.
-	WaitDryRun    = "DryRun"        // Unmoor runs with --dry-run.
-	WaitConsent   = "NotAgreed"     // unmoor fix found a change that you were not shown.
-)
-
-// Wait says why an action is not due yet.
-type Wait struct {
-	Reason, Message string
-	// Command ends the wait, if a person can.
-	Command string
-	// Until is zero unless time alone ends it.
-	Until time.Time
-}
-
 // excludes reports whether none of the claims is this caller's to act on. Without strips, the annotation is none of its business.
 func (d *Decisions) excludes(decision Decision) bool {
 	return decision.Action == pins.StripSelectedNode && slices.Contains(d.Disabled, pins.StripSelectedNode) ||
@@ -40,7 +21,7 @@ func (d *Decisions) excludes(decision Decision) bool {
 }
 
 // check is the one list that every action passes. The first three can turn it into a Report.
-func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
+func (d *Decisions) check(decision *Decision, nodes *nodeAllowance) {
 	for _, outage := range decision.Outages {
 		decision.LostAt = cluster.Latest(decision.LostAt, lostAt(outage, decision.Node != ""))
 	}
@@ -57,7 +38,7 @@ func (d *Decisions) check(decision *Decision, limits *nodeLimits) {
 	}
 	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.AwaitsSilence(decision), d.Stopped(false))
 	if decision.Due() && decision.Node != "" {
-		decision.Wait = limits.admit(decision.Node)
+		decision.Wait = nodes.admit(decision.Node)
 	}
 }
 

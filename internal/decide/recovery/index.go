@@ -68,14 +68,15 @@ func (d *Decisions) Attachment(volume, node string) *storagev1.VolumeAttachment 
 // OpenRepair returns the claim's unfinished VolumeRepair, or nil.
 func (d *Decisions) OpenRepair(claim types.UID) *api.VolumeRepair { return d.openRepairs()[claim] }
 
-// WaitOf is the decision's Wait or, once it is due, what its VolumeRepair waits for, such as a limit or a detach.
+// WaitOf is the decision's Wait or, once it is due, what its VolumeRepair waits for, such as a detach or its turn.
 func (d *Decisions) WaitOf(decision Decision) Wait {
-	if claim := d.View.Claims[decision.Claim]; claim != nil && decision.Due() {
-		if record := d.OpenRepair(claim.UID); record != nil && record.Spec.Action == string(decision.Action) && record.Status.Reason != "" {
-			return Wait{Reason: record.Status.Reason, Message: record.Status.Message}
-		}
+	if !decision.NeedsRecord() {
+		return decision.Wait
 	}
-	return decision.Wait
+	if record := d.OpenRepair(d.View.Claims[decision.Claim].UID); record != nil && record.Spec.Action == string(decision.Action) && record.Status.Reason != "" {
+		return Wait{Reason: record.Status.Reason, Message: record.Status.Message}
+	}
+	return d.turns()[decision.Claim]
 }
 
 // Marks returns pins.Marks of the view.

@@ -1,7 +1,7 @@
 package recovery
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -9,19 +9,54 @@ import (
 	"unmoor.io/unmoor/internal/decide/pins"
 )
 
-// stuckAfter is when a failover stops counting as under way, so that one that fails delays no other.
-const stuckAfter = time.Minute
-
-// nodeLimits counts nodes, not disks: a node that is half detached is no safer than one that is fully so.
-// It goes by the NodeOutages, so it outlives a restart.
-type nodeLimits struct {
-	Limits
-	inLastHour, underWay sets.Set[string]
+// Limits are zero unless the user has set them.
+type Limits struct {
+	Concurrent int `json:"maxConcurrent,omitempty"`
+	PerHour    int `json:"maxPerHour,omitempty"`
 }
 
-func (d *Decisions) newNodeLimits() *nodeLimits {
-	limits := &nodeLimits{Limits: d.Limits, inLastHour: sets.New[string](), underWay: sets.New[string]()}
-	attached := sets.New[string]()
+// CountsHourly reports whether a volume's repair uses up the hourly limit. The default one lets a whole zone recover.
+func (l Limits) CountsHourly(action pins.Action) bool { return l.PerHour > 0 || action.GivesUpData() }
+
+// Allowance is the limits, and how much of them is taken. Nodes, volume repairs and requests for a node have one each.
+type Allowance struct {
+	Limits
+	UnderWay, InLastHour int
+	unit                 string
+}
+
+// Allowance has the default for each limit that is unset. The unit is what it counts, in the plural.
+func (l Limits) Allowance(unit string) Allowance {
+	return Allowance{Limits: Limits{Concurrent: cmp.Or(l.Concurrent, 5), PerHour: cmp.Or(l.PerHour, 60)}, unit: unit}
+}
+
+// Hourly is zero if so many more may begin within the hour.
+func (a Allowance) Hourly(more int) Wait {
+	if a.PerHour == 0 || a.InLastHour+more <= a.PerHour {
+		return Wait{}
+	}
+	return waitFor(WaitLimit, "The limit of %d %s an hour is reached (--max-repairs-per-hour).", a.PerHour, a.unit)
+}
+
+func (a Allowance) atOnce() Wait {
+	if a.Concurrent == 0 || a.UnderWay < a.Concurrent {
+		return Wait{}
+	}
+	return waitFor(WaitLimit, "The limit of %d %s at a time is reached (--max-concurrent-repairs).", a.Concurrent, a.unit)
+}
+
+// StuckAfter is when a failover or a repair's step stops counting as under way, so that one that fails delays no other.
+const StuckAfter = time.Minute
+
+// nodeAllowance counts nodes, not disks: a node that is half detached is no safer than one that is fully so.
+// It has no defaults, and goes by the NodeOutages, so it outlives a restart.
+type nodeAllowance struct {
+	Allowance
+	begun sets.Set[string]
+}
+
+func (d *Decisions) newNodeAllowance() *nodeAllowance {
+	begun, underWay, attached := sets.New[string](), sets.New[string](), sets.New[string]()
 	if d.Concurrent > 0 {
 		for _, attachment := range d.View.Attachments {
 			attached.Insert(attachment.Spec.NodeName)
@@ -33,25 +68,23 @@ func (d *Decisions) newNodeLimits() *nodeLimits {
 			if !pins.Action(done.Action).FailsOver() || age >= time.Hour {
 				continue
 			}
-			if limits.inLastHour.Insert(node); age < stuckAfter && attached.Has(node) {
-				limits.underWay.Insert(node)
+			if begun.Insert(node); age < StuckAfter && attached.Has(node) {
+				underWay.Insert(node)
 			}
 		}
 	}
-	return limits
+	return &nodeAllowance{Allowance{d.Limits, len(underWay), len(begun), "nodes"}, begun}
 }
 
 // admit lets work on a node go on once it has begun.
-func (l *nodeLimits) admit(node string) Wait {
-	switch {
-	case l.inLastHour.Has(node):
-	case l.PerHour > 0 && len(l.inLastHour) >= l.PerHour:
-		return Wait{Reason: WaitLimit, Message: fmt.Sprintf("The limit of %d nodes an hour is reached (--max-repairs-per-hour).", l.PerHour)}
-	case l.Concurrent > 0 && len(l.underWay) >= l.Concurrent:
-		return Wait{Reason: WaitLimit, Message: fmt.Sprintf("The limit of %d nodes at a time is reached (--max-concurrent-repairs).", l.Concurrent)}
-	default:
-		l.inLastHour.Insert(node)
-		l.underWay.Insert(node)
+func (a *nodeAllowance) admit(node string) Wait {
+	if a.begun.Has(node) {
+		return Wait{}
 	}
-	return Wait{}
+	wait := cmp.Or(a.Hourly(1), a.atOnce())
+	if wait.Reason == "" {
+		a.begun.Insert(node)
+		a.UnderWay, a.InLastHour = a.UnderWay+1, a.InLastHour+1
+	}
+	return wait
 }

@@ -55,6 +55,11 @@ type Disk struct {
 // Due reports whether the action is to be taken now.
 func (d Decision) Due() bool { return d.Action != pins.Report && d.Wait.Reason == "" }
 
+// NeedsRecord reports whether the action is due, and is carried out through a VolumeRepair.
+func (d Decision) NeedsRecord() bool {
+	return d.Due() && (d.Action == pins.RewriteAffinity || d.Action.GivesUpData())
+}
+
 // Object is "node/NAME", "pv/NAME" or "pvc/NAMESPACE/NAME".
 func (d Decision) Object() string {
 	if d.Node != "" {
@@ -87,6 +92,7 @@ type Decisions struct {
 	attachments func() map[string][]*storagev1.VolumeAttachment
 	openRepairs func() map[types.UID]*api.VolumeRepair
 	marks       func() map[string]string
+	turns       func() map[cluster.Key]Wait
 }
 
 // Decide changes nothing. The same input gives the same answer.
@@ -102,10 +108,10 @@ func Decide(view *cluster.View, settings Settings, now time.Time) *Decisions {
 	all = append(all, d.aboutNodes(nodes)...)
 	d.Losses = nodes.CountLosses()
 
-	limits := d.newNodeLimits()
+	allowance := d.newNodeAllowance()
 	for _, decision := range all {
 		if !d.excludes(decision) {
-			d.check(&decision, limits)
+			d.check(&decision, allowance)
 			d.All = append(d.All, decision)
 		}
 	}
@@ -138,6 +144,7 @@ func begin(view *cluster.View, settings Settings, now time.Time) (*Decisions, *l
 	d.byClaim, d.pods = sync.OnceValue(d.indexDecisions), sync.OnceValue(d.indexPods)
 	d.attachments, d.openRepairs = sync.OnceValue(d.indexAttachments), sync.OnceValue(d.indexOpenRepairs)
 	d.marks = sync.OnceValue(func() map[string]string { return pins.Marks(d.View, d.Policy) })
+	d.turns = sync.OnceValue(func() map[cluster.Key]Wait { return d.Turns(maps.Values(d.View.Repairs), nil) })
 	return d, nodes
 }
 

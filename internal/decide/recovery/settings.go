@@ -41,18 +41,6 @@ func (s Settings) Allows(decision Decision) bool {
 // LooksAfter reports whether the node is among those that were agreed to.
 func (s Settings) LooksAfter(node string) bool { return s.Agreed == nil || s.Agreed[Step{Node: node}] }
 
-// Limits are zero unless the user has set them. Set, each applies to replacements and releases together, and apart from them to nodes.
-type Limits struct {
-	Concurrent int `json:"maxConcurrent,omitempty"`
-	PerHour    int `json:"maxPerHour,omitempty"`
-}
-
-// Without a limit from the user, nothing that loses no data waits for the hour.
-const (
-	DefaultConcurrent = 5
-	DefaultPerHour    = 60
-)
-
 // Defaults are the settings of an Unmoor that runs in the namespace with no flags.
 func Defaults(namespace string) Settings {
 	return Settings{Policy: pins.Policy{OwnNamespace: namespace}, NodeGoneGrace: 10 * time.Second, ReleaseGrace: 5 * time.Minute}

@@ -7,6 +7,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 // passAttacher takes the attacher's finalizer off the deleted volume, if the attacher never would.
@@ -33,7 +34,7 @@ func attacherWait(volume *corev1.PersistentVolume, attachments []*storagev1.Volu
 		case attachment.DeletionTimestamp != nil:
 			deadlocked = false
 		case attachment.Status.Attached:
-			return waitFor(waitInUse, "The disk was attached to node %s just as its old volume was deleted, and is safe to use there. "+
+			return waitFor(recovery.WaitInUse, "The disk was attached to node %s just as its old volume was deleted, and is safe to use there. "+
 				"The replacement goes on once it is detached: when it suits you, cordon the node, delete the pod, and uncordon the node once this repair has finished.", attachment.Spec.NodeName)
 		case failure == nil || !volume.DeletionTimestamp.Before(&failure.Time):
 			deadlocked = false

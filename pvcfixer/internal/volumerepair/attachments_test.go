@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
 func TestOnlyAttachmentsThatFailedSinceTheDeleteAreADeadlock(t *testing.T) {
@@ -25,12 +27,12 @@ func TestOnlyAttachmentsThatFailedSinceTheDeleteAreADeadlock(t *testing.T) {
 	}{
 		"refused":                           {attachments{refused}, ""},
 		"all refused":                       {attachments{refused, refused}, ""},
-		"none, so the attacher will let go": {nil, waitFinalizer},
-		"not tried yet":                     {attachments{{}, refused}, waitFinalizer},
-		"a retry may be under way":          {attachments{failedAfter(-time.Second)}, waitFinalizer},
-		"failed within the delete's second": {attachments{failedAfter(0)}, waitFinalizer},
-		"being detached":                    {attachments{refused, detaching}, waitFinalizer},
-		"attached elsewhere":                {attachments{refused, {}, attached}, waitInUse},
+		"none, so the attacher will let go": {nil, recovery.WaitFinalizer},
+		"not tried yet":                     {attachments{{}, refused}, recovery.WaitFinalizer},
+		"a retry may be under way":          {attachments{failedAfter(-time.Second)}, recovery.WaitFinalizer},
+		"failed within the delete's second": {attachments{failedAfter(0)}, recovery.WaitFinalizer},
+		"being detached":                    {attachments{refused, detaching}, recovery.WaitFinalizer},
+		"attached elsewhere":                {attachments{refused, {}, attached}, recovery.WaitInUse},
 	} {
 		wait := attacherWait(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &deleted}}, c.attachments)
 		got := ""

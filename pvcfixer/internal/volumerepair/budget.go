@@ -2,7 +2,6 @@ package volumerepair
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,65 +11,48 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
-	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
-var errQueued = waitFor(waitLimit, "It waits for its turn under --max-concurrent-repairs and --max-repairs-per-hour.")
-
-// budget says which repairs may begin. It counts the view's VolumeRepairs, so the limits hold across
-// restarts, and its own reservations, which the view shows a moment later.
+// budget is what this process knows of the limits beyond the view: the places that it has just taken, and the repairs that someone has deleted.
 type budget struct {
-	limits recovery.Limits
-
 	mutex sync.Mutex
-	// answers has nil for each claim whose repair may begin.
-	answers  map[cluster.Key]*waitError
-	reserved map[types.UID]*api.VolumeRepair
-	// starts outlive a VolumeRepair that someone deletes.
-	starts map[types.UID]start
+	turns map[cluster.Key]recovery.Wait
+	// reserved stand in for records until the view shows that they have begun, and past for those of the last hour.
+	reserved, past map[types.UID]*api.VolumeRepair
 	// postponed repairs met an obstacle that the view does not show. They keep no place from others until they ask again.
 	postponed sets.Set[cluster.Key]
 }
 
-type start struct {
-	namespace string
-	lossless  bool
-	at        time.Time
+func newBudget() *budget {
+	return &budget{reserved: map[types.UID]*api.VolumeRepair{}, past: map[types.UID]*api.VolumeRepair{}, postponed: sets.New[cluster.Key]()}
 }
 
-func newBudget(limits recovery.Limits) *budget {
-	return &budget{limits: limits, reserved: map[types.UID]*api.VolumeRepair{}, starts: map[types.UID]start{}, postponed: sets.New[cluster.Key]()}
+func standIn(record *api.VolumeRepair, state api.RepairState, started time.Time) *api.VolumeRepair {
+	return &api.VolumeRepair{
+		ObjectMeta: metav1.ObjectMeta{UID: record.UID}, Spec: record.Spec,
+		Status: api.VolumeRepairStatus{State: state, BegunAs: record.UID, Started: metav1.NewTime(started)},
+	}
 }
 
-// plan shares out what the records leave of the limits.
-func (b *budget) plan(records map[string]*api.VolumeRepair, requests []request, now time.Time) {
+// plan holds the mutex throughout, so that no place is taken that the new turns do not count.
+func (b *budget) plan(d *recovery.Decisions) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	used, reserved, begun := newUsage(b.limits), map[types.UID]*api.VolumeRepair{}, sets.New[cluster.Key]()
-	for _, record := range records {
-		lossless := !pins.Action(record.Spec.Action).GivesUpData()
+	maps.DeleteFunc(b.past, func(_ types.UID, record *api.VolumeRepair) bool {
+		return d.Time.Sub(record.Status.Started.Time) >= time.Hour
+	})
+	records, reserved := maps.Clone(b.past), map[types.UID]*api.VolumeRepair{}
+	for _, record := range d.View.Repairs {
 		if own := b.reserved[record.UID]; own != nil && record.Open() && !record.Begun() {
 			record, reserved[record.UID] = own, own
-			begun.Insert(record.Spec.Claim.Key())
-			used.started(record.Spec.Claim.Namespace, lossless)
-		} else if record.Begun() && record.Status.BegunAs == record.UID {
-			b.starts[record.UID] = start{namespace: record.Spec.Claim.Namespace, lossless: lossless, at: record.Status.Started.Time}
+		} else if started := record.Status.Started.Time; record.Status.BegunAs == record.UID && d.Time.Sub(started) < time.Hour {
+			b.past[record.UID] = standIn(record, api.RepairSucceeded, started)
 		}
-		used.count(record)
+		records[record.UID] = record
 	}
-	maps.DeleteFunc(b.starts, func(_ types.UID, s start) bool { return now.Sub(s.at) >= time.Hour })
-	for _, s := range b.starts {
-		used.started(s.namespace, s.lossless)
-	}
-	postponed := sets.New[cluster.Key]()
-	requests = slices.DeleteFunc(slices.Clone(requests), func(r request) bool {
-		if b.postponed.Has(r.claim) {
-			postponed.Insert(r.claim)
-		}
-		return begun.Has(r.claim) || postponed.Has(r.claim)
-	})
-	b.answers, b.reserved, b.postponed = used.share(requests), reserved, postponed
+	b.turns, b.reserved = d.Turns(maps.Values(records), b.postponed), reserved
+	b.postponed = b.postponed.Intersection(sets.KeySet(b.turns))
 }
 
 // answer returns nil if the repair should run its checks and try to reserve a place.
@@ -84,10 +66,10 @@ func (b *budget) answer(claim cluster.Key) *waitError {
 }
 
 func (b *budget) planned(claim cluster.Key) *waitError {
-	if wait, asked := b.answers[claim]; asked {
-		return wait
+	if wait, asked := b.turns[claim]; asked {
+		return waitOn(wait)
 	}
-	return errQueued
+	return waitOn(recovery.Queued)
 }
 
 // reserve takes the place that the last plan gave the repair. A postponed repair asks again by it.
@@ -99,9 +81,7 @@ func (b *budget) reserve(record *api.VolumeRepair, now time.Time) *waitError {
 	if wait := b.planned(claim); wait != nil {
 		return wait
 	}
-	own := &api.VolumeRepair{ObjectMeta: metav1.ObjectMeta{UID: record.UID}, Spec: record.Spec}
-	own.Status = api.VolumeRepairStatus{State: api.RepairRunning, BegunAs: record.UID, Started: metav1.NewTime(now)}
-	b.reserved[record.UID] = own
+	b.reserved[record.UID] = standIn(record, api.RepairRunning, now)
 	return nil
 }
 

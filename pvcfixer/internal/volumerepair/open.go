@@ -46,23 +46,15 @@ func NewOpener(config Config, failed func(cluster.Key)) *Opener {
 func (o *Opener) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
 	for _, idle := range []bool{false, true} {
 		for _, decision := range d.All {
-			if needsOpening(d, decision) && isIdle(d, decision) == idle {
+			if needsOpening(d, decision) && (len(d.Pods(decision.Claim)) == 0) == idle {
 				queue(decision.Claim, d.View.Volumes[decision.Volume].ResourceVersion)
 			}
 		}
 	}
 }
 
-func isDue(d *recovery.Decisions, decision recovery.Decision) bool {
-	return actions[decision.Action] != nil && decision.Due() && d.RepairsKnown()
-}
-
 func needsOpening(d *recovery.Decisions, decision recovery.Decision) bool {
-	return isDue(d, decision) && d.OpenRepair(d.View.Claims[decision.Claim].UID) == nil
-}
-
-func isIdle(d *recovery.Decisions, decision recovery.Decision) bool {
-	return len(d.Pods(decision.Claim)) == 0
+	return decision.NeedsRecord() && d.RepairsKnown() && d.OpenRepair(d.View.Claims[decision.Claim].UID) == nil
 }
 
 // Reconcile opens one claim's repair.

@@ -76,7 +76,7 @@ func (r *repair) finishPutBack() step {
 	case claim.Status.Phase != corev1.ClaimBound:
 		return waiting(claimNotBound(claim))
 	case r.volume.Status.Phase != corev1.VolumeBound:
-		return waiting(waitFor(waitNotBound, "The old volume is %s, not Bound.", r.volume.Status.Phase))
+		return waiting(waitFor(recovery.WaitNotBound, "The old volume is %s, not Bound.", r.volume.Status.Phase))
 	case marked(r.volume, r.record) || r.volume.Labels[pins.KeptLabel] != "":
 		return writing(r.patchVolume("remove Unmoor's marks from the old volume", func(volume *corev1.PersistentVolume) {
 			unretain(volume, r.record)
@@ -95,7 +95,7 @@ func (r *repair) offerVolume() step {
 	claim, others := r.nextClaim, r.otherClaims()
 	switch {
 	case claim.Status.Phase != corev1.ClaimPending:
-		return waiting(waitFor(waitNotBound, "The claim is %s, and volume %s is gone or no longer names it.", claim.Status.Phase, claim.Spec.VolumeName))
+		return waiting(waitFor(recovery.WaitNotBound, "The claim is %s, and volume %s is gone or no longer names it.", claim.Status.Phase, claim.Spec.VolumeName))
 	case cannotTakeBack(r.decisions, r.record, claim, r.volume) != "" || others.objection != "":
 		return writing(
 			r.save("record the withdrawal", func(record *api.VolumeRepair) { record.Status.ClaimWithdrawn = true }),
@@ -103,7 +103,7 @@ func (r *repair) offerVolume() step {
 			remembering(func(p *progress) { p.evicted = false }),
 		).needing(liveUsers)
 	case others.pending != "":
-		return waiting(waitFor(waitReplica, "The old volume is bound again together with that of claim %s, which is not ready for that yet.", others.pending))
+		return waiting(waitFor(recovery.WaitReplica, "The old volume is bound again together with that of claim %s, which is not ready for that yet.", others.pending))
 	}
 	return writing(r.patchVolume("offer the old volume to the new claim", func(volume *corev1.PersistentVolume) {
 		volume.Spec.ClaimRef.UID, volume.Spec.ClaimRef.ResourceVersion = claim.UID, ""

@@ -34,7 +34,6 @@ type Config struct {
 	Absence   *absence.Shared
 	Outcomes  *report.Outcomes
 
-	Limits             recovery.Limits
 	DryRun             bool
 	Timeout, Retention time.Duration
 }
@@ -49,7 +48,7 @@ type Reconciler struct {
 
 // NewReconciler returns a reconciler that knows of no repair yet.
 func NewReconciler(config Config) *Reconciler {
-	return &Reconciler{config: config, reader: reader{config.Client, config.Absence}, budget: newBudget(config.Limits), tracker: newTracker()}
+	return &Reconciler{config: config, reader: reader{config.Client, config.Absence}, budget: newBudget(), tracker: newTracker()}
 }
 
 // Postpone keeps a claim whose repair cannot begin from holding a place under the limits.

@@ -38,6 +38,7 @@ type harness struct {
 }
 
 func newHarness(t *testing.T, f *fixture) *harness {
+	f.settings.Limits = recovery.Limits{Concurrent: 1, PerHour: 1}
 	h := &harness{T: t, fixture: f, clock: clocktesting.NewFakeClock(now)}
 	stored := fake.NewClientBuilder().WithScheme(api.Scheme()).WithObjects(f.objects()...).Build()
 	counted := interceptor.NewClient(stored, interceptor.Funcs{
@@ -49,7 +50,7 @@ func newHarness(t *testing.T, f *fixture) *harness {
 	h.stored, h.reconciler = stored, NewReconciler(Config{
 		Client: counted, Clock: h.clock, Decisions: f.decide, Replan: func() {}, Absence: absence.NewShared(counted, h.clock, func() {}),
 		Outcomes: report.NewOutcomes(events.New(&record.FakeRecorder{}), logr.Discard(), h.clock, func(string, func(*api.NodeOutage)) {}, nil),
-		Limits:   recovery.Limits{Concurrent: 1, PerHour: 1}, Timeout: 10 * time.Minute, Retention: time.Hour,
+		Timeout:  10 * time.Minute, Retention: time.Hour,
 	})
 	return h
 }
@@ -79,10 +80,10 @@ func TestAWaitShowsAndThenCountsAsStuck(t *testing.T) {
 		reads  int
 	}{
 		{0, api.RepairPending, "", 0},
-		{showWaitAfter, api.RepairPending, waitNoPod, 1},
-		{time.Minute, api.RepairPending, waitNoPod, 1},
-		{9 * time.Minute, api.RepairStuck, waitNoPod, 2},
-		{time.Hour, api.RepairStuck, waitNoPod, 2},
+		{showWaitAfter, api.RepairPending, recovery.WaitNoPod, 1},
+		{time.Minute, api.RepairPending, recovery.WaitNoPod, 1},
+		{9 * time.Minute, api.RepairStuck, recovery.WaitNoPod, 2},
+		{time.Hour, api.RepairStuck, recovery.WaitNoPod, 2},
 	} {
 		requeue, _ := h.reconcileAfter(want.after)
 		status := h.record.Status

@@ -17,16 +17,12 @@ import (
 // the delete, and is created afterwards whatever else happens: nothing else may have a copy of it.
 type recreate struct{}
 
-func (recreate) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	return cmp.Or(claimInUse(d, decision, decision.Claim), foreignFinalizer(d.View.Claims[decision.Claim]))
-}
-
 func (a recreate) prepare(r *repair) step {
 	decision, instead := r.review()
 	if instead != nil {
 		return *instead
 	}
-	return r.begin(a.obstacle(r.decisions, decision), tryingOut("claim", newClaimOf(r.claim)))
+	return r.begin(decision, tryingOut("claim", newClaimOf(r.claim)))
 }
 
 func (a recreate) advance(r *repair) step {
@@ -40,7 +36,7 @@ func (a recreate) advance(r *repair) step {
 	if newClaim := newClaimOf(r.claim); !equality.Semantic.DeepEqual(newClaim, r.record.Spec.NewClaim) {
 		return writing(r.save("store the new claim", func(record *api.VolumeRepair) { record.Spec.NewClaim = newClaim }))
 	}
-	return r.deleteClaim(a.obstacle(r.decisions, decision), tryingOut("claim", newClaimOf(r.claim)))
+	return r.deleteClaim(decision, tryingOut("claim", newClaimOf(r.claim)))
 }
 
 // createClaim is content with a claim that Helm, Argo CD or a StatefulSet has made first. The repair
@@ -71,14 +67,14 @@ func (recreate) createClaim(r *repair) step {
 func (r *repair) newClaimWait() *waitError {
 	switch claim := r.nextClaim; {
 	case claim.DeletionTimestamp != nil && pointedBack(claim, r.record):
-		return waitFor(waitFinalizer, "The claim that could not get its old volume back is being deleted.")
+		return waitFor(recovery.WaitFinalizer, "The claim that could not get its old volume back is being deleted.")
 	case claim.Spec.VolumeName != "" || r.record.Spec.DiskMissing:
 		return nil
 	case r.decisions == nil:
 		return errViewStale
 	}
 	if pods := r.decisions.WaitingPods(r.claimKey()); len(pods) > 0 {
-		return waitFor(waitReplica, "Pod %s has a new claim, which has no volume yet. If %s returns first, the old volume is put back.", pods[0].Name, r.lostNode())
+		return waitFor(recovery.WaitReplica, "Pod %s has a new claim, which has no volume yet. If %s returns first, the old volume is put back.", pods[0].Name, r.lostNode())
 	}
 	return nil
 }

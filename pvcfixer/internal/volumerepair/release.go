@@ -29,28 +29,12 @@ const (
 // replica is Ready, which holds back the release of the owner's other replicas.
 type release struct{}
 
-func (release) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	if len(d.WaitingPods(decision.Claim)) == 0 && decision.Wipe == nil {
-		return waitFor(waitNoPod, "Pod %s is not waiting for a node yet.", decision.Successor.Pod)
-	}
-	// An instance's claims go together, so what keeps one keeps all.
-	for _, name := range append([]string{decision.Claim.Name}, decision.Successor.Claims...) {
-		key := cluster.Key{Namespace: decision.Claim.Namespace, Name: name}
-		if claim := d.View.Claims[key]; claim != nil && claim.DeletionTimestamp == nil {
-			if wait := cmp.Or(claimInUse(d, decision, key), foreignFinalizer(claim)); wait != nil {
-				return wait
-			}
-		}
-	}
-	return earlierReplicaWait(d.View, decision.Claim.Namespace, decision.Successor)
-}
-
 func (a release) prepare(r *repair) step {
 	decision, instead := r.review()
 	if instead != nil {
 		return *instead
 	}
-	return r.begin(a.obstacle(r.decisions, decision))
+	return r.begin(decision)
 }
 
 func (a release) advance(r *repair) step {
@@ -61,7 +45,7 @@ func (a release) advance(r *repair) step {
 	if instead != nil {
 		return *instead
 	}
-	return r.deleteClaim(a.obstacle(r.decisions, decision))
+	return r.deleteClaim(decision)
 }
 
 func (a release) awaitReplica(r *repair) step {
@@ -86,7 +70,7 @@ func (a release) awaitReplica(r *repair) step {
 	case r.nextClaim == nil || r.nextClaim.DeletionTimestamp != nil:
 		return a.awaitClaim(r, pod)
 	case spec.PodOwner().Name != "" && (pod == nil || !pod.Ready):
-		return waiting(waitFor(waitReplica, "Pod %s has a new claim and is not Ready yet. No other replica gets an empty volume until it is.", spec.Pod))
+		return waiting(waitFor(recovery.WaitReplica, "Pod %s has a new claim and is not Ready yet. No other replica gets an empty volume until it is.", spec.Pod))
 	}
 	return r.onceKept(writing(r.finish(api.RepairSucceeded, released), r.announceNewClaim()).needing(liveUsers))
 }
@@ -97,7 +81,7 @@ func (release) awaitClaim(r *repair, pod *cluster.Pod) step {
 	spec := &r.record.Spec
 	wait := waitFor(waitNoNewClaim, "The claim is deleted, and no new one has appeared for pod %s. Check the Events of its owner.", spec.Pod)
 	if spec.Owner.Name != "" && r.waited() < operatorResync {
-		wait = waitFor(waitReplica, "The claim is deleted, and %s %s has not made a new one for pod %s yet.", spec.Owner.Kind, spec.Owner.Name, spec.Pod)
+		wait = waitFor(recovery.WaitReplica, "The claim is deleted, and %s %s has not made a new one for pod %s yet.", spec.Owner.Kind, spec.Owner.Name, spec.Pod)
 	}
 	if spec.PodOwner().Name == "" || r.evicted || r.waited() <= promptOwnerAfter || !r.mayEvict(pod) {
 		return waiting(wait)
@@ -112,16 +96,16 @@ func (release) awaitInstance(r *repair, pod *cluster.Pod, released string) step 
 	for _, name := range spec.InstanceClaims {
 		claim := r.decisions.View.Claims[cluster.Key{Namespace: spec.Claim.Namespace, Name: name}]
 		if claim != nil && claim.CreationTimestamp.Before(&r.record.CreationTimestamp) {
-			return waiting(waitFor(waitReplica, "Claim %s of the same instance is still there, and pod %s goes only after it. If its VolumeRepair was cancelled, delete both yourself.", name, spec.Pod))
+			return waiting(waitFor(recovery.WaitReplica, "Claim %s of the same instance is still there, and pod %s goes only after it. If its VolumeRepair was cancelled, delete both yourself.", name, spec.Pod))
 		}
 		nameReused = nameReused || claim != nil
 	}
 	if !nameReused && r.mayEvict(pod) {
-		return writing(evicting(pod)).thenWaiting(waitFor(waitReplica, "Pod %s is being deleted.", spec.Pod))
+		return writing(evicting(pod)).thenWaiting(waitFor(recovery.WaitReplica, "Pod %s is being deleted.", spec.Pod))
 	}
 	instance := r.newInstance()
 	if instance == nil || pod != nil && !nameReused {
-		return waiting(waitFor(waitReplica, "%s %s has no new Ready instance in place of %s yet. No other instance is replaced until it has.", spec.Owner.Kind, spec.Owner.Name, spec.Pod))
+		return waiting(waitFor(recovery.WaitReplica, "%s %s has no new Ready instance in place of %s yet. No other instance is replaced until it has.", spec.Owner.Kind, spec.Owner.Name, spec.Pod))
 	}
 	writes := []write{r.finish(api.RepairSucceeded, fmt.Sprintf("Pod %s has taken the place of %s. %s", instance.Name, spec.Pod, released))}
 	if spec.Claim.Name == spec.InstanceClaims[0] {

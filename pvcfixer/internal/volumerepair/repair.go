@@ -17,8 +17,6 @@ import (
 
 // action is the part of a repair that is particular to one pins.Action.
 type action interface {
-	// obstacle returns what keeps the repair from its delete, or nil.
-	obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError
 	// prepare is the step of a repair that has changed nothing yet.
 	prepare(r *repair) step
 	// advance is the step of a repair that has begun.

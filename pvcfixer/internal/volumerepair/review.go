@@ -1,6 +1,7 @@
 package volumerepair
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ func (r *repair) review() (_ recovery.Decision, instead *step) {
 		instead = new(r.cancel("This repair is no longer called for. " + decision.Message).needing(liveRules))
 	case r.finishesRegardless():
 	case !decision.Due():
-		instead = new(waiting(&waitError{reason: decision.Wait.Reason, message: decision.Wait.Message}))
+		instead = new(waiting(waitOn(decision.Wait)))
 	}
 	return decision, instead
 }
@@ -65,12 +66,9 @@ func (r *repair) carriesOut(decision recovery.Decision) bool {
 }
 
 // begin takes a place in the budget and marks the record, once the checks have passed.
-func (r *repair) begin(obstacle *waitError, checks ...write) step {
-	if obstacle != nil {
-		return waiting(obstacle)
-	}
-	if r.limit != nil {
-		return waiting(r.limit)
+func (r *repair) begin(decision recovery.Decision, checks ...write) step {
+	if wait := cmp.Or(waitOn(r.decisions.Obstacle(decision)), r.limit); wait != nil {
+		return waiting(wait)
 	}
 	reserve := write{do: func(_ context.Context, e effects) error {
 		if wait := e.budget.reserve(r.record, r.now); wait != nil {
@@ -82,7 +80,6 @@ func (r *repair) begin(obstacle *waitError, checks ...write) step {
 		record.Spec.Volume = *journalled(r.volume)
 		record.Status.State, record.Status.BegunAs, record.Status.Started = api.RepairRunning, record.UID, metav1.NewTime(r.now)
 	}), notifying(func(outcomes *report.Outcomes) {
-		decision, _ := r.decisions.AboutVolume(r.claimKey())
 		outcomes.Record(decision, "volumerepair/"+r.record.Name)
 	}))...).needing(liveRules)
 }

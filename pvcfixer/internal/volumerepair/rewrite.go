@@ -1,7 +1,6 @@
 package volumerepair
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/guarded"
-	"unmoor.io/unmoor/internal/terminal"
 	"unmoor.io/unmoor/pvcfixer/internal/report"
 )
 
@@ -33,19 +31,6 @@ const (
 // from before the delete until its replacement is Bound, and the claim has a finalizer all that time.
 type rewrite struct{}
 
-func (rewrite) obstacle(d *recovery.Decisions, decision recovery.Decision) *waitError {
-	if finalizer := pins.ForeignVolumeFinalizer(d.View.Volumes[decision.Volume]); finalizer != "" {
-		return waitFor(waitUnknownFinalizer, "The volume has the finalizer %s, which could block its replacement for ever. Have its owner remove it.", finalizer)
-	}
-	var attached *waitError
-	// Detaching needs the volume's object.
-	if attachments := d.Attachments(decision.Volume); len(attachments) > 0 {
-		attached = waitFor(waitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone. "+
-			"`%s` says whether Unmoor will do it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "explain", "-n", decision.Claim.Namespace))
-	}
-	return cmp.Or(attached, claimInUse(d, decision, decision.Claim))
-}
-
 func (a rewrite) prepare(r *repair) step {
 	if !r.dryRun && r.hasOriginal() && hasNewAffinity(r.volume, r.record) {
 		return a.succeed(r, fmt.Sprintf("Rewrote the node affinity of volume %s in place.", r.volume.Name))
@@ -57,7 +42,7 @@ func (a rewrite) prepare(r *repair) step {
 	case !r.immutable:
 		return writing(a.inPlace(r)).needing(liveRules)
 	}
-	return r.begin(a.obstacle(r.decisions, decision), tryingOut("volume", replacementOf(r.record)))
+	return r.begin(decision, tryingOut("volume", replacementOf(r.record)))
 }
 
 // inPlace finds out by a dry run whether this API server lets the affinity change.
@@ -112,13 +97,13 @@ func (a rewrite) deleteOriginal(r *repair) step {
 	}
 	// A deleted volume cannot be attached, so this wait comes while the repair can still be undone.
 	if at := slices.IndexFunc(r.volume.Finalizers, pins.IsReclaimFinalizer); at >= 0 {
-		return waiting(waitFor(waitFinalizer,
+		return waiting(waitFor(recovery.WaitFinalizer,
 			"The volume is Retain, and its provisioner has not removed the finalizer %s yet. Check the storage driver's controller.", r.volume.Finalizers[at]))
 	}
 	if !r.record.Status.Committed {
 		return writing(r.commit())
 	}
-	if obstacle := a.obstacle(r.decisions, decision); obstacle != nil {
+	if obstacle := waitOn(r.decisions.Obstacle(decision)); obstacle != nil {
 		return waiting(obstacle)
 	}
 	return writing(tryingOut("volume", replacementOf(r.record)), deleting("delete the PersistentVolume object (the disk stays)", r.volume)).needing(liveUsers)
@@ -155,7 +140,7 @@ func finalizersWait(volume *corev1.PersistentVolume) *waitError {
 	if len(others) == 0 {
 		others = volume.Finalizers
 	}
-	return waitFor(waitFinalizer, "The old volume waits for its finalizers: %s. Check the storage driver's controller.", strings.Join(others, ", "))
+	return waitFor(recovery.WaitFinalizer, "The old volume waits for its finalizers: %s. Check the storage driver's controller.", strings.Join(others, ", "))
 }
 
 // rebind ends the repair once the claim and the new volume are both Bound. A claim that was deleted
@@ -168,7 +153,7 @@ func (a rewrite) rebind(r *repair) step {
 	case !r.claimLives():
 		// It was Bound and let go, so this is a delete like any other.
 	case r.volume.Status.Phase != corev1.VolumeBound:
-		return waiting(waitFor(waitNotBound, "The new volume is %s, not Bound.", r.volume.Status.Phase))
+		return waiting(waitFor(recovery.WaitNotBound, "The new volume is %s, not Bound.", r.volume.Status.Phase))
 	case r.claim.Status.Phase != corev1.ClaimBound && r.waited() < rebindPrompts:
 		return writing(r.touch("ask kube-controller-manager to bind the claim", r.claim)).thenWaiting(claimNotBound(r.claim))
 	case r.claim.Status.Phase != corev1.ClaimBound:

@@ -11,6 +11,7 @@ import (
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/test/lab/objects"
 )
 
@@ -65,7 +66,7 @@ func TestStepsOfARewrite(t *testing.T) {
 		{"attached", all(immutable, attached), "wait VolumeAttached"},
 		{"mounted", all(immutable, podOn("gone")), "wait VolumeInUse"},
 		{"unknown finalizer", all(immutable, volumeFinalizer("example.com/backup")), "wait UnknownFinalizer"},
-		{"over the limit", all(immutable, func(f *fixture) { f.limit = errQueued }), "wait LimitReached"},
+		{"over the limit", all(immutable, func(f *fixture) { f.limit = waitOn(recovery.Queued) }), "wait LimitReached"},
 		{"the provisioner's finalizer stays", all(begun, claimHeld, volumeFinalizer(storagehelpers.PVDeletionProtectionFinalizer), secured), "wait FinalizerHeld"},
 		{"edited meanwhile", all(ready, func(f *fixture) { f.volume.Labels = map[string]string{"team": "billing"} }), "back the PersistentVolume up"},
 		{"attached at the last moment", all(ready, attached), "wait VolumeAttached"},

@@ -47,7 +47,7 @@ func (t *trackedRepair) requeue(after time.Duration) reconcile.Result {
 
 // inGap reports whether an object that only the record can bring back is missing, or about to be.
 func (t *trackedRepair) inGap() bool {
-	return t.record.Status.Committed && pins.Action(t.record.Spec.Action) != pins.ReleaseClaim && t.record.Status.Reason != waitReplica
+	return t.record.Status.Committed && pins.Action(t.record.Spec.Action) != pins.ReleaseClaim && t.record.Status.Reason != recovery.WaitReplica
 }
 
 // viewSuffices reports whether a wait can be decided on trimmed objects. It cannot between the

@@ -8,35 +8,19 @@ import (
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
 
-// What a repair can wait for. Each is a status reason, an Event reason and a metric label.
+// What a repair can wait for, beside what a decision can. Each is a status reason, an Event reason and a metric label.
 const (
-	waitGrace            = recovery.WaitGrace
-	waitSilence          = recovery.WaitSilence
-	waitViewStale        = recovery.WaitViewStale
-	waitPaused           = pins.HoldPaused
-	waitLimit            = recovery.WaitLimit
-	waitAttached         = "VolumeAttached"     // The volume is still attached.
-	waitInUse            = "VolumeInUse"        // A pod on a node still uses the claim.
-	waitUnknownFinalizer = "UnknownFinalizer"   // A finalizer that Unmoor does not know. Nothing is changed yet.
-	waitRefused          = "ReplacementRefused" // A policy or PodDisruptionBudget refuses a step.
-	waitFinalizer        = "FinalizerHeld"      // A finalizer keeps the old object.
-	waitNameTaken        = "NameTaken"          // Another volume took the name.
-	waitNotBound         = "NotBound"           // Kubernetes has not bound the new volume.
-	waitNoPod            = "NoPodWaiting"       // The pod is absent, or still on the lost node.
-	waitNoNewClaim       = "NoNewClaim"         // The pod's owner has made no new claim.
-	waitReplica          = "ReplicaNotReady"    // The replica before it is not Ready yet.
-	waitUndone           = "ChangesUndone"      // Something reverts Unmoor's writes.
-	waitAPI              = "RequestFailed"      // The API server refused a request.
+	waitRefused    = "ReplacementRefused" // A policy or PodDisruptionBudget refuses a step.
+	waitNameTaken  = "NameTaken"          // Another volume took the name.
+	waitNoNewClaim = "NoNewClaim"         // The pod's owner has made no new claim.
+	waitUndone     = "ChangesUndone"      // Something reverts Unmoor's writes.
+	waitAPI        = "RequestFailed"      // The API server refused a request.
 )
 
 var waitReasons = []string{
-	waitGrace, waitSilence, waitViewStale, waitPaused, waitLimit, waitAttached, waitInUse, waitUnknownFinalizer, waitRefused,
-	waitFinalizer, waitNameTaken, waitNotBound, waitNoPod, waitNoNewClaim, waitReplica, waitUndone, waitAPI,
+	recovery.WaitGrace, recovery.WaitSilence, recovery.WaitViewStale, pins.HoldPaused, recovery.WaitLimit, recovery.WaitAttached, recovery.WaitInUse,
+	recovery.WaitUnknownFinalizer, recovery.WaitFinalizer, recovery.WaitNotBound, recovery.WaitNoPod, recovery.WaitReplica, waitRefused, waitNameTaken, waitNoNewClaim, waitUndone, waitAPI,
 }
-
-// stepDeadline applies to a repair that is under way, where each step should take a moment.
-// Until then it counts against the limit on concurrent repairs.
-const stepDeadline = time.Minute
 
 // waitError says that a repair cannot take its next step yet.
 type waitError struct {
@@ -50,25 +34,28 @@ func waitFor(reason, format string, arguments ...any) *waitError {
 }
 
 var (
-	errViewStale = waitFor(waitViewStale, "Unmoor cannot read the cluster's current state. Its log says why.")
+	errViewStale = waitFor(recovery.WaitViewStale, "Unmoor cannot read the cluster's current state. Its log says why.")
 	errUndone    = waitFor(waitUndone, "Another controller or an admission webhook keeps undoing Unmoor's changes to the claim or the volume.")
 )
 
-// takesLong reports whether a repair that is under way may rightly wait minutes for this.
-func takesLong(reason string) bool {
-	return reason == waitReplica || reason == waitGrace || reason == waitSilence || reason == waitNoPod || reason == waitPaused
+// waitOn returns nil for a zero Wait.
+func waitOn(wait recovery.Wait) *waitError {
+	if wait.Reason == "" {
+		return nil
+	}
+	return &waitError{reason: wait.Reason, message: wait.Message}
 }
 
 // deadline is how long the wait may last before the repair counts as stuck.
 func (w *waitError) deadline(begun bool, timeout, grace time.Duration) time.Duration {
 	switch {
-	case w.reason == waitUnknownFinalizer || w.reason == waitRefused || w.reason == waitNameTaken:
+	case w.reason == recovery.WaitUnknownFinalizer || w.reason == waitRefused || w.reason == waitNameTaken:
 		// Only a person ends these.
 		return 0
-	case w.reason == waitGrace:
+	case w.reason == recovery.WaitGrace:
 		return timeout + grace
-	case begun && !takesLong(w.reason):
-		return min(timeout, stepDeadline)
+	case begun && !recovery.TakesLong(w.reason):
+		return min(timeout, recovery.StuckAfter)
 	}
 	return timeout
 }

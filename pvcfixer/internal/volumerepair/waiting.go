@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
@@ -58,14 +59,14 @@ func (rc *Reconciler) showWait(ctx context.Context, tracked *trackedRepair, r *r
 	}
 	known := tracked.record
 	stuck := waited >= wait.deadline(known.Begun(), rc.config.Timeout, grace)
-	if stuck && wait.reason != waitViewStale {
+	if stuck && wait.reason != recovery.WaitViewStale {
 		message := fmt.Sprintf("VolumeRepair %s is stuck. %s", known.Name, wait.message)
 		rc.config.Outcomes.Warning(claimStub(known), wait.reason, message)
 		rc.config.Outcomes.Warning(known, wait.reason, message)
 	}
 	// A failed watch, and the moment after it, say nothing about this repair. The two limits share a reason.
-	passing := (wait.reason == waitViewStale || wait == errQueued) && known.Status.Reason != ""
-	shown := known.Status.Reason == wait.reason && (wait.reason != waitLimit || known.Status.Message == wait.message)
+	passing := (wait.reason == recovery.WaitViewStale || wait.message == recovery.Queued.Message) && known.Status.Reason != ""
+	shown := known.Status.Reason == wait.reason && (wait.reason != recovery.WaitLimit || known.Status.Message == wait.message)
 	if passing || !stuck && waited < showWaitAfter || shown && stuck == (known.Status.State == api.RepairStuck) {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/kube/guarded"
 )
 
@@ -41,17 +42,17 @@ func (r *repair) awaitDeletion() step {
 		switch {
 		case pod.NodeName == "" || pod.Mounted:
 		case pod.Deleting:
-			return waiting(waitFor(waitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
+			return waiting(waitFor(recovery.WaitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
 		case r.dryRun || r.decisions.Paused:
-			return waiting(waitFor(waitInUse, "Pod %s holds the deleted claim, and is not evicted while Unmoor is paused or runs with --dry-run.", pod.Name))
+			return waiting(waitFor(recovery.WaitInUse, "Pod %s holds the deleted claim, and is not evicted while Unmoor is paused or runs with --dry-run.", pod.Name))
 		// The pod is the only evidence about its other claims.
 		case slices.ContainsFunc(pod.ClaimKeys(), func(claim cluster.Key) bool {
 			decision, _ := r.decisions.AboutVolume(claim)
 			return claim != r.claimKey() && decision.Wipe != nil
 		}):
-			return waiting(waitFor(waitInUse, "Pod %s is evicted once all the claims that it has lost are deleted.", pod.Name))
+			return waiting(waitFor(recovery.WaitInUse, "Pod %s is evicted once all the claims that it has lost are deleted.", pod.Name))
 		default:
-			return writing(evicting(pod)).thenWaiting(waitFor(waitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
+			return writing(evicting(pod)).thenWaiting(waitFor(recovery.WaitInUse, "Pod %s is being deleted from node %s.", pod.Name, pod.NodeName))
 		}
 	}
 	return waiting(r.deletedClaimWait())

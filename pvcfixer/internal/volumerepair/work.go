@@ -27,7 +27,7 @@ var (
 
 // Work plans the budget, and queues each VolumeRepair with a version of what its next step depends on.
 func (rc *Reconciler) Work(d *recovery.Decisions, queue func(cluster.Key, string)) {
-	rc.budget.plan(d.View.Repairs, requestsOf(d), d.Time)
+	rc.budget.plan(d)
 	setGauges(d)
 	for name, record := range d.View.Repairs {
 		if record.DecodeError != "" || !d.Selects(record.Spec.Claim.Key()) {
@@ -41,32 +41,13 @@ func (rc *Reconciler) Work(d *recovery.Decisions, queue func(cluster.Key, string
 	}
 }
 
-// requestsOf includes decisions whose VolumeRepair is not stored yet, so that the first to be stored gain nothing.
-func requestsOf(d *recovery.Decisions) (requests []request) {
-	for _, decision := range d.All {
-		if !isDue(d, decision) || actions[decision.Action].obstacle(d, decision) != nil {
-			continue
-		}
-		if open := d.OpenRepair(d.View.Claims[decision.Claim].UID); open != nil && (open.Begun() || open.DecodeError != "") {
-			continue
-		}
-		next := request{claim: decision.Claim, idle: isIdle(d, decision), lossless: !decision.Action.GivesUpData()}
-		if successor := decision.Successor; successor != nil && successor.Owner.Name != "" {
-			next.owner, next.pod, next.ordinal, next.together = successor.Owner, successor.Pod, successor.Ordinal, len(successor.Claims)
-			next.awaited = awaited(d.View, decision.Claim.Namespace, successor)
-		}
-		requests = append(requests, next)
-	}
-	return requests
-}
-
 func inputsVersion(d *recovery.Decisions, record *api.VolumeRepair) string {
 	var version strings.Builder
 	key, volumeName := record.Spec.Claim.Key(), record.Spec.Volume.Name
 	decision, _ := d.AboutVolume(key)
 	fmt.Fprintln(&version, decision.Action, decision.Wait.Reason, d.Paused)
-	if action := actions[decision.Action]; action != nil {
-		fmt.Fprintln(&version, action.obstacle(d, decision) == nil)
+	if actions[decision.Action] != nil {
+		fmt.Fprintln(&version, d.Obstacle(decision).Reason)
 	}
 	if claim := d.View.Claims[key]; claim != nil {
 		fmt.Fprintln(&version, claim.ResourceVersion)
