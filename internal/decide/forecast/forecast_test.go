@@ -140,6 +140,8 @@ func TestTheWorstRow(t *testing.T) {
 			w.Settings.PerHour = 1
 			w.View.Volumes["data-db-0"].Spec.NodeAffinity, w.View.Volumes["data-db-1"].Spec.NodeAffinity = nil, nil
 		}), "zone/a", "Recovers 1h", ""},
+		"a limit on repairs":  {usual(eks).db("pinned", "a1 a2 b1 b2 c1").and(func(w *world) { w.Settings.PerHour = 1 }), "zone/a", "Recovers 1h", "--max-repairs-per-hour"},
+		"no limit on repairs": {usual(eks).db("pinned", "a1 a2 b1 b2 c1"), "zone/a", "Recovers 1m10s healthy", ""},
 
 		"Unmoor has a second replica":   {usual(eks).db("disk", "a1").unmoorOn("a1 b1"), "", "Recovers 1m30s healthy", ""},
 		"Unmoor's only pod":             {usual(eks).db("disk", "a1").unmoorOn("a1"), "", "Recovers 3m25s", "Unmoor is lost with it"},

@@ -231,6 +231,9 @@ func (s *story) comeBack(c *casualty, row *Row) (remarks []string) {
 			continue
 		}
 		row.Down = max(row.Down, s.freed(c, key))
+		if late := s.repaired[key].late; late != "" {
+			remarks = append(remarks, late)
+		}
 		driver := pins.DriverName(volume)
 		if lost := s.stopped[driver]; lost != nil && s.attachment(key, c.NodeName) != nil {
 			row.Down = max(row.Down, s.back(lost))

@@ -34,6 +34,8 @@ type story struct {
 	detached map[cluster.Key]time.Duration
 	repaired map[cluster.Key]repair
 	left     map[cluster.Key][]recovery.Decision
+	// counted is how many of those repairs use up the hourly limit.
+	counted int
 	// blocked has the successors that fit no node.
 	blocked map[cluster.Key]plan.PodPlan
 }
@@ -41,6 +43,8 @@ type story struct {
 type repair struct {
 	pins.Repair
 	at time.Duration
+	// late says which limit has put it off, if one has.
+	late string
 }
 
 // play steps from one change to the next, and has Unmoor decide at each. Given a change to try, it takes Unmoor to be acting.
@@ -172,7 +176,7 @@ func (s *story) witness(view *cluster.View) {
 func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time.Duration) {
 	if decision.Node == "" {
 		if _, done := s.repaired[decision.Claim]; !done && !decision.Tidying {
-			s.repaired[decision.Claim] = repair{decision.Repair, at}
+			s.repaired[decision.Claim] = s.inTurn(decision, at)
 		}
 		return
 	}
@@ -191,4 +195,15 @@ func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time
 	// The limits go by the record.
 	status := &decision.Outages[0].Status
 	status.Actions = append(status.Actions, api.OutageAction{Action: string(decision.Action), Time: metav1.NewMicroTime(s.Now.Add(at))})
+}
+
+// inTurn puts a repair off to the first hour that has room for it.
+func (s *story) inTurn(decision recovery.Decision, due time.Duration) repair {
+	if !decision.NeedsRecord() || !s.Settings.CountsHourly(decision.Action) {
+		return repair{Repair: decision.Repair, at: due}
+	}
+	allowance := s.Settings.Allowance("volume repairs")
+	hours := time.Duration(s.counted / allowance.PerHour)
+	s.counted++
+	return repair{decision.Repair, due + hours*time.Hour, allowance.Hourly(s.counted).Message}
 }
