@@ -34,7 +34,7 @@ func present(d *recovery.Decisions, decision recovery.Decision) recovery.Decisio
 	}
 	decision.Fix = cmp.Or(commandFor(d, decision), decision.Fix)
 	if decision.Wait.Reason != recovery.WaitGrace {
-		decision.Wait = d.WaitOf(decision)
+		decision.Wait = cmp.Or(d.WaitOf(decision), d.TurnOf(decision))
 		return decision
 	}
 	decision.Wait.Message = sentences(decision.Wait.Message, d.AwaitsSilence(&decision).Message)

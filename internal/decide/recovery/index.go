@@ -68,13 +68,23 @@ func (d *Decisions) Attachment(volume, node string) *storagev1.VolumeAttachment 
 // OpenRepair returns the claim's unfinished VolumeRepair, or nil.
 func (d *Decisions) OpenRepair(claim types.UID) *api.VolumeRepair { return d.openRepairs()[claim] }
 
-// WaitOf is the decision's Wait or, once it is due, what its VolumeRepair waits for, such as a detach or its turn.
+// WaitOf is the decision's Wait or, once it is due, what its VolumeRepair waits for, such as a limit or a detach.
 func (d *Decisions) WaitOf(decision Decision) Wait {
-	if !decision.NeedsRecord() {
-		return decision.Wait
+	if claim := d.View.Claims[decision.Claim]; claim != nil && decision.Due() {
+		if record := d.OpenRepair(claim.UID); record != nil && record.Spec.Action == string(decision.Action) && record.Status.Reason != "" {
+			return Wait{Reason: record.Status.Reason, Message: record.Status.Message}
+		}
 	}
-	if record := d.OpenRepair(d.View.Claims[decision.Claim].UID); record != nil && record.Spec.Action == string(decision.Action) && record.Status.Reason != "" {
-		return Wait{Reason: record.Status.Reason, Message: record.Status.Message}
+	return decision.Wait
+}
+
+// TurnOf foresees what a VolumeRepair will wait for. It leaves out the obstacles to a rewrite, which some API servers make in place.
+func (d *Decisions) TurnOf(decision Decision) Wait {
+	switch {
+	case !decision.NeedsRecord():
+		return Wait{}
+	case decision.Action.GivesUpData():
+		return cmp.Or(d.Obstacle(decision), d.turns()[decision.Claim])
 	}
 	return d.turns()[decision.Claim]
 }

@@ -27,19 +27,19 @@ type Allowance struct {
 
 // Allowance has the default for each limit that is unset. The unit is what it counts, in the plural.
 func (l Limits) Allowance(unit string) Allowance {
-	return Allowance{Limits: Limits{Concurrent: cmp.Or(l.Concurrent, 5), PerHour: cmp.Or(l.PerHour, 60)}, unit: unit}
+	return Allowance{Limits: Limits{Concurrent: cmp.Or(max(l.Concurrent, 0), 5), PerHour: cmp.Or(max(l.PerHour, 0), 60)}, unit: unit}
 }
 
 // Hourly is zero if so many more may begin within the hour.
 func (a Allowance) Hourly(more int) Wait {
-	if a.PerHour == 0 || a.InLastHour+more <= a.PerHour {
+	if a.PerHour <= 0 || a.InLastHour+more <= a.PerHour {
 		return Wait{}
 	}
 	return waitFor(WaitLimit, "The limit of %d %s an hour is reached (--max-repairs-per-hour).", a.PerHour, a.unit)
 }
 
 func (a Allowance) atOnce() Wait {
-	if a.Concurrent == 0 || a.UnderWay < a.Concurrent {
+	if a.Concurrent <= 0 || a.UnderWay < a.Concurrent {
 		return Wait{}
 	}
 	return waitFor(WaitLimit, "The limit of %d %s at a time is reached (--max-concurrent-repairs).", a.Concurrent, a.unit)

@@ -80,17 +80,23 @@ func (d *Decisions) claimInUse(decision Decision, key cluster.Key) Wait {
 // earlierReplica waits while an ordered StatefulSet would make no new claim, since an earlier
 // replica is down. Were that one's claim to need releasing too, each release would wait for the other.
 func (d *Decisions) earlierReplica(namespace string, successor *pins.Successor) Wait {
-	// The view lacks OpenKruise's sets. Those count as ordered, and may skip ordinals.
-	set := d.View.StatefulSets[cluster.Key{Namespace: namespace, Name: successor.StatefulSet}]
-	spec := ptr.Deref(set, appsv1.StatefulSet{}).Spec
-	if successor.Owner.Kind != "StatefulSet" || spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+	if !ordered(d.View, namespace, successor) {
 		return Wait{}
 	}
-	for ordinal := ptr.Deref(spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start; ordinal < successor.Ordinal && (set != nil || ordinal < mostOrdinals); ordinal++ {
+	// The view lacks OpenKruise's sets, which may skip ordinals.
+	set := d.View.StatefulSets[cluster.Key{Namespace: namespace, Name: successor.StatefulSet}]
+	first := ptr.Deref(ptr.Deref(set, appsv1.StatefulSet{}).Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
+	for ordinal := first; ordinal < successor.Ordinal && (set != nil || ordinal < mostOrdinals); ordinal++ {
 		name := fmt.Sprint(successor.Owner.Name, "-", ordinal)
 		if pod := d.View.Pods.Get(cluster.Key{Namespace: namespace, Name: name}); pod == nil && set != nil || pod != nil && !pod.Ready {
 			return waitFor(WaitReplica, "Pod %s is not Ready, so the StatefulSet would make no new claim for a later replica.", name)
 		}
 	}
 	return Wait{}
+}
+
+// ordered reports whether the owner does nothing for a replica while an earlier one is down. OpenKruise's sets count as such.
+func ordered(view *cluster.View, namespace string, successor *pins.Successor) bool {
+	set := view.StatefulSets[cluster.Key{Namespace: namespace, Name: successor.StatefulSet}]
+	return successor.Owner.Kind == "StatefulSet" && (set == nil || set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement)
 }

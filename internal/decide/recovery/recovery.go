@@ -144,7 +144,7 @@ func begin(view *cluster.View, settings Settings, now time.Time) (*Decisions, *l
 	d.byClaim, d.pods = sync.OnceValue(d.indexDecisions), sync.OnceValue(d.indexPods)
 	d.attachments, d.openRepairs = sync.OnceValue(d.indexAttachments), sync.OnceValue(d.indexOpenRepairs)
 	d.marks = sync.OnceValue(func() map[string]string { return pins.Marks(d.View, d.Policy) })
-	d.turns = sync.OnceValue(func() map[cluster.Key]Wait { return d.Turns(maps.Values(d.View.Repairs), nil) })
+	d.turns = sync.OnceValue(func() map[cluster.Key]Wait { return d.Turns(slices.Collect(maps.Values(d.View.Repairs)), nil) })
 	return d, nodes
 }
 

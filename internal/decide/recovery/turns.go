@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,9 +58,9 @@ func newRepairAllowance(limits Limits) *repairAllowance {
 
 // Turns shares out what the records leave of the limits. It has each claim whose repair waits for nothing else, with a zero
 // Wait if that may begin. A controller adds what the view does not show: more records, and postponed claims, which get no place.
-func (d *Decisions) Turns(records iter.Seq[*api.VolumeRepair], postponed sets.Set[cluster.Key]) map[cluster.Key]Wait {
+func (d *Decisions) Turns(records []*api.VolumeRepair, postponed sets.Set[cluster.Key]) map[cluster.Key]Wait {
 	a, begun, releases := newRepairAllowance(d.Limits), sets.New[types.UID](), map[ownerKey][]*api.VolumeRepair{}
-	for record := range records {
+	for _, record := range records {
 		a.count(record, d.Time)
 		if record.Open() && (record.Begun() || record.DecodeError != "") {
 			begun.Insert(record.Spec.Claim.UID)
@@ -72,9 +71,9 @@ func (d *Decisions) Turns(records iter.Seq[*api.VolumeRepair], postponed sets.Se
 	}
 	turns := map[cluster.Key]Wait{}
 	var requests []request
-	// Those whose VolumeRepair is not stored yet ask too, so that the first to be stored gain nothing.
+	// Those whose VolumeRepair is not stored yet ask too, so that the first to be stored gain nothing. A key is renamed only in place.
 	for _, decision := range d.All {
-		if !decision.NeedsRecord() || !d.RepairsKnown() || begun.Has(d.View.Claims[decision.Claim].UID) || d.Obstacle(decision).Reason != "" {
+		if !decision.NeedsRecord() || decision.Reason == pins.ReasonRetiredKey || !d.RepairsKnown() || begun.Has(d.View.Claims[decision.Claim].UID) || d.Obstacle(decision).Reason != "" {
 			continue
 		}
 		next := request{claim: decision.Claim, action: decision.Action, idle: len(d.Pods(decision.Claim)) == 0}
@@ -179,7 +178,7 @@ func awaited(view *cluster.View, releases []*api.VolumeRepair, next *pins.Succes
 		}
 		pod := view.Pods.Get(cluster.Key{Namespace: namespace, Name: spec.Pod})
 		ordinal, _ := strconv.Atoi(strings.TrimPrefix(spec.Pod, next.Owner.Name+"-"))
-		stalled := next.Owner.Kind == "StatefulSet" && int(next.Ordinal) < ordinal
+		stalled := ordered(view, namespace, next) && int(next.Ordinal) < ordinal
 		if next.DeletePod {
 			// While one of its claims exists, that instance is still being released or already being copied.
 			stalled = !slices.ContainsFunc(spec.InstanceClaims, func(name string) bool { return view.Claims[cluster.Key{Namespace: namespace, Name: name}] != nil })

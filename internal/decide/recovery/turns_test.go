@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,17 +34,23 @@ func recordOf(uid types.UID, state api.RepairState, reason, pod string, age time
 	return record
 }
 
-// turnsOf shares out what the records leave of the limits.
-func turnsOf(limits Limits, records []*api.VolumeRepair, requests ...request) map[cluster.Key]Wait {
-	allowance, turns := newRepairAllowance(limits), map[cluster.Key]Wait{}
-	for _, record := range records {
-		allowance.count(record, noon)
-	}
-	allowance.share(slices.Clone(requests), turns)
+// share gives out the limits among the requests.
+func share(limits Limits, requests []request) map[cluster.Key]Wait {
+	turns := map[cluster.Key]Wait{}
+	newRepairAllowance(limits).share(slices.Clone(requests), turns)
 	return turns
 }
 
-func records(all ...*api.VolumeRepair) []*api.VolumeRepair { return all }
+// releaseWaits says why the release of a replica whose pod waits may not begin, or returns "".
+func releaseWaits(limits Limits, next pins.Successor, others ...client.Object) string {
+	claim := objects.Claim("", "next", "")
+	claim.UID, claim.Status.Phase = "next", corev1.ClaimBound
+	d, _ := begin(cluster.NewView(append(others, claim, objects.Pod("", next.Pod, objects.Mounting(claim.Name)))...), Settings{Limits: limits}, noon)
+	d.All = []Decision{{Repair: pins.Repair{Action: pins.ReleaseClaim, Claim: client.ObjectKeyFromObject(claim), Successor: &next}}}
+	return d.TurnOf(d.All[0]).Reason
+}
+
+func records(all ...client.Object) []client.Object { return all }
 
 func TestWhatTheRecordsLeaveOfTheLimits(t *testing.T) {
 	done := func(uid types.UID, age time.Duration) *api.VolumeRepair {
@@ -53,7 +60,7 @@ func TestWhatTheRecordsLeaveOfTheLimits(t *testing.T) {
 	restored.UID = "copy"
 	for _, test := range []struct {
 		name   string
-		others []*api.VolumeRepair
+		others []client.Object
 		want   string
 	}{
 		{"beside a pending one", records(recordOf("a", api.RepairPending, WaitAttached, "db-1", 0)), ""},
@@ -62,12 +69,12 @@ func TestWhatTheRecordsLeaveOfTheLimits(t *testing.T) {
 		{"beside one from a backup", records(restored), ""},
 		{"beside its own pod's other claim", records(recordOf("a", api.RepairRunning, WaitReplica, "db-0", 0)), ""},
 		{"beside another replica, even a stuck one", records(recordOf("a", api.RepairStuck, WaitReplica, "db-1", 0)), WaitReplica},
+		{"behind an obstacle", records(objects.Pod("", "user", objects.Mounting("next"), objects.OnNode("n"))), WaitInUse},
 		{"after two in the hour", records(done("a", 0), done("b", 59*time.Minute)), WaitLimit},
 		{"once one is an hour old", records(done("a", 0), done("b", time.Hour)), ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			own := request{replica: replica{owner: setDB, pod: "db-0"}}
-			if got := turnsOf(Limits{Concurrent: 1, PerHour: 2}, test.others, own)[own.claim].Reason; got != test.want {
+			if got := releaseWaits(Limits{Concurrent: 1, PerHour: 2}, pins.Successor{Owner: setDB, StatefulSet: "db", Pod: "db-0"}, test.others...); got != test.want {
 				t.Errorf("it waits for %q, want %q", got, test.want)
 			}
 		})
@@ -102,7 +109,7 @@ func TestSharing(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			begin := map[string]int{}
-			for claim, wait := range turnsOf(Limits{Concurrent: 1000, PerHour: test.perHour}, nil, test.requests...) {
+			for claim, wait := range share(Limits{Concurrent: 1000, PerHour: test.perHour}, test.requests) {
 				if wait.Reason == "" {
 					begin[claim.Namespace]++
 				}
@@ -120,7 +127,7 @@ func TestByDefaultOnlyWhatGivesDataUpHasAnHourlyLimit(t *testing.T) {
 		for i := range requests {
 			requests[i].action = action
 		}
-		for _, wait := range turnsOf(Limits{Concurrent: 1000}, nil, requests...) {
+		for _, wait := range share(Limits{Concurrent: 1000}, requests) {
 			if wait.Reason == "" {
 				begin++
 			}
@@ -134,6 +141,8 @@ func TestByDefaultOnlyWhatGivesDataUpHasAnHourlyLimit(t *testing.T) {
 func TestAReleaseDoesNotWaitForOneThatWaitsForIt(t *testing.T) {
 	kruise := api.PodOwner{Group: "apps.kruise.io", Kind: "StatefulSet", Name: "db"}
 	postgres := api.PodOwner{Group: "postgresql.cnpg.io", Kind: "Cluster", Name: "db"}
+	parallel := objects.StatefulSet(objects.Pod("", "db"), 3, "")
+	parallel.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
 	// The release of db-2 is open.
 	for _, test := range []struct {
 		name   string
@@ -144,16 +153,15 @@ func TestAReleaseDoesNotWaitForOneThatWaitsForIt(t *testing.T) {
 		{"an earlier replica", pins.Successor{Owner: kruise, Pod: "db-1", Ordinal: 1}, nil, true},
 		{"a later replica", pins.Successor{Owner: kruise, Pod: "db-3", Ordinal: 3}, nil, false},
 		{"an earlier replica, while the other refills", pins.Successor{Owner: kruise, Pod: "db-1", Ordinal: 1}, []client.Object{objects.Pod("", "db-2", objects.OnNode("n"))}, false},
+		{"an earlier replica of a parallel set", pins.Successor{Owner: setDB, StatefulSet: "db", Pod: "db-1", Ordinal: 1}, []client.Object{parallel}, false},
 		{"a broker", pins.Successor{Owner: api.PodOwner{Kind: "StrimziPodSet", Name: "db"}, Pod: "db-1", Ordinal: 1}, nil, false},
 		{"an instance, once the other's claims are gone", pins.Successor{Owner: postgres, Pod: "db-3", Ordinal: 3, DeletePod: true}, nil, true},
 		{"an instance, while the other has a claim", pins.Successor{Owner: postgres, Pod: "db-3", Ordinal: 3, DeletePod: true}, []client.Object{objects.Claim("", "db-2-wal", "")}, false},
 	} {
 		open := recordOf("open", api.RepairRunning, WaitReplica, "", 0)
 		open.Spec.Owner, open.Spec.Pod, open.Spec.InstanceClaims = test.next.Owner, "db-2", []string{"db-2", "db-2-wal"}
-		view := cluster.NewView(append(test.others, open)...)
-		next := request{replica: replica{owner: open.Spec.Owner, pod: test.next.Pod}, awaited: awaited(view, records(open), &test.next)}
-		if wait := turnsOf(Limits{Concurrent: 5, PerHour: 5}, records(open), next)[next.claim]; (wait.Reason == "") != test.goes {
-			t.Errorf("%s waits for %v", test.name, wait)
+		if wait := releaseWaits(Limits{}, test.next, append(test.others, open)...); wait != map[bool]string{false: WaitReplica}[test.goes] {
+			t.Errorf("%s waits for %q", test.name, wait)
 		}
 	}
 }
@@ -173,7 +181,7 @@ func TestAViewShowsWhichRepairsWaitForTheLimits(t *testing.T) {
 		t.Helper()
 		var got []string
 		for _, decision := range w.after(time.Second).All {
-			got = append(got, w.WaitOf(decision).Message)
+			got = append(got, w.TurnOf(decision).Message)
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("they wait for %q, want %q", got, want)

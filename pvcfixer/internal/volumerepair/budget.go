@@ -2,6 +2,7 @@ package volumerepair
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,17 +43,20 @@ func (b *budget) plan(d *recovery.Decisions) {
 	maps.DeleteFunc(b.past, func(_ types.UID, record *api.VolumeRepair) bool {
 		return d.Time.Sub(record.Status.Started.Time) >= time.Hour
 	})
-	records, reserved := maps.Clone(b.past), map[types.UID]*api.VolumeRepair{}
+	var records []*api.VolumeRepair
+	unseen, reserved, asking := maps.Clone(b.past), map[types.UID]*api.VolumeRepair{}, sets.New[cluster.Key]()
 	for _, record := range d.View.Repairs {
 		if own := b.reserved[record.UID]; own != nil && record.Open() && !record.Begun() {
 			record, reserved[record.UID] = own, own
+			asking.Insert(record.Spec.Claim.Key())
 		} else if started := record.Status.Started.Time; record.Status.BegunAs == record.UID && d.Time.Sub(started) < time.Hour {
 			b.past[record.UID] = standIn(record, api.RepairSucceeded, started)
+			delete(unseen, record.UID)
 		}
-		records[record.UID] = record
+		records = append(records, record)
 	}
-	b.turns, b.reserved = d.Turns(maps.Values(records), b.postponed), reserved
-	b.postponed = b.postponed.Intersection(sets.KeySet(b.turns))
+	b.turns, b.reserved = d.Turns(slices.AppendSeq(records, maps.Values(unseen)), b.postponed), reserved
+	b.postponed = b.postponed.Intersection(asking.Union(sets.KeySet(b.turns)))
 }
 
 // answer returns nil if the repair should run its checks and try to reserve a place.

@@ -77,10 +77,30 @@ func TestDeletingAFinishedRecordFreesNoPlace(t *testing.T) {
 	if q.gets("a", 0) {
 		t.Fatal("the hour's only repair was given twice")
 	}
+	q.view.Repairs["b"] = &api.VolumeRepair{ObjectMeta: q.view.Repairs["b"].ObjectMeta, DecodeError: "damaged"}
+	if q.gets("a", 0) {
+		t.Error("it was given again once its record could not be read")
+	}
 	if delete(q.view.Repairs, "b"); q.gets("a", 59*time.Minute) {
 		t.Error("it was given again once its record was gone")
 	}
 	if !q.gets("a", time.Hour) {
 		t.Error("the hour did not end")
+	}
+}
+
+func TestARepairThatFailsToBeginLetsTheNextGo(t *testing.T) {
+	q, first := newQueue(9), cluster.Key{Namespace: "shop", Name: "a"}
+	if !q.gets("a", 0) {
+		t.Fatal("no repair got the place")
+	}
+	if q.postpone(first); q.gets("b", 0) {
+		t.Fatal("the place was given again while the first write may yet arrive")
+	}
+	if q.answer(first) != nil {
+		t.Error("its answer has changed, which wakes it without a backoff")
+	}
+	if q.unreserve("record-a"); !q.gets("b", 0) {
+		t.Error("it holds up the next")
 	}
 }
