@@ -102,6 +102,9 @@ type NodeOutageStatus struct {
 	// ReplacedBy names the newer Node that is that explanation.
 	ReplacedBy string `json:"replacedBy,omitempty"`
 
+	// Admitted is when its failover got a place under a limit that the user has set.
+	Admitted metav1.MicroTime `json:"admitted,omitzero,omitempty"`
+
 	Holds   []OutageHold   `json:"holds,omitempty"`
 	Pods    []OutagePod    `json:"pods,omitempty"`
 	Actions []OutageAction `json:"actions,omitempty"`

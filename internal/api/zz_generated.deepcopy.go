@@ -186,6 +186,7 @@ func (in *NodeOutageStatus) DeepCopyInto(out *NodeOutageStatus) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	in.Admitted.DeepCopyInto(&out.Admitted)
 	if in.Holds != nil {
 		in, out := &in.Holds, &out.Holds
 		*out = make([]OutageHold, len(*in))

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
@@ -192,9 +191,6 @@ func (s *story) carryOut(view *cluster.View, decision recovery.Decision, at time
 		s.detached[disk.Claim] = at
 		delete(view.Attachments, disk.Attachment.Name)
 	}
-	// The limits go by the record.
-	status := &decision.Outages[0].Status
-	status.Actions = append(status.Actions, api.OutageAction{Action: string(decision.Action), Time: metav1.NewMicroTime(s.Now.Add(at))})
 }
 
 // inTurn puts a repair off to the first hour that has room for it.
@@ -203,7 +199,7 @@ func (s *story) inTurn(decision recovery.Decision, due time.Duration) repair {
 		return repair{Repair: decision.Repair, at: due}
 	}
 	allowance := s.Settings.Allowance("volume repairs")
-	hours := time.Duration(s.counted / allowance.PerHour)
+	hours := s.counted / allowance.PerHour
 	s.counted++
-	return repair{decision.Repair, due + hours*time.Hour, allowance.Hourly(s.counted).Message}
+	return repair{decision.Repair, due + time.Duration(hours)*time.Hour, allowance.Hourly(s.counted).Message}
 }

@@ -38,7 +38,7 @@ func (d *Decisions) check(decision *Decision, nodes *nodeAllowance) {
 	}
 	decision.Wait = cmp.Or(d.pause(), d.consent(decision), d.grace(decision, lifted), d.AwaitsSilence(decision), d.Stopped(false))
 	if decision.Due() && decision.Node != "" {
-		decision.Wait = nodes.admit(decision.Node)
+		decision.Wait = nodes.admit(decision.Outages[0], d.Time)
 	}
 }
 

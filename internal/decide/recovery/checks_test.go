@@ -127,6 +127,14 @@ func TestLimitsCountNodes(t *testing.T) {
 	}
 	play(t, map[string]func(*world){
 		"none by default": func(w *world) { lost(w).wants("disk:a disk:b disk:c disk:d") },
+		"a node whose every write fails gives its place up": func(w *world) {
+			w.settings.Limits = Limits{Concurrent: 1}
+			lost(w).wants("disk:a disk:b " + waits + " " + waits).restart().after(minute).wants("disk:a disk:b disk:c " + waits)
+		},
+		"and does not take the next hour's": func(w *world) {
+			w.settings.Limits = Limits{PerHour: 1}
+			lost(w).after(59 * minute).wants("disk:a disk:b " + waits + " " + waits).after(minute).wants("disk:a disk:b disk:c " + waits)
+		},
 		"those that are set, across restarts": func(w *world) {
 			w.settings.Limits = Limits{Concurrent: 1, PerHour: 2}
 			acted(lost(w).wants("disk:a disk:b "+waits+" "+waits), "n0").restart().after(30 * second).wants("disk:a disk:b " + waits + " " + waits)

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/pins"
 )
 
@@ -56,35 +59,44 @@ type nodeAllowance struct {
 }
 
 func (d *Decisions) newNodeAllowance() *nodeAllowance {
-	begun, underWay, attached := sets.New[string](), sets.New[string](), sets.New[string]()
+	a, attached := &nodeAllowance{Allowance{Limits: d.Limits, unit: "nodes"}, sets.New[string]()}, sets.New[string]()
 	if d.Concurrent > 0 {
 		for _, attachment := range d.View.Attachments {
 			attached.Insert(attachment.Spec.NodeName)
 		}
 	}
 	for _, outage := range d.View.Outages {
+		node, last := outage.Spec.Node, outage.Status.Admitted.Time
 		for _, done := range outage.Status.Actions {
-			node, age := outage.Spec.Node, d.Time.Sub(done.Time.Time)
-			if !pins.Action(done.Action).FailsOver() || age >= time.Hour {
-				continue
-			}
-			if begun.Insert(node); age < StuckAfter && attached.Has(node) {
-				underWay.Insert(node)
+			if pins.Action(done.Action).FailsOver() {
+				last = cluster.Latest(last, done.Time.Time)
 			}
 		}
+		if last.IsZero() {
+			continue
+		}
+		if d.Time.Sub(last) < time.Hour {
+			a.InLastHour++
+		}
+		if d.Time.Sub(last) < StuckAfter && attached.Has(node) {
+			a.UnderWay++
+		}
+		if d.Time.Sub(last) < time.Hour || !last.Before(outage.Status.Began.Time) {
+			a.begun.Insert(node)
+		}
 	}
-	return &nodeAllowance{Allowance{d.Limits, len(underWay), len(begun), "nodes"}, begun}
+	return a
 }
 
-// admit lets work on a node go on once it has begun.
-func (a *nodeAllowance) admit(node string) Wait {
-	if a.begun.Has(node) {
+// admit lets work on a node go on once it has begun. It notes the time, since a failover whose every write fails records no action.
+func (a *nodeAllowance) admit(outage *api.NodeOutage, now time.Time) Wait {
+	if a.Limits == (Limits{}) || a.begun.Has(outage.Spec.Node) {
 		return Wait{}
 	}
 	wait := cmp.Or(a.Hourly(1), a.atOnce())
 	if wait.Reason == "" {
-		a.begun.Insert(node)
-		a.UnderWay, a.InLastHour = a.UnderWay+1, a.InLastHour+1
+		a.begun.Insert(outage.Spec.Node)
+		a.UnderWay, a.InLastHour, outage.Status.Admitted = a.UnderWay+1, a.InLastHour+1, metav1.NewMicroTime(now.Truncate(time.Microsecond))
 	}
 	return wait
 }

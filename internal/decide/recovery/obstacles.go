@@ -45,7 +45,7 @@ func (d *Decisions) volumeHeld(decision Decision) Wait {
 	// Detaching needs the volume's object.
 	if attachments := d.Attachments(decision.Volume); len(attachments) > 0 {
 		return waitFor(WaitAttached, "The volume is still attached to node %s. Kubernetes detaches it about six minutes after its pod is gone. "+
-			"`%s` says whether Unmoor will do it sooner.", attachments[0].Spec.NodeName, terminal.Command("unmoor", "explain", "-n", decision.Claim.Namespace))
+			"`unmoor explain` says whether Unmoor will do it sooner.", attachments[0].Spec.NodeName)
 	}
 	return Wait{}
 }

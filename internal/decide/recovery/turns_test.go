@@ -67,14 +67,14 @@ func TestWhatTheRecordsLeaveOfTheLimits(t *testing.T) {
 		{"beside a running one", records(recordOf("a", api.RepairRunning, "", "", 0)), WaitLimit},
 		{"beside a stuck one", records(recordOf("a", api.RepairStuck, WaitFinalizer, "", 0)), ""},
 		{"beside one from a backup", records(restored), ""},
-		{"beside its own pod's other claim", records(recordOf("a", api.RepairRunning, WaitReplica, "db-0", 0)), ""},
+		{"beside its own pod's other claim", records(recordOf("a", api.RepairRunning, WaitReplica, "db-2", 0)), ""},
 		{"beside another replica, even a stuck one", records(recordOf("a", api.RepairStuck, WaitReplica, "db-1", 0)), WaitReplica},
 		{"behind an obstacle", records(objects.Pod("", "user", objects.Mounting("next"), objects.OnNode("n"))), WaitInUse},
 		{"after two in the hour", records(done("a", 0), done("b", 59*time.Minute)), WaitLimit},
 		{"once one is an hour old", records(done("a", 0), done("b", time.Hour)), ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			if got := releaseWaits(Limits{Concurrent: 1, PerHour: 2}, pins.Successor{Owner: setDB, StatefulSet: "db", Pod: "db-0"}, test.others...); got != test.want {
+			if got := releaseWaits(Limits{Concurrent: 1, PerHour: 2}, pins.Successor{Owner: setDB, StatefulSet: "db", Pod: "db-2", Ordinal: 2}, test.others...); got != test.want {
 				t.Errorf("it waits for %q, want %q", got, test.want)
 			}
 		})

@@ -136,6 +136,11 @@ spec:
                   - time
                   type: object
                 type: array
+              admitted:
+                description: Admitted is when its failover got a place under a limit
+                  that the user has set.
+                format: date-time
+                type: string
               began:
                 format: date-time
                 type: string
