@@ -46,7 +46,7 @@ func (r *repairFlags) addFlags(set *pflag.FlagSet) {
 	set.IntVar(&r.options.Concurrent, "max-concurrent-repairs", 0,
 		"Most volumes or claims replaced, and most nodes failed over, at a time. Unset: 5 replacements, and any number of nodes")
 	set.IntVar(&r.options.PerHour, "max-repairs-per-hour", 0,
-		"Most volumes or claims replaced, and most nodes failed over, in an hour. Unset: 60 claims, and no other limit")
+		"Most volumes or claims replaced, most nodes failed over, and most nodes asked for, in an hour. Unset: 60 claims, and 60 requests that placed no pod")
 	set.DurationVar(&r.options.Timeout, "repair-timeout", 10*time.Minute, "How long a VolumeRepair may wait before it is reported as stuck")
 	set.DurationVar(&r.options.Retention, "repair-retention", 7*24*time.Hour, "How long a finished VolumeRepair or NodeOutage is kept")
 	r.given = set.Changed

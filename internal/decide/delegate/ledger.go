@@ -35,16 +35,28 @@ func (l Ledger) With(decision Decision, now time.Time) Ledger {
 }
 
 // readLedger counts the hour's tries. If several namespaces have claims, each leaves the others as many as it has had.
+// The default limit lets a whole zone recover, so under it the tries of a pod that has got a node are free.
 func (d *decider) readLedger() {
-	recent := func(try Try) bool { return try.inLastHour(d.now) }
+	placed := sets.New[types.UID]()
+	if d.repairs.PerHour == 0 {
+		for pod := range d.view.Pods.All() {
+			if pod.NodeName != "" && len(pod.Claims) > 0 {
+				placed.Insert(pod.UID)
+			}
+		}
+	}
+	recent := func(try Try) bool { return try.inLastHour(d.now) && !placed.Has(try.Pod) }
 	d.allowance, d.used = d.repairs.Allowance("tries"), map[string]int{}
 	d.allowance.InLastHour = len(cluster.Filter(d.Ledger, recent))
 	asking := sets.New[string]()
 	for _, placeholder := range d.placeholders() {
 		asking.Insert(placeholder.Labels[PlaceholderLabel])
 	}
-	for _, try := range cluster.Filter(d.Ledger, recent) {
-		if d.used[try.namespace]++; !try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag {
+	for _, try := range d.Ledger {
+		if recent(try) {
+			d.used[try.namespace]++
+		}
+		if try.inLastHour(d.now) && (!try.open() || asking.Has(string(try.Pod)) || d.now.Sub(try.Started.Time) <= viewLag) {
 			d.proven = append(d.proven, try)
 		}
 	}

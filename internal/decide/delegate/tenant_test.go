@@ -109,3 +109,18 @@ func TestWhatUnmoorSawItselfHoldsForEveryNamespace(t *testing.T) {
 		t.Errorf("the tries are %q, want one useless node for both", got)
 	}
 }
+
+func TestByDefaultAWholeZoneRecovers(t *testing.T) {
+	for perHour, want := range map[int]int{0: 100, 60: 60} {
+		w := newWorld()
+		w.remembers, w.settings.PerHour = true, perHour
+		for i := range 100 {
+			s := w.stuck(fmt.Sprint("db-", i), "z")
+			w.settle()
+			s.Spec.NodeName = "new"
+		}
+		if got := len(w.options.Ledger); got != want {
+			t.Errorf("with a limit of %d, a node was asked for %d of 100 pods, want %d", perHour, got, want)
+		}
+	}
+}
