@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cli/explain"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/scaler"
@@ -83,22 +85,22 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 
 // decide asks the cloud, if one was named, about the machines of lost nodes and the pools that were named.
 func (f *explainFlags) decide(ctx context.Context, view *cluster.View, now time.Time) (explain.Answer, error) {
-	options := f.pools.options
+	options, cloud := f.pools.options, explain.Cloud{}
 	if options.Provider != "" {
 		read, err := scaler.NewPowerReader(ctx, options.Provider)
-		if err == nil {
-			err = explain.AskCloud(ctx, view, read, now)
+		if ids := explain.LostMachines(view, now); err == nil && ids != nil {
+			cloud.Power, err = read(ctx, ids)
 		}
+		if err != nil {
+			return explain.Answer{}, fmt.Errorf("ask the cloud about the machines of lost nodes: %w", err)
+		}
+	}
+	if f.pools.namesPools() {
+		pools, err := scaler.ReadPools(ctx, options, view)
 		if err != nil {
 			return explain.Answer{}, err
 		}
+		cloud.Pools = append([]*api.ScalingPool{}, pools...)
 	}
-	if !f.pools.namesPools() {
-		return explain.Decide(view, options.Plan, now), nil
-	}
-	pools, err := scaler.ReadPools(ctx, options, view)
-	if err != nil {
-		return explain.Answer{}, err
-	}
-	return explain.DecideWithPools(view, pools, options.Plan, now), nil
+	return explain.DecideWith(view, cloud, options.Plan, now), nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/plan"
@@ -27,24 +26,18 @@ type Answer struct {
 	subject *cluster.Pod
 }
 
-// Decide asks the same rules and planner as `unmoor run`. It believes only the ScalingPools of a scaler that runs.
+// Decide asks the same rules and planner as `unmoor run`.
 func Decide(view *cluster.View, options plan.Options, now time.Time) Answer {
+	return DecideWith(view, Cloud{}, options, now)
+}
+
+// DecideWith prefers what the cloud has just said to what the view has.
+func DecideWith(view *cluster.View, cloud Cloud, options plan.Options, now time.Time) Answer {
 	unmoor := findInstallation(view, now)
-	leftovers := unmoor.leftovers(view, now)
-	return decide(withoutPools(view, leftovers), unmoor, leftovers, options, now)
-}
-
-// DecideWithPools is Decide for pools that were just read from the cloud.
-func DecideWithPools(view *cluster.View, pools []*api.ScalingPool, options plan.Options, now time.Time) Answer {
-	current := *view
-	current.Pools = map[string]*api.ScalingPool{}
-	for _, pool := range pools {
-		current.Pools[pool.Name] = pool
+	view, leftovers := unmoor.believed(view, now)
+	if cloud.addTo(view, now); cloud.Pools != nil {
+		leftovers = nil
 	}
-	return decide(&current, findInstallation(view, now), nil, options, now)
-}
-
-func decide(view *cluster.View, unmoor installation, leftovers []string, options plan.Options, now time.Time) Answer {
 	decisions := recovery.Decide(view, unmoor.settings, now)
 	answer := Answer{
 		Diagnosis: findings.Diagnose(decisions, findings.Options{Plan: options}),

@@ -30,8 +30,7 @@ type Check struct {
 // NewCheck goes by the settings of the Unmoor that runs. A file that holds only part of a cluster may just lack it, and gets the defaults.
 func NewCheck(view *cluster.View, lose string, options plan.Options, now time.Time) (Check, error) {
 	unmoor := findInstallation(view, now)
-	leftovers := unmoor.leftovers(view, now)
-	view = withoutPools(view, leftovers)
+	view, leftovers := unmoor.believed(view, now)
 	assumed := !unmoor.seen() && view.Namespaces[corev1.NamespaceNodeLease] == nil
 	result, err := forecast.Make(forecast.Input{View: view, Settings: unmoor.settings, Absent: !unmoor.running && !assumed, Plan: options, Now: now}, lose)
 	check := Check{Rows: result.Rows, notices: unmoor.notices(recovery.Decide(view, unmoor.settings, now), leftovers)}

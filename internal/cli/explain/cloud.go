@@ -1,8 +1,6 @@
 package explain
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"time"
 
@@ -11,21 +9,30 @@ import (
 	"unmoor.io/unmoor/internal/decide/liveness"
 )
 
-// AskCloud puts into the view what the cloud says of the machines of lost nodes. It makes no call if there are none.
-func AskCloud(ctx context.Context, view *cluster.View, read func(context.Context, []string) (map[string]api.Power, error), now time.Time) error {
-	outages := liveness.Assess(view, now).Outages
-	ids := liveness.ProviderIDs(view.Nodes, maps.Values(outages))
-	if ids == nil {
-		return nil
-	}
-	power, err := read(ctx, ids)
-	if err != nil {
-		return fmt.Errorf("ask the cloud about the machines of lost nodes: %w", err)
-	}
-	for name, outage := range outages {
-		if answer := power[outage.Spec.ProviderID]; answer != "" && outage.Open() {
-			outage.Status.Machine, view.Outages[name] = answer, outage
+// Cloud is what the cloud has just said. A field is nil if it was not asked.
+type Cloud struct {
+	Power map[string]api.Power
+	Pools []*api.ScalingPool
+}
+
+// LostMachines returns the provider IDs that the cloud is to be asked about.
+func LostMachines(view *cluster.View, now time.Time) []string {
+	return liveness.ProviderIDs(view.Nodes, maps.Values(liveness.Assess(view, now).Outages))
+}
+
+func (c Cloud) addTo(view *cluster.View, now time.Time) {
+	if c.Power != nil {
+		view.Outages = maps.Clone(view.Outages)
+		for name, outage := range liveness.Assess(view, now).Outages {
+			if answer := c.Power[outage.Spec.ProviderID]; answer != "" && outage.Open() {
+				outage.Status.Machine, view.Outages[name] = answer, outage
+			}
 		}
 	}
-	return nil
+	if c.Pools != nil {
+		view.Pools = map[string]*api.ScalingPool{}
+	}
+	for _, pool := range c.Pools {
+		view.Pools[pool.Name] = pool
+	}
 }

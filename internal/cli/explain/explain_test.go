@@ -2,7 +2,6 @@ package explain
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"path/filepath"
 	"regexp"
@@ -173,12 +172,10 @@ func TestTheCloudsAnswerCounts(t *testing.T) {
 		for _, node := range view.Nodes {
 			node.Spec.Taints = nil
 		}
-		err := AskCloud(t.Context(), view, func(_ context.Context, ids []string) (map[string]api.Power, error) {
-			return map[string]api.Power{ids[0]: power}, nil
-		}, state.Time)
-		text, _ := written(t, Decide(view, plan.DefaultOptions(), state.Time))
-		if err != nil || strings.Contains(text, "TaintOutOfService on node/") != taints || !strings.Contains(strings.ToLower(text), "the cloud says") {
-			t.Errorf("%s: %v: %s", power, err, text)
+		cloud := Cloud{Power: map[string]api.Power{LostMachines(view, state.Time)[0]: power}}
+		text, _ := written(t, DecideWith(view, cloud, plan.DefaultOptions(), state.Time))
+		if strings.Contains(text, "TaintOutOfService on node/") != taints || !strings.Contains(strings.ToLower(text), "the cloud says") {
+			t.Errorf("%s: %s", power, text)
 		}
 	}
 }

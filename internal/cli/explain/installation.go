@@ -10,10 +10,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 	"unmoor.io/unmoor/internal/terminal"
@@ -47,29 +47,30 @@ func findInstallation(view *cluster.View, now time.Time) installation {
 			found.running = found.running || pod.Ready
 		}
 	}
+	if !found.running {
+		found.settings = recovery.Defaults(found.namespace)
+	}
 	return found
 }
 
 func (i installation) seen() bool { return i.lease != nil || i.pods > 0 }
 
-// leftovers names the ScalingPools that no scaler keeps current. A file that holds only part of a cluster
-// may just lack Unmoor's pods, so absence counts only beside a namespace that every real cluster has.
-func (i installation) leftovers(view *cluster.View, now time.Time) (names []string) {
+// believed leaves out what nobody keeps current: the ScalingPools, which it names, and the cloud's answers. A file that holds only
+// part of a cluster may just lack Unmoor's pods, so absence counts only beside a namespace that every real cluster has.
+func (i installation) believed(view *cluster.View, now time.Time) (_ *cluster.View, leftovers []string) {
 	uninstalled := !i.seen() && view.Namespaces[corev1.NamespaceNodeLease] != nil && view.Namespaces[i.namespace] == nil
-	noScaler := uninstalled || i.seen() && !i.running || i.lease != nil && i.lease.Labels[leader.ScalerLabel] == "false"
+	stopped, believed := uninstalled || i.seen() && !i.running, *view
+	if stopped {
+		believed = *liveness.WithoutCloud(view)
+	}
+	believed.Pools = maps.Clone(view.Pools)
 	for _, name := range slices.Sorted(maps.Keys(view.Pools)) {
-		if noScaler || view.Pools[name].Abandoned(i.lease, now) {
-			names = append(names, name)
+		if stopped || i.lease != nil && i.lease.Labels[leader.ScalerLabel] == "false" || view.Pools[name].Abandoned(i.lease, now) {
+			leftovers = append(leftovers, name)
+			delete(believed.Pools, name)
 		}
 	}
-	return names
-}
-
-func withoutPools(view *cluster.View, names []string) *cluster.View {
-	believed := *view
-	believed.Pools = maps.Clone(view.Pools)
-	maps.DeleteFunc(believed.Pools, func(name string, _ *api.ScalingPool) bool { return slices.Contains(names, name) })
-	return &believed
+	return &believed, leftovers
 }
 
 // notices takes decisions on the view without its leftovers.

@@ -2,7 +2,6 @@ package fix
 
 import (
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/leader"
+	"unmoor.io/unmoor/internal/decide/liveness"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
 )
@@ -54,17 +54,11 @@ func (j *job) takeOver() {
 	j.settings.Limits = recovery.Limits{Concurrent: math.MaxInt16, PerHour: math.MaxInt16}
 }
 
-// believed drops what a cloud has told a controller that no longer asks, as a new controller does.
 func (j *job) believed(view *cluster.View) *cluster.View {
-	changed := *view
-	changed.Outages = maps.Clone(view.Outages)
-	for name, outage := range view.Outages {
-		if !j.controlled && (outage.Status.Machine != api.PowerTerminated || !outage.NodeDeleted()) {
-			changed.Outages[name] = outage.DeepCopy()
-			changed.Outages[name].Status.Machine = ""
-		}
+	if j.controlled {
+		return view
 	}
-	return &changed
+	return liveness.WithoutCloud(view)
 }
 
 func (j *job) aimAtPod(ctx context.Context, live client.Reader, view *cluster.View, key cluster.Key) error {

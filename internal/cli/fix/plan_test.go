@@ -78,10 +78,11 @@ func (w world) disk(name, zone string) world {
 
 func (w world) forPod(t *testing.T, key cluster.Key, consent Consent) (*job, plan) {
 	j := newJob(leader.Of(w.View), consent)
-	if err := j.aimAtPod(t.Context(), fake.NewClientBuilder().WithScheme(api.Scheme()).Build(), w.View, key); err != nil {
+	view := j.believed(w.View)
+	if err := j.aimAtPod(t.Context(), fake.NewClientBuilder().WithScheme(api.Scheme()).Build(), view, key); err != nil {
 		t.Fatal(err)
 	}
-	return j, j.plan(w.View)
+	return j, j.plan(view)
 }
 
 // said is all that the person is shown.
@@ -177,6 +178,19 @@ func TestPlan(t *testing.T) {
 	running := func(w world) {
 		w.Add(&api.ScalingPool{Status: api.ScalingPoolStatus{Instances: []api.Instance{{ProviderID: "i-1", NodeName: "gone", State: api.InstanceRunning}}}})
 	}
+	mounting := func(age time.Duration) func(world) {
+		return func(w world) {
+			pod := objects.Pod(podKey.Namespace, podKey.Name, objects.Mounting(data), objects.OnNode("live"))
+			pod.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: pod.CreationTimestamp}}
+			w.Add(pod)
+		}
+	}
+	repaired := func(ago time.Duration) func(world) {
+		return func(w world) {
+			w.begun(pins.RewriteAffinity, data).Repairs["repair"].Status = api.VolumeRepairStatus{State: api.RepairSucceeded, Finished: metav1.NewTime(time.Now().Add(-ago))}
+		}
+	}
 	disk := func() world { return newWorld(1).disk(data, "a").mounts(data) }
 	inZoneB := func() world { return newWorld(1).disk(data, "b").mounts(data) }
 	for _, test := range []struct {
@@ -221,6 +235,11 @@ func TestPlan(t *testing.T) {
 		{"a Node that stays", disk().attached(data).stays(), all, "blocked", "unmoor fix node/gone --machine-is-off"},
 		{"a Node that is off", disk().attached(data).stays().and(off), Consent{}, "TaintOutOfService:data-db-0 DetachVolume:data-db-0", "then run: unmoor fix node/gone"},
 		{"a flag that cannot help", disk(), giveUp, "", "no flag of this command helps"},
+		{"nor a pod that fails to mount", disk().and(mounting(time.Hour)), giveUp, "", "no flag of this command helps"},
+		{"a pod that is starting is waited for", disk().and(mounting(time.Second)), giveUp, "", "<nil>"},
+		{"so is one whose disk is being detached", disk().attached(data).and(mounting(time.Hour)).and(func(w world) { w.Attachments[data].DeletionTimestamp = new(metav1.Now()) }), all, "", "<nil>"},
+		{"and one that was just repaired", disk().and(repaired(time.Minute)), giveUp, "", "<nil>"},
+		{"but not days ago", disk().and(repaired(72 * time.Hour)), giveUp, "", "no flag of this command helps"},
 		{"the controller's graces", one(local).controlled(func(*recovery.Settings) {}), giveUp, "data-db-0=release ReleaseClaim:data-db-0", "5m0s (--release-grace)"},
 		{"switched off", one(local).controlled(without(pins.ReleaseClaim, pins.RecreateClaim)), giveUp, "blocked", "will not make this repair"},
 		{"a dry run", one(network).controlled(dryRun), all, "blocked", "--dry-run"},

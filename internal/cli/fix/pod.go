@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
 	"unmoor.io/unmoor/internal/cluster"
+	"unmoor.io/unmoor/internal/decide/findings"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
 	"unmoor.io/unmoor/internal/decide/recovery"
@@ -18,6 +21,9 @@ import (
 
 // formerPod is an annotation by which version 0.2.0 named, on a volume, the pod that it was about to delete.
 const formerPod = "unmoor.io/former-pod"
+
+// startsWithin allows for the scheduler's five-minute retry, and for a new node.
+const startsWithin = 15 * time.Minute
 
 // findPod returns a stand-in with nothing but its claims for a pod that an earlier run has deleted.
 func findPod(ctx context.Context, live client.Reader, view *cluster.View, key cluster.Key) (*cluster.Pod, error) {
@@ -91,10 +97,23 @@ func holders(d *recovery.Decisions, pod *cluster.Pod) (nodes []string) {
 	return nodes
 }
 
-// wasRepaired reports whether a record shows earlier work for the pod.
-func wasRepaired(view *cluster.View, pod *cluster.Pod) bool {
+// stuckOtherwise reports whether the scheduler refuses the pod, or it has long failed to start on a node that is well and no lost one holds its disks.
+func stuckOtherwise(d *recovery.Decisions, pod *cluster.Pod) bool {
+	if node := d.View.Nodes[pod.NodeName]; node != nil && nodestate.Ready(node) {
+		since, waiting := findings.WaitingSince(d.View, pod)
+		return waiting && time.Since(since) > findings.StuckAfter && !slices.ContainsFunc(d.View.VolumesOf(pod), func(volume *corev1.PersistentVolume) bool {
+			return slices.ContainsFunc(d.Attachments(volume.Name), func(attachment *storagev1.VolumeAttachment) bool {
+				return d.Usable.Nodes[attachment.Spec.NodeName] == nil
+			})
+		})
+	}
+	return pod.NodeName == "" && !pod.UnschedulableSince.IsZero()
+}
+
+// justRepaired reports whether a record shows work for the pod that it may yet start on.
+func justRepaired(view *cluster.View, pod *cluster.Pod) bool {
 	for _, record := range view.Repairs {
-		if record.Status.State == api.RepairSucceeded && mountsAny(pod, record.Spec.Claim.Key()) {
+		if record.Status.State == api.RepairSucceeded && mountsAny(pod, record.Spec.Claim.Key()) && time.Since(record.Status.Finished.Time) < startsWithin {
 			return true
 		}
 	}

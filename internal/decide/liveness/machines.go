@@ -2,6 +2,7 @@ package liveness
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 )
 
@@ -83,4 +85,17 @@ func ProviderIDs(nodes map[string]*corev1.Node, outages iter.Seq[*api.NodeOutage
 		}
 	}
 	return ids
+}
+
+// WithoutCloud returns the view less what a cloud has told a controller that no longer asks. A machine that was terminated stays so.
+func WithoutCloud(view *cluster.View) *cluster.View {
+	changed := *view
+	changed.Outages = maps.Clone(view.Outages)
+	for name, outage := range view.Outages {
+		if outage.Status.Machine != api.PowerTerminated || !outage.NodeDeleted() {
+			changed.Outages[name] = outage.DeepCopy()
+			changed.Outages[name].Status.Machine = ""
+		}
+	}
+	return &changed
 }
