@@ -30,6 +30,10 @@ const (
 
 var errNodeBack = errors.New("the node is back")
 
+var executors = map[pins.Action]func(*Reconciler, context.Context, *recovery.Decisions, recovery.Decision) error{
+	pins.TaintOutOfService: (*Reconciler).taint, pins.DetachVolume: (*Reconciler).detach,
+}
+
 // Reconciler works on one node at a time. Its client is uncached.
 type Reconciler struct {
 	Client   client.Client
@@ -63,11 +67,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, d *recovery.Decisions, key c
 		if decision.Node != key.Name || !decision.Due() {
 			continue
 		}
-		act := r.detach
-		if decision.Action == pins.TaintOutOfService {
-			act = r.taint
-		}
-		err := act(ctx, d, decision)
+		err := executors[decision.Action](r, ctx, d, decision)
 		if errors.Is(err, errNodeBack) {
 			return lookAgainAfter, nil
 		}

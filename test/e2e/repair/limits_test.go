@@ -134,6 +134,14 @@ func TestLimitsHoldAcrossARestart(t *testing.T) {
 	}
 	first := r.run(flags...)
 	r.eventually("three are repaired", threeDone)
+	r.eventually("the fourth names the limit that now holds it", func() error {
+		for _, w := range workloads {
+			if record, err := w.record(); err == nil && strings.Contains(record.Status.Message, "3 volume repairs an hour") {
+				return nil
+			}
+		}
+		return errors.New("none does")
+	})
 	first.Kill()
 
 	second := r.run(append(flags, "--repair-timeout=1s")...)
