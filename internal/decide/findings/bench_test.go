@@ -17,14 +17,20 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-// copies returns a cluster in which the world happens many times over. The copies share zones, pools and classes.
+// copies returns a cluster in which the world happens many times over. The copies share zones, pools and classes,
+// and the pods of controllers and operators that are not named after a node or in the workload's namespace.
 func copies(b *testing.B, w *world, count int) *cluster.View {
 	view := cluster.NewView()
 	for _, object := range w.objects() {
 		encoded, err := json.Marshal(object)
 		for i := 0; i < count && err == nil; i++ {
-			var renames []string
-			for _, name := range []string{"n1", "n2", "gone", "pv", "csi-1", "apps", "db", "claim-uid", "r"} {
+			renames := []string{"10.0.0.9", fmt.Sprintf("10.0.%d.%d", i/256, i%256), "10.1.0.2", fmt.Sprintf("10.1.%d.%d", i/256, i%256)}
+			// These are also parts of other names, of addresses and of errors.
+			for _, part := range []string{"n1", "n2", "nas", `pv"`, `pv\"`, "pv/"} {
+				name := strings.TrimRight(part, `"\/`)
+				renames = append(renames, part, fmt.Sprintf("%s-%d%s", name, i, part[len(name):]))
+			}
+			for _, name := range []string{"gone", "csi-1", "apps", "db", "claim-uid", "r"} {
 				renames = append(renames, fmt.Sprintf("%q", name), fmt.Sprintf(`"%s-%d"`, name, i))
 			}
 			renamed := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
@@ -49,7 +55,7 @@ func cpuTime() time.Duration {
 func BenchmarkGrowth(b *testing.B) {
 	// The small cluster would otherwise be spared the collector, and the large one not.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	for _, s := range slices.Concat(withNode, withoutNode, atFault, risks) {
+	for _, s := range slices.Concat(withNode, withDependencies, withManyPods, withoutNode, atFault, risks) {
 		b.Run(s.reason+"/"+s.name, func(b *testing.B) {
 			w := newWorld()
 			s.change(w)

@@ -285,6 +285,38 @@ var withDependencies = []scenario{
 	}, ReasonMountFailing, "A Secret", ""},
 }
 
+// withManyPods have a dependency whose pods multiply with the copies of BenchmarkGrowth.
+var withManyPods = []scenario{
+	{"each node has a provisioner", func(w *world) {
+		notProvisionedBy(w, ebs)
+		w.component("kube-system", "ebs-csi-node-n1", "DaemonSet", "csi-provisioner", "n1")
+	}, ReasonProvisionerSilent, "says more", "kubectl logs ebs-csi-node-n1"},
+	{"each has one that is no CSI driver", func(w *world) {
+		notProvisionedBy(w, "rancher.io/local-path")
+		notReady(w.component("ops", "local-path-provisioner-n1", "DaemonSet", "main", "n1"))
+	}, ReasonProvisionerSilent, "is not ready", "kubectl logs local-path-provisioner-n1"},
+	{"each has an attacher, and none works", func(w *world) { w.starting("n2"); w.controller("n1", "n1"); setReady(w.n1, corev1.ConditionUnknown) },
+		ReasonAwaitsDetach, "controller-n1 is on node n1", n1IsOff},
+	{"each namespace has an operator, and none works", func(w *world) {
+		shutDown(w)
+		notReady(w.component("apps", "acid-operator-0", "StatefulSet", "main", "n2"))
+	}, ReasonPodEnded, "apps/acid-operator-0", "kubectl delete pod db"},
+	{"each volume has a Service, as in Longhorn", func(w *world) {
+		w.starting("n1")
+		w.volume.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+		server := w.component("longhorn-system", "share-manager-pv", "ShareManager", "main", "n2")
+		server.Labels["longhorn.io/share-manager"] = "pv"
+		notReady(server)
+		w.add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: server.Namespace, Name: "pv"}, Spec: corev1.ServiceSpec{Selector: server.Labels}})
+	}, ReasonMountFailing, "Service longhorn-system/pv, is down", "kubectl logs share-manager-pv"},
+	{"one Service has a server on each node, and none works", func(w *world) {
+		w.share("gateway.files")
+		server := w.component("files", "gateway-n2", "DaemonSet", "main", "n2")
+		notReady(server)
+		w.add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "files", Name: "gateway"}, Spec: corev1.ServiceSpec{Selector: server.Labels}})
+	}, ReasonMountFailing, "files/gateway-n2 is not ready", "kubectl logs gateway-n2"},
+}
+
 // A snapshot holds trimmed objects, and must give the answer that the cluster does.
 func TestTrimmedObjectsGiveTheSameFindings(t *testing.T) {
 	for _, s := range withDependencies {

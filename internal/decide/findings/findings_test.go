@@ -284,7 +284,7 @@ var withoutNode = []scenario{
 }
 
 func TestStuckPods(t *testing.T) {
-	for _, s := range slices.Concat(withNode, withDependencies, withoutNode, atFault) {
+	for _, s := range slices.Concat(withNode, withDependencies, withManyPods, withoutNode, atFault) {
 		t.Run(s.name, func(t *testing.T) {
 			w := newWorld()
 			s.change(w)
