@@ -12,22 +12,22 @@ import (
 	"unmoor.io/unmoor/internal/cluster"
 )
 
-// Drivers has the pods of each CSI driver, by the driver's name and sorted.
-type Drivers map[string][]*cluster.Pod
+// Drivers has the pods of each CSI driver, by the driver's name and each sidecar that they run. The lists are sorted and read-only.
+// A driver has no attacher if the cloud runs its controller.
+type Drivers map[string]map[cluster.Sidecars][]*cluster.Pod
 
-// Controllers returns the pods that attach and detach the driver's volumes. There are none if the cloud runs them.
-func (d Drivers) Controllers(driver string) []*cluster.Pod {
-	return d.Running(driver, cluster.Attacher)
-}
-
-// Running returns the driver's pods that have the sidecar.
-func (d Drivers) Running(driver string, sidecar cluster.Sidecars) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(d[driver]), func(pod *cluster.Pod) bool { return pod.Sidecars&sidecar == 0 })
+func bySidecar(pods []*cluster.Pod) map[cluster.Sidecars][]*cluster.Pod {
+	slices.SortFunc(pods, cluster.ComparePods)
+	running := map[cluster.Sidecars][]*cluster.Pod{}
+	for _, sidecar := range []cluster.Sidecars{cluster.Attacher, cluster.Provisioner, cluster.Registrar} {
+		running[sidecar] = cluster.Filter(pods, func(pod *cluster.Pod) bool { return pod.Sidecars&sidecar != 0 })
+	}
+	return running
 }
 
 // FindDrivers gives each pod with a CSI sidecar to the driver whose socket it has, or else whose name it resembles most.
 func FindDrivers(view *cluster.View) Drivers {
-	words, found := map[string][]string{}, Drivers{}
+	words, found := map[string][]string{}, map[string][]*cluster.Pod{}
 	for name := range driverNames(view) {
 		words[name] = wordsOf(name)
 	}
@@ -62,7 +62,7 @@ func FindDrivers(view *cluster.View) Drivers {
 		}
 		return points
 	}
-	alike := Drivers{}
+	alike := map[string][]*cluster.Pod{}
 	for _, pod := range others {
 		if best := highest(slices.Collect(maps.Keys(words)), func(name string) int { return likeness(pod, name) }); len(best) == 1 {
 			alike[best[0]] = append(alike[best[0]], pod)
@@ -71,17 +71,18 @@ func FindDrivers(view *cluster.View) Drivers {
 	// The pods of a maker's other driver, which no volume uses, resemble this one too, but less than its own.
 	for name := range alike {
 		kept := map[*cluster.Pod]bool{}
-		for _, sidecar := range []cluster.Sidecars{cluster.Attacher, cluster.Provisioner, cluster.Registrar} {
-			for _, pod := range highest(alike.Running(name, sidecar), func(pod *cluster.Pod) int { return likeness(pod, name) }) {
+		for _, pods := range bySidecar(alike[name]) {
+			for _, pod := range highest(pods, func(pod *cluster.Pod) int { return likeness(pod, name) }) {
 				kept[pod] = true
 			}
 		}
 		found[name] = slices.AppendSeq(found[name], maps.Keys(kept))
 	}
-	for _, pods := range found {
-		slices.SortFunc(pods, cluster.ComparePods)
+	drivers := Drivers{}
+	for name, pods := range found {
+		drivers[name] = bySidecar(pods)
 	}
-	return found
+	return drivers
 }
 
 // Provisioners returns the pods of a provisioner that is no CSI driver, such as rancher.io/local-path, sorted.

@@ -71,7 +71,7 @@ func TestControllers(t *testing.T) {
 			view.Add(cluster.Trim(podOf(line)))
 		}
 		for driver, want := range test.want {
-			if got := names(FindDrivers(view).Controllers(driver)); !slices.Equal(got, strings.Fields(want)) {
+			if got := names(FindDrivers(view)[driver][cluster.Attacher]); !slices.Equal(got, strings.Fields(want)) {
 				t.Errorf("%s: %s has %q, want %q", name, driver, got, want)
 			}
 		}

@@ -79,7 +79,10 @@ func (f *facts) attachedElsewhere(pod *cluster.Pod, claim cluster.Key, other *st
 		}
 		advice, command := f.wayOut(pod, name, "Kubernetes forces that about six minutes after the node's pods are deleted.")
 		// The detach that follows needs the controller, which may have been on the same node.
-		controller := f.down("The controller of driver "+other.Spec.Attacher, f.driverPods().Controllers(other.Spec.Attacher))
+		driver := other.Spec.Attacher
+		controller := once(f.attachersDown, driver, func() lead {
+			return f.down(f.driverPods()[driver][cluster.Attacher]).of("The controller of driver " + driver)
+		})
 		return &Finding{Reason: ReasonAwaitsDetach, Command: command, Message: sentences(waits+", which "+state+".", advice, controller.beside(command))}
 	case holder != nil && !holder.Deleting:
 		return heldByPod(pod, holder, claim)

@@ -132,13 +132,12 @@ func (f *facts) notProvisioned(claim *corev1.PersistentVolumeClaim, blameAbsence
 	failures := f.events().On("PersistentVolumeClaim", cluster.Key{Namespace: claim.Namespace, Name: claim.Name}, claim.UID)
 	waits := fmt.Sprintf("Claim %s waits for provisioner %s of storage class %s", claim.Name, provisioner, class.Name)
 	var controller lead
-	if len(f.driverPods().Running(provisioner, cluster.Provisioner)) > 0 {
+	if len(f.driverPods()[provisioner][cluster.Provisioner]) > 0 {
 		controller = f.controllerOf(provisioner, cluster.Provisioner)
 	} else if strings.Contains(provisioner, "/") {
-		if f.provisioners[provisioner] == nil {
-			f.provisioners[provisioner] = new(f.downOrLog("Provisioner "+provisioner, "the provisioner", dependencies.Provisioners(f.view, provisioner)))
-		}
-		controller = *f.provisioners[provisioner]
+		controller = once(f.controllers, role{driver: provisioner}, func() lead {
+			return f.downOrLog("Provisioner "+provisioner, "the provisioner", dependencies.Provisioners(f.view, provisioner))
+		})
 	}
 	switch selected := claim.Annotations[pins.SelectedNode]; {
 	case len(failures) > 0 && (asked || f.now.Sub(failures[0].LastTimestamp.Time) < failureLife):

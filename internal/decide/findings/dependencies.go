@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -42,26 +43,37 @@ func (l lead) beside(command string) string {
 
 const bringBack = "Bring that node back, or check that its machine is off and then run the command, which lets that pod start on another node."
 
-// down says why none of a component's pods works. It returns nothing if one does, or if there are none.
-func (f *facts) down(component string, pods []*cluster.Pod) lead {
-	return f.downWith(component, pods, func(*cluster.Pod) bool { return false })
+// of names the component in what down says.
+func (l lead) of(component string) lead {
+	if l != (lead{}) {
+		l.message = component + " is down: " + l.message
+	}
+	return l
 }
 
-// downWith advises no move of a pod for which keepsFiles holds.
-func (f *facts) downWith(component string, pods []*cluster.Pod, keepsFiles func(*cluster.Pod) bool) lead {
-	if len(pods) == 0 || slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.Ready && !pod.Deleting && !f.lost(pod.NodeName) }) {
-		return lead{}
+// down says why none of a component's pods works. It returns nothing if one does, or if there are none.
+func (f *facts) down(pods []*cluster.Pod) lead { return f.downWith(slices.Values(pods), false) }
+
+// downWith advises no move of a server that keeps files on its node, since it would serve an empty folder in their place.
+func (f *facts) downWith(pods iter.Seq[*cluster.Pod], servers bool) lead {
+	for pod := range pods {
+		if pod.Ready && !pod.Deleting && !f.lost(pod.NodeName) {
+			return lead{}
+		}
 	}
 	var states []string
 	var next lead
-	for _, pod := range pods {
-		state, step := f.stateOf(pod, keepsFiles(pod))
+	for pod := range pods {
+		state, step := f.stateOf(pod, servers && (len(pod.LocalVolumes) > 0 && len(pod.Claims) == 0 || slices.ContainsFunc(f.view.VolumesOf(pod), pins.NodeLocal)))
 		// A successor's trouble matters more than that of the pod which it replaces.
 		if states = append(states, fmt.Sprintf("pod %s %s", pod.Key, state)); next == (lead{}) || !pod.Deleting {
 			next = step
 		}
 	}
-	return lead{sentences(fmt.Sprintf("%s is down: %s.", component, terminal.Abridge(states)), next.message), next.command}
+	if states == nil {
+		return lead{}
+	}
+	return lead{sentences(terminal.Abridge(states)+".", next.message), next.command}
 }
 
 func (f *facts) stateOf(pod *cluster.Pod, keepsFiles bool) (state string, next lead) {
@@ -108,24 +120,32 @@ func logsOf(pods ...*cluster.Pod) string {
 
 // controllerOf says that the driver's pods with the sidecar are down, or else gives their log.
 func (f *facts) controllerOf(driver string, sidecar cluster.Sidecars) lead {
-	return cmp.Or(f.downOrLog("The controller of driver "+driver, "the driver's controller", f.driverPods().Running(driver, sidecar)),
-		lead{message: "No pod of the driver's controller was found. Check that it is installed; if your cloud runs it, its log is with the control plane's."})
+	return once(f.controllers, role{driver, sidecar}, func() lead {
+		return cmp.Or(f.downOrLog("The controller of driver "+driver, "the driver's controller", f.driverPods()[driver][sidecar]),
+			lead{message: "No pod of the driver's controller was found. Check that it is installed; if your cloud runs it, its log is with the control plane's."})
+	})
 }
 
 // downOrLog returns nothing if there are no pods.
 func (f *facts) downOrLog(component, inShort string, pods []*cluster.Pod) lead {
-	if down := f.down(component, pods); down != (lead{}) {
+	if down := f.down(pods).of(component); down != (lead{}) {
 		return down
 	}
 	// Asking a lost node for a log would only hang.
-	if pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return !pod.Running || f.lost(pod.NodeName) }); len(pods) == 0 {
+	if pods = cluster.Filter(pods, func(pod *cluster.Pod) bool { return pod.Running && !f.lost(pod.NodeName) }); len(pods) == 0 {
 		return lead{}
 	}
 	return lead{fmt.Sprintf("The log of %s, pod %s, says more.", inShort, pods[0].Key), logsOf(pods...)}
 }
 
-func (f *facts) pluginsOn(node, driver string) []*cluster.Pod {
-	return slices.DeleteFunc(f.driverPods().Running(driver, cluster.Registrar), func(pod *cluster.Pod) bool { return pod.NodeName != node })
+func (f *facts) pluginsOn(node, driver string) (plugins []*cluster.Pod) {
+	for _, resident := range f.view.Pods.On(node) {
+		if _, found := slices.BinarySearchFunc(f.driverPods()[driver][cluster.Registrar], resident.Pod, cluster.ComparePods); found {
+			plugins = append(plugins, resident.Pod)
+		}
+	}
+	slices.SortFunc(plugins, cluster.ComparePods)
+	return plugins
 }
 
 // mounterLog leads to the log of what mounts the volume on the node.
@@ -155,8 +175,8 @@ func (f *facts) pluginFault(volume *corev1.PersistentVolume, node *corev1.Node, 
 		return lead{}
 	}
 	driver := volume.Spec.CSI.Driver
-	plugins, others := f.pluginsOn(node.Name, driver), f.driverPods().Running(driver, cluster.Registrar)
-	if down := f.down("The node plugin of driver "+driver, plugins); down != (lead{}) {
+	plugins, others := f.pluginsOn(node.Name, driver), f.driverPods()[driver][cluster.Registrar]
+	if down := f.down(plugins).of("The node plugin of driver " + driver); down != (lead{}) {
 		return down
 	}
 	// A CSINode keeps the entry of a plugin that was killed with no time to leave.
@@ -171,9 +191,9 @@ func (f *facts) pluginFault(volume *corev1.PersistentVolume, node *corev1.Node, 
 }
 
 func (f *facts) whyUnregistered(driver string, node *corev1.Node, leaving bool) lead {
-	switch plugins, others := f.pluginsOn(node.Name, driver), f.driverPods().Running(driver, cluster.Registrar); {
+	switch plugins, others := f.pluginsOn(node.Name, driver), f.driverPods()[driver][cluster.Registrar]; {
 	case len(plugins) > 0:
-		return cmp.Or(f.down("Its node plugin", plugins), f.registerAgain(plugins[0], driver))
+		return cmp.Or(f.down(plugins).of("Its node plugin"), f.registerAgain(plugins[0], driver))
 	case len(others) > 0:
 		return keptOff(node, others[0], leaving)
 	case !f.drivers()[driver] && !leaving:
@@ -238,27 +258,20 @@ func untolerated(node *corev1.Node, tolerations []corev1.Toleration) (found *cor
 
 // serverFault says that the share's server is down, if that is a Service or a node of this cluster.
 func (f *facts) serverFault(volume *corev1.PersistentVolume) lead {
-	service := dependencies.ServiceOf(f.view, volume)
+	service := f.services().Of(volume)
 	if service == nil {
 		if node := f.nodes.at(pins.ServerOf(volume)); node != nil && f.lost(node.Name) {
 			return lead{message: fmt.Sprintf("Volume %s is served by node %s, which is unreachable: bring it back.", volume.Name, node.Name)}
 		}
 		return lead{}
 	}
-	pods, known := f.servers[service]
-	if !known {
-		pods = dependencies.Servers(f.view, service)
-		f.servers[service] = pods
-	}
-	server := fmt.Sprintf("The server of volume %s, Service %s/%s,", volume.Name, service.Namespace, service.Name)
-	if len(pods) > 0 {
-		// A server that moved away from its files would serve an empty folder in their place.
-		return f.downWith(server, pods, func(pod *cluster.Pod) bool {
-			return len(pod.LocalVolumes) > 0 && len(pod.Claims) == 0 || slices.ContainsFunc(f.view.VolumesOf(pod), pins.NodeLocal)
-		})
-	}
-	return lead{fmt.Sprintf("%s is down: no pod has its labels %s.", server, labels.Set(service.Spec.Selector)),
-		terminal.Command("kubectl", "get", "deployments,statefulsets,pods", "-n", service.Namespace)}
+	return once(f.serversDown, service, func() lead {
+		if pods := f.services().Servers(service); len(pods) > 0 {
+			return f.downWith(slices.Values(pods), true)
+		}
+		return lead{fmt.Sprintf("no pod has its labels %s.", labels.Set(service.Spec.Selector)),
+			terminal.Command("kubectl", "get", "deployments,statefulsets,pods", "-n", service.Namespace)}
+	}).of(fmt.Sprintf("The server of volume %s, Service %s/%s,", volume.Name, service.Namespace, service.Name))
 }
 
 // unmountFault says why a node does not let go of the volumes.
@@ -280,5 +293,7 @@ func (f *facts) operatorFault(pod *cluster.Pod, command string) string {
 	if owner == nil {
 		return ""
 	}
-	return f.down(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name), f.operators().Of(pod, owner)).beside(command)
+	operator := f.operators().Of(pod, owner)
+	down := once(f.operatorsDown, operator, func() lead { return f.downWith(f.operators().Pods(operator), false) })
+	return down.of(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name)).beside(command)
 }

@@ -2,8 +2,6 @@ package findings
 
 import (
 	"fmt"
-	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -117,33 +115,49 @@ func (f *facts) goOn(words string, volume *corev1.PersistentVolume, node string,
 // whoHolds names the other node that reports the volume in use, or that the error names, or else those that are lost.
 func (f *facts) whoHolds(volume *corev1.PersistentVolume, own, words string) lead {
 	const cutOff = "Turn that machine off, or have the storage system cut it off. If the error stays after that, detach the disk from it in the storage system."
-	named := strings.FieldsFunc(words, func(r rune) bool { return strings.ContainsRune(" \n\"'()[]/,:", r) })
-	for _, node := range f.nodes.sorted() {
-		reports := volume.Spec.CSI != nil &&
-			slices.Contains(node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle))
-		reports = reports || cluster.SingleNode(volume) && volume.Spec.ClaimRef != nil && f.holderOn(node.Name, cluster.ClaimOf(volume)) != nil
-		// A scale set's machines end in a mere number.
-		machine := path.Base(node.Spec.ProviderID)
-		switch {
-		case node.Name == own:
-		case !reports && f.decisions.Attachment(volume.Name, node.Name) == nil && !slices.Contains(named, node.Name) && (len(machine) < 6 || !slices.Contains(named, machine)):
-		// This error is Kubernetes' own, so no change in the storage system ends it.
-		case f.lost(node.Name) && strings.Contains(words, "Multi-Attach"):
-			return lead{fmt.Sprintf("That is node %s, which is unreachable. Check that its machine is off, and only then run the command.", node.Name), liveness.MachineIsOffCommand(node.Name)}
-		case f.lost(node.Name):
-			return lead{message: fmt.Sprintf("That is node %s, which is unreachable. %s", node.Name, cutOff)}
-		default:
-			return lead{message: fmt.Sprintf("That is node %s: stop what uses the disk there, and then detach it.", node.Name)}
-		}
+	switch node := f.otherHolder(volume, own, words); {
+	case node == "":
+	// This error is Kubernetes' own, so no change in the storage system ends it.
+	case f.lost(node) && strings.Contains(words, "Multi-Attach"):
+		return lead{fmt.Sprintf("That is node %s, which is unreachable. Check that its machine is off, and only then run the command.", node), liveness.MachineIsOffCommand(node)}
+	case f.lost(node):
+		return lead{message: fmt.Sprintf("That is node %s, which is unreachable. %s", node, cutOff)}
+	default:
+		return lead{message: fmt.Sprintf("That is node %s: stop what uses the disk there, and then detach it.", node)}
 	}
-	var lost []string
-	for _, name := range slices.Sorted(maps.Keys(f.view.Outages)) {
-		if outage := f.view.Outages[name]; outage.Open() {
-			lost = append(lost, outage.Spec.Node)
-		}
-	}
+	lost := f.lostNodes()
 	if lost == nil {
 		return lead{message: "Ask the storage system which. " + cutOff}
 	}
 	return lead{message: fmt.Sprintf("Ask the storage system which; these nodes are unreachable or were deleted: %s. %s", terminal.Abridge(lost), cutOff)}
+}
+
+// otherHolder returns the first by name, or "".
+func (f *facts) otherHolder(volume *corev1.PersistentVolume, own, words string) (first string) {
+	counts := func(node string) bool {
+		other := node != own && f.view.Nodes[node] != nil
+		if other && (first == "" || node < first) {
+			first = node
+		}
+		return other
+	}
+	names := strings.FieldsFunc(words, func(r rune) bool { return strings.ContainsRune(" \n\"'()[]/,:", r) })
+	if csi := volume.Spec.CSI; csi != nil {
+		names = append(names, "kubernetes.io/csi/"+csi.Driver+"^"+csi.VolumeHandle)
+	}
+	// These lists are sorted, and a share's may have every node.
+	for _, name := range names {
+		_ = slices.ContainsFunc(f.nodes.knownBy(name), counts)
+	}
+	for _, attachment := range f.decisions.Attachments(volume.Name) {
+		if counts(attachment.Spec.NodeName) {
+			break
+		}
+	}
+	if cluster.SingleNode(volume) && volume.Spec.ClaimRef != nil {
+		for _, pod := range f.decisions.Pods(cluster.ClaimOf(volume)) {
+			counts(pod.NodeName)
+		}
+	}
+	return first
 }

@@ -32,14 +32,32 @@ type facts struct {
 	// released has the Released volumes by the name of the claim that they had.
 	released   func() map[cluster.Key]*corev1.PersistentVolume
 	drivers    func() map[string]bool
+	lostNodes  func() []string
 	autoscaler func() autoscalers.Status
 	pools      func() nodepools.Pools
 
 	driverPods func() dependencies.Drivers
-	operators  func() dependencies.Operators
-	servers    map[*corev1.Service][]*cluster.Pod
-	// provisioners has what is known of each that is no CSI driver.
-	provisioners map[string]*lead
+	operators  func() *dependencies.Operators
+	services   func() *dependencies.Services
+	// Many pods wait for one component, which may have a pod on each node, so each is looked at once.
+	controllers   map[role]lead
+	attachersDown map[string]lead
+	serversDown   map[*corev1.Service]lead
+	operatorsDown map[dependencies.Operator]lead
+}
+
+type role struct {
+	driver  string
+	sidecar cluster.Sidecars
+}
+
+func once[K comparable, V any](known map[K]V, key K, find func() V) V {
+	value, found := known[key]
+	if !found {
+		value = find()
+		known[key] = value
+	}
+	return value
 }
 
 type claimOnNode struct {
@@ -55,13 +73,15 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 		repaired: sync.OnceValue(func() *cluster.View { return pins.Apply(view, repairs) }),
 		events:   sync.OnceValue(func() cluster.EventIndex { return cluster.IndexEvents(view.Events) }),
 
-		released:     sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
-		drivers:      sync.OnceValue(view.RegisteredDrivers),
-		driverPods:   sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
-		operators:    sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
-		servers:      map[*corev1.Service][]*cluster.Pod{},
-		provisioners: map[string]*lead{},
-		autoscaler:   sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
+		released:   sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
+		drivers:    sync.OnceValue(view.RegisteredDrivers),
+		driverPods: sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
+		operators:  sync.OnceValue(func() *dependencies.Operators { return dependencies.FindOperators(view) }),
+		services:   sync.OnceValue(func() *dependencies.Services { return dependencies.FindServices(view) }),
+		lostNodes:  sync.OnceValue(func() []string { return lostNodes(view) }),
+		autoscaler: sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),
+
+		controllers: map[role]lead{}, attachersDown: map[string]lead{}, serversDown: map[*corev1.Service]lead{}, operatorsDown: map[dependencies.Operator]lead{},
 	}
 	f.pools = sync.OnceValue(func() nodepools.Pools { return nodepools.Find(view.Nodes, f.autoscaler()) })
 	for i := range presented {

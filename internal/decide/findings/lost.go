@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"unmoor.io/unmoor/internal/api"
@@ -21,6 +22,15 @@ func (f *facts) outageOf(node string) *api.NodeOutage {
 
 // lost reports whether the node was deleted or is silent.
 func (f *facts) lost(node string) bool { return f.view.Nodes[node] == nil || f.outageOf(node) != nil }
+
+func lostNodes(view *cluster.View) (lost []string) {
+	for _, name := range slices.Sorted(maps.Keys(view.Outages)) {
+		if outage := view.Outages[name]; outage.Open() {
+			lost = append(lost, outage.Spec.Node)
+		}
+	}
+	return lost
+}
 
 // wayOut says what frees a pod from a lost node that has its claims. byItself is what Kubernetes does about a deleted one.
 func (f *facts) wayOut(pod *cluster.Pod, node, byItself string) (advice, command string) {

@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ type nodeIndex struct {
 	byZones    map[string]zoneState
 	installers map[string]string
 	byHost     map[string]*corev1.Node
+	byMention  map[string][]string
 }
 
 func newNodeIndex(nodes map[string]*corev1.Node) *nodeIndex {
@@ -71,6 +73,24 @@ func (n *nodeIndex) at(host string) *corev1.Node {
 		}
 	}
 	return n.byHost[host]
+}
+
+// knownBy returns the nodes that have that name or machine, or report that volume in use, sorted.
+func (n *nodeIndex) knownBy(name string) []string {
+	if n.byMention == nil {
+		n.byMention = map[string][]string{}
+		for _, node := range n.sorted() {
+			n.byMention[node.Name] = append(n.byMention[node.Name], node.Name)
+			// A scale set's machines end in a mere number.
+			if machine := path.Base(node.Spec.ProviderID); len(machine) >= 6 {
+				n.byMention[machine] = append(n.byMention[machine], node.Name)
+			}
+			for _, volume := range node.Status.VolumesInUse {
+				n.byMention[string(volume)] = append(n.byMention[string(volume)], node.Name)
+			}
+		}
+	}
+	return n.byMention[name]
 }
 
 // zoneState is what the nodes of some zones can do for a pod.

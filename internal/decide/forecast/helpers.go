@@ -18,10 +18,9 @@ import (
 // helpers are the pods that a workload needs besides its own.
 type helpers struct {
 	unmoor    []*cluster.Pod
-	operators dependencies.Operators
-	// controllers attach each CSI driver's disks.
-	controllers map[string][]*cluster.Pod
-	shares      []*share
+	operators *dependencies.Operators
+	drivers   dependencies.Drivers
+	shares    []*share
 	// mounts has the pods' claims by the name or address of their server, which may be a node's.
 	mounts map[string][]mount
 }
@@ -39,11 +38,8 @@ type share struct {
 }
 
 func (f *forecaster) findHelpers(mounting []*cluster.Pod) {
-	f.operators, f.controllers, f.mounts = dependencies.FindOperators(f.View), map[string][]*cluster.Pod{}, map[string][]mount{}
-	drivers, byService := dependencies.FindDrivers(f.View), map[*corev1.Service]*share{}
-	for name := range drivers {
-		f.controllers[name] = drivers.Controllers(name)
-	}
+	f.operators, f.drivers, f.mounts = dependencies.FindOperators(f.View), dependencies.FindDrivers(f.View), map[string][]mount{}
+	services, byService := dependencies.FindServices(f.View), map[*corev1.Service]*share{}
 	f.unmoor = f.View.Pods.Sorted(func(pod *cluster.Pod) bool {
 		return pod.Namespace == f.Settings.OwnNamespace && pod.Labels[leader.NameLabel] == "unmoor"
 	})
@@ -57,9 +53,9 @@ func (f *forecaster) findHelpers(mounting []*cluster.Pod) {
 			if server := pins.ServerOf(volume); server != "" && (volume.Spec.ISCSI == nil || len(volume.Spec.ISCSI.Portals) == 0) {
 				f.mounts[server] = append(f.mounts[server], mount{pod, key})
 			}
-			if service := dependencies.ServiceOf(f.View, volume); service != nil {
+			if service := services.Of(volume); service != nil {
 				if byService[service] == nil {
-					byService[service] = &share{dependencies.Servers(f.View, service), map[string]bool{}}
+					byService[service] = &share{services.Servers(service), map[string]bool{}}
 					f.shares = append(f.shares, byService[service])
 				}
 				byService[service].users[workloadOf(pod)] = true
@@ -102,7 +98,7 @@ func (s *story) shareRows() (rows []Row) {
 // lostOperator returns the pods of the operator that makes this one, if they are all lost with it.
 func (s *story) lostOperator(c *casualty) []*casualty {
 	if owner := dependencies.CustomOwner(s.View, c.Pod); owner != nil && !c.OwnedBy("StatefulSet") {
-		return s.allOf(s.operators.Of(c.Pod, owner))
+		return s.allOf(slices.Collect(s.operators.Pods(s.operators.Of(c.Pod, owner))))
 	}
 	return nil
 }
@@ -114,8 +110,8 @@ func (s *story) loseHelpers() {
 		// It has to hear the silence for itself.
 		s.unmoorBack = s.back(lost) + cluster.DefaultLeaseDuration
 	}
-	for _, driver := range slices.Sorted(maps.Keys(s.controllers)) {
-		if lost := s.allOf(s.controllers[driver]); lost != nil {
+	for _, driver := range slices.Sorted(maps.Keys(s.drivers)) {
+		if lost := s.allOf(s.drivers[driver][cluster.Attacher]); lost != nil {
 			s.notes = append(s.notes, fmt.Sprintf("Losing %s stops the controller of CSI driver %s, which has no ready pod elsewhere. Run two replicas of %s, apart.", s.words(), driver, workloadOf(lost[0].Pod)))
 			s.stopped[driver] = lost
 		}

@@ -140,6 +140,7 @@ func (e *evidence) listOtherPods(ctx context.Context, view *cluster.View, waitin
 		return e.otherPods.view != nil
 	}
 	e.listedAll, e.servedFor = small, keys
+	services := dependencies.FindServices(view)
 	return e.otherPods.refresh(now, func(add func(client.Object)) error {
 		return paging.List(ctx, e.reader, cluster.Pods, func(object client.Object) {
 			switch pod := object.(*corev1.Pod); {
@@ -148,7 +149,7 @@ func (e *evidence) listOtherPods(ctx context.Context, view *cluster.View, waitin
 				add(pod)
 			default:
 				// A DaemonSet's pods differ in nothing else, and so share one Shape.
-				if pod.Spec.Affinity = nil; dependencies.Needed(cluster.NewPod(pod), view.Services) {
+				if pod.Spec.Affinity = nil; dependencies.Needed(cluster.NewPod(pod), services) {
 					add(pod)
 				}
 			}
