@@ -1,7 +1,6 @@
 package dependencies
 
 import (
-	"iter"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,33 +13,11 @@ const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 )
 
-// Operators are the pods that look like an operator's. Each namespace may have some.
-type Operators struct {
-	sorted []*cluster.Pod
-	// products has their namespaces, each with what they say manages them.
-	products map[cluster.Key]bool
-	// ranked has them by how many of a kind's words they lack.
-	ranked map[kind][][]*cluster.Pod
-}
-
-type kind struct{ group, name, manager string }
-
-// Operator is equal for the pods that share one, so that it can be a key.
-type Operator struct {
-	kind kind
-	// The pod itself, and the operator's own products in its namespace, do not count. Each is set only if it matters.
-	self      *cluster.Pod
-	namespace string
-}
+// Operators are the pods that look like an operator's, sorted.
+type Operators []*cluster.Pod
 
 // FindOperators goes by the names of their workloads.
-func FindOperators(view *cluster.View) *Operators {
-	o := &Operators{view.Pods.Sorted(operates), map[cluster.Key]bool{}, map[kind][][]*cluster.Pod{}}
-	for _, pod := range o.sorted {
-		o.products[cluster.Key{Namespace: pod.Namespace, Name: pod.Labels[managedByLabel]}] = true
-	}
-	return o
-}
+func FindOperators(view *cluster.View) Operators { return view.Pods.Sorted(operates) }
 
 func operates(pod *cluster.Pod) bool {
 	if pod.Sidecars != 0 || pod.Owner != nil && !pod.OwnedBy("ReplicaSet") && !pod.OwnedBy("StatefulSet") {
@@ -67,54 +44,30 @@ func groupOf(owner *metav1.OwnerReference) string {
 	return owner.APIVersion[:max(0, strings.IndexByte(owner.APIVersion, '/'))]
 }
 
-// Of returns the operator of a pod with that custom owner.
-func (o *Operators) Of(pod *cluster.Pod, owner *metav1.OwnerReference) Operator {
-	manager := pod.Labels[managedByLabel]
-	operator := Operator{kind: kind{groupOf(owner), owner.Kind, manager}}
-	if operates(pod) {
-		operator.self = pod
-	}
-	// An operator's own products, such as Strimzi's entity operator, are named like it.
-	if o.products[cluster.Key{Namespace: pod.Namespace, Name: manager}] && len(wordsOf(manager)) > 0 {
-		operator.namespace = pod.Namespace
-	}
-	return operator
+// Operator is what a pod says of its operator. It is equal for the pods that share one.
+type Operator struct{ group, kind, manager string }
+
+// OperatorOf takes the pod's custom owner.
+func OperatorOf(pod *cluster.Pod, owner *metav1.OwnerReference) Operator {
+	return Operator{groupOf(owner), owner.Kind, pod.Labels[managedByLabel]}
 }
 
-// Pods yields those whose names are most like the owner's API group, and like what the pod says manages it, sorted.
-func (o *Operators) Pods(operator Operator) iter.Seq[*cluster.Pod] {
-	return func(yield func(*cluster.Pod) bool) {
-		ranks, found := o.rank(operator.kind), false
-		for i := 0; i < len(ranks) && !found; i++ {
-			for _, pod := range ranks[i] {
-				if pod == operator.self || pod.Namespace == operator.namespace && pod.Labels[managedByLabel] == operator.kind.manager {
-					continue
-				}
-				if found = true; !yield(pod) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (o *Operators) rank(k kind) [][]*cluster.Pod {
-	if o.ranked[k] != nil {
-		return o.ranked[k]
-	}
+// Of returns the pods whose names are most like the owner's API group, and like what manages the pod.
+func (o Operators) Of(view *cluster.View, wanted Operator) []*cluster.Pod {
 	// In postgresql.cnpg.io, the maker's name tells more than the product's.
-	_, maker, _ := strings.Cut(k.group, ".")
-	words := append(wordsOf(k.group, k.name, k.manager), wordsOf(maker)...)
+	_, maker, _ := strings.Cut(wanted.group, ".")
+	words := append(wordsOf(wanted.group, wanted.kind, wanted.manager), wordsOf(maker)...)
 	// Zalando's operator is named after neither.
 	if maker == "zalan.do" {
 		words = append(words, "postgres-operator")
 	}
-	ranks := make([][]*cluster.Pod, len(words))
-	for _, pod := range o.sorted {
-		if lacks := len(words) - matches(words, pod.Namespace+" "+workloadOf(pod)+" "+pod.Labels[nameLabel]); lacks < len(words) {
-			ranks[lacks] = append(ranks[lacks], pod)
+	// A tool such as Argo CD may manage the operator too.
+	byOperator := matches(append(wordsOf(wanted.group), "operator"), wanted.manager) > 0
+	return highest(o, func(pod *cluster.Pod) int {
+		// An operator's own products, such as Strimzi's entity operator, are named like it.
+		if owner := CustomOwner(view, pod); owner != nil && groupOf(owner) == wanted.group || byOperator && pod.Labels[managedByLabel] == wanted.manager {
+			return 0
 		}
-	}
-	o.ranked[k] = ranks
-	return ranks
+		return matches(words, pod.Namespace+" "+workloadOf(pod)+" "+pod.Labels[nameLabel])
+	})
 }

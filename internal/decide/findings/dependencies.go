@@ -3,7 +3,6 @@ package findings
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -52,26 +51,21 @@ func (l lead) of(component string) lead {
 }
 
 // down says why none of a component's pods works. It returns nothing if one does, or if there are none.
-func (f *facts) down(pods []*cluster.Pod) lead { return f.downWith(slices.Values(pods), false) }
+func (f *facts) down(pods []*cluster.Pod) lead { return f.downWith(pods, false) }
 
 // downWith advises no move of a server that keeps files on its node, since it would serve an empty folder in their place.
-func (f *facts) downWith(pods iter.Seq[*cluster.Pod], servers bool) lead {
-	for pod := range pods {
-		if pod.Ready && !pod.Deleting && !f.lost(pod.NodeName) {
-			return lead{}
-		}
+func (f *facts) downWith(pods []*cluster.Pod, servers bool) lead {
+	if len(pods) == 0 || slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.Ready && !pod.Deleting && !f.lost(pod.NodeName) }) {
+		return lead{}
 	}
 	var states []string
 	var next lead
-	for pod := range pods {
+	for _, pod := range pods {
 		state, step := f.stateOf(pod, servers && (len(pod.LocalVolumes) > 0 && len(pod.Claims) == 0 || slices.ContainsFunc(f.view.VolumesOf(pod), pins.NodeLocal)))
 		// A successor's trouble matters more than that of the pod which it replaces.
 		if states = append(states, fmt.Sprintf("pod %s %s", pod.Key, state)); next == (lead{}) || !pod.Deleting {
 			next = step
 		}
-	}
-	if states == nil {
-		return lead{}
 	}
 	return lead{sentences(terminal.Abridge(states)+".", next.message), next.command}
 }
@@ -267,7 +261,7 @@ func (f *facts) serverFault(volume *corev1.PersistentVolume) lead {
 	}
 	return once(f.serversDown, service, func() lead {
 		if pods := f.services().Servers(service); len(pods) > 0 {
-			return f.downWith(slices.Values(pods), true)
+			return f.downWith(pods, true)
 		}
 		return lead{fmt.Sprintf("no pod has its labels %s.", labels.Set(service.Spec.Selector)),
 			terminal.Command("kubectl", "get", "deployments,statefulsets,pods", "-n", service.Namespace)}
@@ -293,7 +287,7 @@ func (f *facts) operatorFault(pod *cluster.Pod, command string) string {
 	if owner == nil {
 		return ""
 	}
-	operator := f.operators().Of(pod, owner)
-	down := once(f.operatorsDown, operator, func() lead { return f.downWith(f.operators().Pods(operator), false) })
+	operator := dependencies.OperatorOf(pod, owner)
+	down := once(f.operatorsDown, operator, func() lead { return f.down(f.operators().Of(f.view, operator)) })
 	return down.of(fmt.Sprintf("The operator of %s %s, which would fail over or replace the pod,", owner.Kind, owner.Name)).beside(command)
 }

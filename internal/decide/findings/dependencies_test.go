@@ -212,6 +212,7 @@ var withDependencies = []scenario{
 		w.pod.Labels = map[string]string{"app.kubernetes.io/managed-by": "strimzi-cluster-operator"}
 		w.component("kafka", "strimzi-cluster-operator-0", "StatefulSet", "main", "n1")
 		w.component("apps", "strimzi-entity-operator-0", "StatefulSet", "main", "n2").Labels = w.pod.Labels
+		w.component("others", "strimzi-entity-operator-0", "StatefulSet", "main", "n2").Labels = w.pod.Labels
 		setReady(w.n1, corev1.ConditionUnknown)
 	}, ReasonNodeDown, "kafka/strimzi-cluster-operator-0 is on node n1", n1IsOff},
 	{"the operator of its StatefulSet crashes", func(w *world) {

@@ -37,7 +37,7 @@ type facts struct {
 	pools      func() nodepools.Pools
 
 	driverPods func() dependencies.Drivers
-	operators  func() *dependencies.Operators
+	operators  func() dependencies.Operators
 	services   func() *dependencies.Services
 	// Many pods wait for one component, which may have a pod on each node, so each is looked at once.
 	controllers   map[role]lead
@@ -76,7 +76,7 @@ func newFacts(d *recovery.Decisions, presented []recovery.Decision, repairs []pi
 		released:   sync.OnceValue(func() map[cluster.Key]*corev1.PersistentVolume { return releasedByClaim(view) }),
 		drivers:    sync.OnceValue(view.RegisteredDrivers),
 		driverPods: sync.OnceValue(func() dependencies.Drivers { return dependencies.FindDrivers(view) }),
-		operators:  sync.OnceValue(func() *dependencies.Operators { return dependencies.FindOperators(view) }),
+		operators:  sync.OnceValue(func() dependencies.Operators { return dependencies.FindOperators(view) }),
 		services:   sync.OnceValue(func() *dependencies.Services { return dependencies.FindServices(view) }),
 		lostNodes:  sync.OnceValue(func() []string { return lostNodes(view) }),
 		autoscaler: sync.OnceValue(func() autoscalers.Status { return autoscalers.StatusIn(view, options.Plan.AutoscalerNamespace, now) }),

@@ -18,7 +18,7 @@ import (
 // helpers are the pods that a workload needs besides its own.
 type helpers struct {
 	unmoor    []*cluster.Pod
-	operators *dependencies.Operators
+	operators dependencies.Operators
 	drivers   dependencies.Drivers
 	shares    []*share
 	// mounts has the pods' claims by the name or address of their server, which may be a node's.
@@ -98,7 +98,7 @@ func (s *story) shareRows() (rows []Row) {
 // lostOperator returns the pods of the operator that makes this one, if they are all lost with it.
 func (s *story) lostOperator(c *casualty) []*casualty {
 	if owner := dependencies.CustomOwner(s.View, c.Pod); owner != nil && !c.OwnedBy("StatefulSet") {
-		return s.allOf(slices.Collect(s.operators.Pods(s.operators.Of(c.Pod, owner))))
+		return s.allOf(s.operators.Of(s.View, dependencies.OperatorOf(c.Pod, owner)))
 	}
 	return nil
 }
