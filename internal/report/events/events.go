@@ -3,6 +3,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -35,6 +36,7 @@ type Recorder struct {
 	// add takes the Events that are not repeats.
 	add   func(*corev1.Event)
 	flush func(context.Context) error
+	cause string
 }
 
 // Start returns a recorder that writes to the API server until the context ends.
@@ -60,6 +62,12 @@ func New(next record.EventRecorder) *Recorder {
 	return &Recorder{history: newHistory(), add: forward, flush: func(context.Context) error { return nil }}
 }
 
+// Because returns a recorder whose Event is a repeat if an earlier one had the same cause, however it was worded.
+// It is for messages that name nodes or sizes, which change with every new node. An empty cause is the message.
+func (r *Recorder) Because(cause string) *Recorder {
+	return &Recorder{history: r.history, add: r.add, flush: r.flush, cause: cause}
+}
+
 // Normal records an Event about an object or an object reference.
 func (r *Recorder) Normal(object runtime.Object, reason, message string) {
 	r.record(object, corev1.EventTypeNormal, reason, message)
@@ -80,7 +88,7 @@ func (r *Recorder) record(object runtime.Object, eventType, reason, message stri
 		return
 	}
 	now := time.Now()
-	if r.history.admit(about, reason, message, now) {
+	if r.history.admit(about, reason, message, cmp.Or(r.cause, message), now) {
 		r.add(&corev1.Event{
 			InvolvedObject: *about, Type: eventType, Reason: reason, Message: message,
 			FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// RepeatAfter is under the hour that Events are kept for, so a lasting problem stays visible.
-	RepeatAfter = 30 * time.Minute
+	// repeatAfter is under the hour that Events are kept for, so a lasting problem stays visible.
+	repeatAfter = 30 * time.Minute
 	// An object gets messageBurst different messages for one reason, and then one every rewordAfter.
 	messageBurst = 25
 	rewordAfter  = time.Minute
@@ -30,8 +30,8 @@ type history struct {
 }
 
 type sentMessage struct {
-	hash uint64
-	at   time.Time
+	hash, cause uint64
+	at          time.Time
 }
 
 func newHistory() *history {
@@ -39,9 +39,9 @@ func newHistory() *history {
 }
 
 // admit reports whether to write the Event, and if so remembers it.
-func (h *history) admit(about *corev1.ObjectReference, reason, message string, now time.Time) bool {
-	topic, hash := h.topic(about, reason), maphash.String(h.seed, message)
-	expired := func(sent sentMessage) bool { return now.Sub(sent.at) >= RepeatAfter }
+func (h *history) admit(about *corev1.ObjectReference, reason, message, cause string, now time.Time) bool {
+	topic, next := h.topic(about, reason), sentMessage{hash: maphash.String(h.seed, message), cause: maphash.String(h.seed, cause), at: now}
+	expired := func(sent sentMessage) bool { return now.Sub(sent.at) >= repeatAfter }
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	if now.Sub(h.sweptAt) >= time.Minute {
@@ -49,11 +49,11 @@ func (h *history) admit(about *corev1.ObjectReference, reason, message string, n
 		h.sweptAt = now
 	}
 	sent := slices.DeleteFunc(h.byTopic[topic], expired)
-	repeated := slices.ContainsFunc(sent, func(earlier sentMessage) bool { return earlier.hash == hash })
+	repeated := slices.ContainsFunc(sent, func(earlier sentMessage) bool { return earlier.cause == next.cause })
 	tooOften := len(sent) >= messageBurst && now.Sub(sent[len(sent)-1].at) < rewordAfter
 	admitted := !repeated && !tooOften
 	if admitted {
-		sent = append(sent, sentMessage{hash: hash, at: now})
+		sent = append(sent, next)
 	}
 	h.byTopic[topic] = sent
 	return admitted

@@ -5,7 +5,6 @@ package stuck
 import (
 	"context"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -74,34 +73,19 @@ type reporter struct {
 	named         metrics.Named
 	// movedAt is when a waiting pod last had a node on its way, or was first seen if nothing records when its wait began.
 	movedAt map[types.UID]time.Time
-	// worded has each Warning as it was first written. A message names nodes and sizes, which change with every
-	// new node while the cause does not.
-	worded map[cause]wording
-}
-
-// cause has the command without its digits, so that other advice is news and another size is not.
-type cause struct {
-	pod             types.UID
-	reason, command string
-}
-
-type wording struct {
-	message string
-	at      time.Time
 }
 
 var digits = regexp.MustCompile(`\d+`)
 
 func newReporter(reader client.Reader, recorder *events.Recorder, options Options) *reporter {
 	return &reporter{
-		recorder: recorder, options: options, named: metrics.Named{Gauge: stuckWorkloads}, worded: map[cause]wording{},
+		recorder: recorder, options: options, named: metrics.Named{Gauge: stuckWorkloads},
 		counts: tally{stuckPods, sets.New(findings.PodReasons...)}, risks: tally{risks, sets.New(findings.RiskReasons...)},
 		evidence: evidence{reader: reader, events: viewcache.EventLists{}, onlyClaimPods: options.OnlyClaimPods, autoscalerNamespace: options.Plan.AutoscalerNamespace},
 	}
 }
 
 func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time) {
-	maps.DeleteFunc(r.worded, func(_ cause, first wording) bool { return now.Sub(first.at) >= events.RepeatAfter })
 	waiting := r.waitingPods(view, now)
 	if len(waiting) == 0 {
 		r.evidence.forget()
@@ -128,7 +112,7 @@ func (r *reporter) report(ctx context.Context, view *cluster.View, now time.Time
 	r.counts.set(stuck)
 	r.named.Set(workloadsOf(stuck))
 	for _, finding := range stuck {
-		r.warn(view, finding, now)
+		r.warn(view, finding)
 	}
 }
 
@@ -187,7 +171,7 @@ func (r *reporter) leftAlone(view *cluster.View, pod *cluster.Pod) bool {
 	})
 }
 
-func (r *reporter) warn(view *cluster.View, finding findings.Finding, now time.Time) {
+func (r *reporter) warn(view *cluster.View, finding findings.Finding) {
 	// The repair controller warns of these, without waiting.
 	if finding.Reason == pins.HoldPaused || slices.Contains(pins.ReportReasons, finding.Reason) {
 		return
@@ -196,16 +180,12 @@ func (r *reporter) warn(view *cluster.View, finding findings.Finding, now time.T
 	if finding.Command != "" {
 		message += " Command: " + finding.Command
 	}
-	why := cause{finding.Pod.UID, finding.Reason, digits.ReplaceAllString(finding.Command, "")}
-	if first, written := r.worded[why]; written {
-		message = first.message
-	} else {
-		r.worded[why] = wording{message, now}
-	}
-	r.recorder.Warning(events.Pod(finding.Pod), finding.Reason, message)
+	// The cause has the command without its digits, so that other advice is news and another size is not.
+	recorder := r.recorder.Because(string(finding.Pod.UID) + "/" + digits.ReplaceAllString(finding.Command, ""))
+	recorder.Warning(events.Pod(finding.Pod), finding.Reason, message)
 	for _, key := range finding.Claims {
 		if claim := view.Claims[key]; claim != nil {
-			r.recorder.Warning(claim, finding.Reason, fmt.Sprintf("Pod %s is stuck. %s", finding.Pod.Name, message))
+			recorder.Warning(claim, finding.Reason, fmt.Sprintf("Pod %s is stuck. %s", finding.Pod.Name, message))
 		}
 	}
 }

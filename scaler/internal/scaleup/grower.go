@@ -150,7 +150,7 @@ func (g *grower) start(p *pools.Pool, growth decide.Growth, pods []*plan.PodPlan
 			g.env.Events.Normal(p.Reference(), "ScaledUpGroup", fmt.Sprintf("Dry run: would grow from %d to %d", p.Desired, p.Desired+growth.Add()))
 		}
 		for _, pod := range pods {
-			g.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, "Dry run: "+pod.Message)
+			g.env.Events.Because("dry run in "+p.Name).Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, "Dry run: "+pod.Message)
 		}
 	case len(growth.Calls) == 0:
 		p.Expect(growth.Orders, 0, now)

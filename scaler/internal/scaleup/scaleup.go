@@ -3,6 +3,7 @@ package scaleup
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -139,10 +140,22 @@ func (s *ScaleUp) makePlan(in step.Input) {
 	telemetry.Planned(s.clock.Since(began))
 	for i := range s.plan.Pods {
 		if pod := &s.plan.Pods[i]; pod.Verdict == plan.Blocked && !pod.Pod.UnschedulableSince.IsZero() {
-			s.env.Events.Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, pod.Message)
+			s.env.Events.Because(causeOf(pod)).Normal(events.Pod(pod.Pod), autoscalers.ReasonNotTriggered, pod.Message)
 		}
 	}
 	s.pending.batch, s.schedule = batch{}, schedule{last: s.clock.Now(), cost: s.clock.Since(began)}
+}
+
+// causeOf is a blocked pod's message without what it says of the existing nodes.
+func causeOf(pod *plan.PodPlan) string {
+	switch {
+	case pod.Reason == plan.ReasonSchedulerRefuses, pod.Reason == plan.ReasonExpendable, pod.WantsNode && len(pod.Pools) == 0:
+		return pod.Reason
+	case pod.WantsNode:
+		aboutPools, _, _ := strings.Cut(pod.Message+" ", ". ")
+		return aboutPools
+	}
+	return pod.Message
 }
 
 func (s *ScaleUp) planOptions(in step.Input) plan.Options {
