@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"unmoor.io/unmoor/internal/api"
+	"unmoor.io/unmoor/internal/cluster"
 	"unmoor.io/unmoor/test/lab"
 	"unmoor.io/unmoor/test/lab/apiproxy"
 	"unmoor.io/unmoor/test/lab/csi"
@@ -122,10 +123,11 @@ func TestRepairsThatWaitForAPodMakeNoRequests(t *testing.T) {
 		return nil
 	})
 
-	written := len(r.writes())
+	asked := len(r.proxy.Requests())
 	r.failWatches()
 	lab.Consistently(t, 2*time.Second, "a failed watch costs no write", func() error {
-		if more := r.writes()[written:]; len(more) > 0 {
+		// Events and NodeOutages count too. The leader's Lease is renewed regardless.
+		if more := cluster.Filter(r.proxy.Requests()[asked:], func(request apiproxy.Request) bool { return request.Writes() && request.Resource != "leases" }); len(more) > 0 {
 			return fmt.Errorf("Unmoor asked to %v", more)
 		}
 		return nil
