@@ -86,7 +86,7 @@ type PodPlan struct {
 	Verdict Verdict
 	// Reason is one of this package's Reason constants.
 	Reason string
-	// Message stays the same for as long as the cause does.
+	// Message can name existing nodes. With WantsNode and pools, its first sentence is about the pools, and the scaler takes that as the cause.
 	Message string
 	// Fix is a command that cures the cause, as printed. It is empty where there is none.
 	Fix string
