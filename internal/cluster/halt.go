@@ -76,19 +76,27 @@ func keepHalt(pod, trimmed *corev1.Pod) {
 	}
 }
 
-// replaces reports whether the pod has taken the place of one that has ended: its owner has made it since, or it has all its claims.
-func (p *Pod) replaces(ended *Pod) bool {
-	if p == ended || len(p.Claims) == 0 || p.Ended() && !p.Created.After(ended.Created) {
+// ties names the claims and the owner of a pod with a claim. Its successor has one of them too.
+func (p *Pod) ties() []Key {
+	ties := p.ClaimKeys()
+	if len(ties) > 0 && p.Owner != nil {
+		ties = append(ties, Key{Namespace: p.Namespace, Name: p.Owner.Kind + "/" + p.Owner.Name})
+	}
+	return ties
+}
+
+// replacedBy reports whether the next pod has taken the place of this ended one: its owner has made it since, or it has all its claims.
+func (p *Pod) replacedBy(next *Pod) bool {
+	if next == p || next.Ended() && !next.Created.After(p.Created) {
 		return false
 	}
-	lacks := func(claim PodClaim) bool {
-		return !slices.ContainsFunc(p.Claims, func(own PodClaim) bool { return own.Name == claim.Name })
+	// An operator may give the successor new claims.
+	if p.Owner != nil && next.Owner != nil && p.Owner.Kind == next.Owner.Kind && p.Owner.Name == next.Owner.Name {
+		return !next.Created.Before(p.Halt.Since)
 	}
-	// An operator may give the successor new claims. A StatefulSet's has the same name.
-	if p.Owner != nil && ended.Owner != nil && p.Owner.Kind == ended.Owner.Kind && p.Owner.Name == ended.Owner.Name {
-		return !p.OwnedBy("StatefulSet") && !p.Created.Before(ended.Halt.Since)
-	}
-	return !ended.OwnedBy("StatefulSet") && !slices.ContainsFunc(ended.Claims, lacks)
+	return !slices.ContainsFunc(p.Claims, func(claim PodClaim) bool {
+		return !slices.ContainsFunc(next.Claims, func(own PodClaim) bool { return own.Name == claim.Name })
+	})
 }
 
 func unreadySince(pod *corev1.Pod) time.Time {

@@ -72,23 +72,23 @@ func (s *PodSet) Unreplaced() iter.Seq[*Pod] {
 	if len(s.ended) == 0 {
 		return s.All()
 	}
-	left := maps.Clone(s.ended)
-	inNamespace := map[string][]*Pod{}
-	for _, pod := range left {
-		if !pod.Deleting {
-			inNamespace[pod.Namespace] = append(inNamespace[pod.Namespace], pod)
-		}
-	}
+	related := map[Key][]*Pod{}
 	for _, pods := range []map[Key]*Pod{s.byKey, s.ended} {
-		for _, next := range pods {
-			for _, pod := range inNamespace[next.Namespace] {
-				if left[pod.Key] != nil && next.replaces(pod) {
-					delete(left, pod.Key)
-				}
+		for _, pod := range pods {
+			for _, tie := range pod.ties() {
+				related[tie] = append(related[tie], pod)
 			}
 		}
 	}
-	return slices.Values(slices.AppendSeq(slices.Collect(s.All()), maps.Values(left)))
+	left := slices.Collect(s.All())
+	for _, pod := range s.ended {
+		replacedBy := func(tie Key) bool { return slices.ContainsFunc(related[tie], pod.replacedBy) }
+		// A StatefulSet's successor has the same name.
+		if pod.Deleting || pod.OwnedBy("StatefulSet") || !slices.ContainsFunc(pod.ties(), replacedBy) {
+			left = append(left, pod)
+		}
+	}
+	return slices.Values(left)
 }
 
 // With returns a set that lacks the named pods, and then has the given ones.

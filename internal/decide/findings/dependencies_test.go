@@ -255,6 +255,13 @@ var withDependencies = []scenario{
 		next.OwnerReferences, next.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = w.pod.OwnerReferences, "other"
 		w.add(next)
 	}, "", "", ""},
+	{"its StatefulSet made another replica", func(w *world) {
+		shutDown(w)
+		own(w.pod, "StatefulSet", "db")
+		next := newPod("next", "n2")
+		next.OwnerReferences, next.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = w.pod.OwnerReferences, "other"
+		w.add(next)
+	}, ReasonPodEnded, "so that StatefulSet db makes another", "kubectl delete pod db -n apps"},
 	{"its claim was deleted", func(w *world) { shutDown(w); w.remove(w.claim) }, "", "", ""},
 	{"an evicted pod of a Deployment", func(w *world) { shutDown(w); own(w.pod, "ReplicaSet", "web-a") }, "", "", ""},
 	{"a failed Job", func(w *world) { shutDown(w); own(w.pod, "Job", "backup") }, "", "", ""},
