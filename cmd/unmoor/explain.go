@@ -102,5 +102,5 @@ func (f *explainFlags) decide(ctx context.Context, view *cluster.View, now time.
 		}
 		cloud.Pools = append([]*api.ScalingPool{}, pools...)
 	}
-	return explain.DecideWith(view, cloud, options.Plan, now), nil
+	return explain.Decide(view, cloud, options.Plan, now), nil
 }

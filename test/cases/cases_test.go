@@ -69,7 +69,7 @@ func TestCases(t *testing.T) {
 
 			state, err := snapshot.ReadFiles([]string{path}, nil)
 			must(t, err)
-			decided := explain.Decide(state.View(), plan.DefaultOptions(), state.Time)
+			decided := explain.Decide(state.View(), explain.Cloud{}, plan.DefaultOptions(), state.Time)
 			var data, text bytes.Buffer
 			must(t, decided.WriteJSON(&data))
 			must(t, decided.WriteText(&text))

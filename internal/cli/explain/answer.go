@@ -26,13 +26,8 @@ type Answer struct {
 	subject *cluster.Pod
 }
 
-// Decide asks the same rules and planner as `unmoor run`.
-func Decide(view *cluster.View, options plan.Options, now time.Time) Answer {
-	return DecideWith(view, Cloud{}, options, now)
-}
-
-// DecideWith prefers what the cloud has just said to what the view has.
-func DecideWith(view *cluster.View, cloud Cloud, options plan.Options, now time.Time) Answer {
+// Decide asks the same rules and planner as `unmoor run`. It prefers what the cloud has just said to what the view has.
+func Decide(view *cluster.View, cloud Cloud, options plan.Options, now time.Time) Answer {
 	unmoor := findInstallation(view, now)
 	view, leftovers := unmoor.believed(view, now)
 	if cloud.addTo(view, now); cloud.Pools != nil {

@@ -76,7 +76,7 @@ func TestNotices(t *testing.T) {
 		{"paused in its own namespace", []client.Object{lease(0, nil), paused}, []string{pins.HoldPaused}},
 	} {
 		var got []string
-		for _, notice := range Decide(cluster.NewView(test.objects...), plan.DefaultOptions(), now).notices {
+		for _, notice := range Decide(cluster.NewView(test.objects...), Cloud{}, plan.DefaultOptions(), now).notices {
 			got = append(got, notice.Reason)
 		}
 		if !slices.Equal(got, test.want) {
@@ -104,7 +104,7 @@ func TestALeftoverPoolDoesNotHideARelease(t *testing.T) {
 		view.Add(lease(0, map[string]string{leader.ScalerLabel: scalerOn}))
 		view.Add(&api.ScalingPool{ObjectMeta: metav1.ObjectMeta{Name: "old"}, Status: api.ScalingPoolStatus{
 			Instances: []api.Instance{{ProviderID: "aws:///a/i-1", NodeName: lost, State: api.InstanceRunning}}}})
-		if got := Decide(view, plan.DefaultOptions(), now).Repairs[0].Action; got != want {
+		if got := Decide(view, Cloud{}, plan.DefaultOptions(), now).Repairs[0].Action; got != want {
 			t.Errorf("scaler on: %s: got %s, want %s", scalerOn, got, want)
 		}
 	}
@@ -149,7 +149,7 @@ func TestADetachSaysWhatItWaitsFor(t *testing.T) {
 			for _, other := range c.others {
 				view.Add(other)
 			}
-			answer := Decide(view, plan.DefaultOptions(), now)
+			answer := Decide(view, Cloud{}, plan.DefaultOptions(), now)
 			text, data := written(t, answer.ForNamespace("apps"))
 			if len(data.Repairs) != 1 || !strings.Contains(text, c.says) {
 				t.Fatalf("want one repair and %q: %+v\n%s", c.says, data.Repairs, text)
@@ -173,7 +173,7 @@ func TestTheCloudsAnswerCounts(t *testing.T) {
 			node.Spec.Taints = nil
 		}
 		cloud := Cloud{Power: map[string]api.Power{LostMachines(view, state.Time)[0]: power}}
-		text, _ := written(t, DecideWith(view, cloud, plan.DefaultOptions(), state.Time))
+		text, _ := written(t, Decide(view, cloud, plan.DefaultOptions(), state.Time))
 		if strings.Contains(text, "TaintOutOfService on node/") != taints || !strings.Contains(strings.ToLower(text), "the cloud says") {
 			t.Errorf("%s: %s", power, text)
 		}
@@ -188,7 +188,7 @@ func TestTheJSONSaysWhatTheTextDoes(t *testing.T) {
 	var checked int
 	for _, path := range paths {
 		state := read(t, path)
-		answer := Decide(state.View(), plan.DefaultOptions(), state.Time)
+		answer := Decide(state.View(), Cloud{}, plan.DefaultOptions(), state.Time)
 		var text, data bytes.Buffer
 		if answer.WriteText(&text) != nil || answer.WriteJSON(&data) != nil {
 			t.Fatal("cannot write to a buffer")

@@ -119,7 +119,7 @@ func (j *job) introduce(out io.Writer, view *cluster.View, p plan) (needed bool,
 	case pod != nil && runs(view, pod):
 		fmt.Fprintf(out, "Pod %s is running, and there is nothing to repair.\n", terminal.Line(pod.String()))
 		return false, nil
-		// The flags of a run that was interrupted after its last change are no mistake.
+	// The flags of a run that was interrupted after its last change are no mistake.
 	case pod != nil && j.consent != Consent{} && stuckOtherwise(p.decisions, pod) && !justRepaired(view, pod):
 		return false, fmt.Errorf("nothing was changed: no flag of this command helps pod %s, since none of its volumes is tied to a lost node, "+
 			"or to a zone whose Nodes are all deleted or known to be off. To see why it waits, run: %s",

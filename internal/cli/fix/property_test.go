@@ -118,7 +118,7 @@ func explained(t *testing.T, w world) (lines []string) {
 			Wait                   struct{ Reason string }
 		}
 	}
-	if err := explain.Decide(w.View, planner.Options{}, time.Now()).WriteJSON(&out); err != nil || json.Unmarshal(out.Bytes(), &answer) != nil {
+	if err := explain.Decide(w.View, explain.Cloud{}, planner.Options{}, time.Now()).WriteJSON(&out); err != nil || json.Unmarshal(out.Bytes(), &answer) != nil {
 		t.Fatalf("%v: %s", err, &out)
 	}
 	for _, repair := range answer.Repairs {
