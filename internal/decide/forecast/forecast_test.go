@@ -30,11 +30,15 @@ func (w *world) attacherOn(nodes string, options ...objects.PodOption) *world {
 }
 
 // sharing has a Deployment on a1, whose share is served from b1 out of a claim of the class.
-func (w *world) sharing(class string) *world {
-	w.run("Deployment/web", "share", "a1").run("StatefulSet/nfs", class, "b1")
+func (w *world) sharing(class string, options ...objects.PodOption) *world {
+	w.run("Deployment/web", "share", "a1").run("StatefulSet/nfs", class, "b1", options...)
 	w.View.Volumes["data-web-0"].Spec.CSI.VolumeAttributes = map[string]string{"server": "nfs.apps.svc.cluster.local"}
 	w.View.Add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "nfs"}, Spec: corev1.ServiceSpec{Selector: map[string]string{objects.AppLabel: "nfs"}}})
 	return w
+}
+
+func exportsHostPath(pod *corev1.Pod) {
+	pod.Spec.Volumes = []corev1.Volume{{Name: "exports", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv"}}}}
 }
 
 // servedBy makes the node the server of the volume.
@@ -155,6 +159,7 @@ func TestTheWorstRow(t *testing.T) {
 		"a share's server moves":        {usual(eks).sharing("disk"), "node/b1", "Recovers 1m30s", "share hangs while pod apps/nfs-0"},
 		"a share's server is stuck":     {usual(eks).sharing("local"), "node/b1", "NeedsPerson", "share hangs while pod apps/nfs-0"},
 		"a share's server has no claim": {usual(eks).sharing(""), "", "Recovers 2m10s", "cannot see whether its data follows"},
+		"it serves its node's files":    {usual(eks).sharing("", exportsHostPath), "", "StartsEmpty 2m10s", "without the files of volume exports"},
 
 		"a node serves the share":    {usual(metal).run("Deployment/web", "share", "a1").servedBy("b1", "data-web-0"), "", "NeedsPerson", "served by node b1"},
 		"its own node serves it":     {usual(eks).db("share", "a1").servedBy("a1", "data-db-0"), "", "NeedsPerson", "served by node a1"},

@@ -13,6 +13,7 @@ import (
 	"unmoor.io/unmoor/internal/decide/leader"
 	"unmoor.io/unmoor/internal/decide/nodestate"
 	"unmoor.io/unmoor/internal/decide/pins"
+	"unmoor.io/unmoor/internal/terminal"
 )
 
 // helpers are the pods that a workload needs besides its own.
@@ -86,6 +87,9 @@ func (s *story) shareRows() (rows []Row) {
 			server = s.row(lost[0])
 		} else if back := s.back(lost); back < never {
 			server = Row{Outcome: Recovers, Down: back, Message: "It starts again on another node, but has no claim: Unmoor cannot see whether its data follows."}
+			if local := lost[0].LocalVolumes; len(local) > 0 {
+				server.Outcome, server.Message = StartsEmpty, fmt.Sprintf("It starts again on another node, without the files of volume %s. If it serves those, keep them in a claim.", terminal.Abridge(local))
+			}
 		}
 		for user := range share.users {
 			rows = append(rows, Row{Workload: user, Loss: s.name, Outcome: server.Outcome, Down: server.Down, Command: server.Command,
