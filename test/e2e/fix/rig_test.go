@@ -34,8 +34,9 @@ func TestMain(m *testing.M) {
 	// The tests mostly wait, so more can run at once than there are processors.
 	_ = flag.Set("test.parallel", "16")
 	lab.Main(m, lab.Options{
-		Kubelets:               kubelet.Options{ReportVolumesInUse: true},
-		ControllerManagerFlags: []string{"--attach-detach-reconcile-sync-period=1s"},
+		Kubelets: kubelet.Options{ReportVolumesInUse: true},
+		// On a busy machine, the collector could delete a lost node's pod before fix has read it.
+		ControllerManagerFlags: []string{"--attach-detach-reconcile-sync-period=1s", "--controllers=-pod-garbage-collector-controller"},
 	}, &shared)
 }
 
