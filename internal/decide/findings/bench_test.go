@@ -52,7 +52,8 @@ func cpuTime() time.Duration {
 }
 
 // inApps names the objects of the workload's namespace, and their owners.
-func inApps(w *world) (names []string) {
+func inApps(w *world) []string {
+	names := []string{w.claim.Name}
 	for _, object := range w.objects() {
 		if object.GetNamespace() == "apps" {
 			names = append(names, object.GetName())

@@ -271,13 +271,17 @@ func (p *Pod) relatedPod(c *state.Cluster, r Refusal, node *state.Node) *cluster
 		}
 		return first
 	}
-	found := on(node)
-	for i := 0; i < len(c.Nodes) && found == nil && relation.Scope != plugins.PerNode; i++ {
-		if key := relation.Counts.Key; key.OfClass(c.Nodes[i].Class) == key.OfClass(node.Class) {
-			found = on(&c.Nodes[i])
+	if found := on(node); found != nil || relation.Scope == plugins.PerNode {
+		return found
+	}
+	for _, id := range relation.Counts.Hosts {
+		if key := relation.Counts.Key; int(id) <= len(c.Nodes) && key.OfClass(c.Nodes[id-1].Class) == key.OfClass(node.Class) {
+			if found := on(&c.Nodes[id-1]); found != nil {
+				return found
+			}
 		}
 	}
-	return found
+	return nil
 }
 
 // findNeeded returns those of the nodes that a constraint wants which come nearest to taking the pod.

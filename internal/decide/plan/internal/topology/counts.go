@@ -109,6 +109,8 @@ type Counts struct {
 	Key      *Key
 	// pods has no zeros.
 	pods map[Domain]int32
+	// Hosts has the ID of each node that has ever had one of them, unless the key is PerNode.
+	Hosts []int32
 
 	// Nodes, if set, are the only ones whose pods count. Such counts know their Minimum.
 	Nodes *EligibleNodes
@@ -153,6 +155,9 @@ func (c *Counts) Add(class *nodematch.Class, node, delta int32) {
 	d := c.Key.OfNode(class, node)
 	if d == NoDomain || c.Nodes != nil && !c.Nodes.Includes(class) {
 		return
+	}
+	if !c.Key.PerNode && delta > 0 && (c.Hosts == nil || c.Hosts[len(c.Hosts)-1] != node) {
+		c.Hosts = append(c.Hosts, node)
 	}
 	if after := addTo(c.pods, d, delta); c.Nodes != nil {
 		c.move(after-delta, after)
