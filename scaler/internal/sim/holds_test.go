@@ -40,7 +40,8 @@ func (w *world) wantTerminated(t *testing.T, when string, want int) {
 	}
 }
 
-func TestAfterARestoreOnlyTheOneMachineThatStaysLostIsRemoved(t *testing.T) {
+// Only the one machine that stays lost is removed. Random faults seldom leave a bound pod as the only sign of its Node.
+func TestSimulationOfARestoreThatLosesEveryNode(t *testing.T) {
 	w, spot := busyWorld(t, 8)
 	machines := spot.members()
 	w.restore()
