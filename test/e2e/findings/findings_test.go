@@ -40,6 +40,7 @@ func TestAdviceWorks(t *testing.T) {
 	t.Run("most nodes are gone", mostNodesGone)
 	t.Run("paused", paused)
 	t.Run("not running", notRunning)
+	t.Run("undecodable", undecodable)
 	t.Run("no controller", func(t *testing.T) {
 		atOnce(t, slices.Collect(maps.Keys(repairs)), func(t *testing.T, name string) { repairs[name](newScene(t)) })
 	})
@@ -228,6 +229,14 @@ func run(t *testing.T, command string) []byte {
 		t.Fatalf("%q: %v: %s%s", command, err, out, &stderr)
 	}
 	return out
+}
+
+// refused runs a command that must fail, and say the words.
+func refused(t *testing.T, command, words string) {
+	t.Helper()
+	if out := string(run(t, "! "+command+" 2>&1")); !strings.Contains(out, words) {
+		t.Fatalf("want %q in the output of %s:\n%s", words, command, out)
+	}
 }
 
 // awaitFreed waits until the pod or its successor runs, and is the only one with a claim.

@@ -21,6 +21,7 @@ import (
 )
 
 // repairs each stage findings and follow the advice, where no controller runs that would get there first.
+// They run at once, so one that affects the whole cluster is a step of its own in TestAdviceWorks.
 var repairs = map[string]func(scene){
 	"two wiped claims": fixAloneReplacesBothWipedClaims,
 	"local data, given up and restored": func(s scene) {
@@ -107,14 +108,22 @@ var repairs = map[string]func(scene){
 		s.follow(findings.ReasonNoEffect, "kubectl edit")
 		s.awaitNo(findings.ReasonNoEffect)
 	},
-	"an undecodable object": func(s scene) {
-		lab.Must(s.t, shared.Apply(s.t.Context(), []byte(`{"apiVersion":"unmoor.io/v1alpha1","kind":"VolumeRepair","metadata":{"name":"bad"},
-			"spec":{"action":"RewriteAffinity","claim":{"namespace":"a","name":"b","uid":"c"},"volume":{"spec":{"capacity":{"storage":"10GB"}}}}}`)))
-		everywhere := scene{t: s.t}
-		everywhere.follow("Undecodable", "kubectl edit")
-		everywhere.awaitNo("Undecodable")
-		run(s.t, "kubectl delete volumerepair bad")
-	},
+}
+
+// undecodable runs alone, since its record stops every unmoor fix in the cluster.
+func undecodable(t *testing.T) {
+	s, everywhere := newScene(t), scene{t: t}
+	pod := s.pinnedToDeletedNode(csi.NFS, corev1.LabelHostname, func(*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {})
+	fix := s.command(pins.ReasonPinIsOnlyFence, "unmoor fix")
+	lab.Must(t, shared.Apply(t.Context(), []byte(`{"apiVersion":"unmoor.io/v1alpha1","kind":"VolumeRepair","metadata":{"name":"bad"},
+		"spec":{"action":"RewriteAffinity","claim":{"namespace":"a","name":"b","uid":"c"},"volume":{"spec":{"capacity":{"storage":"10GB"}}}}}`)))
+	refused(t, fix+" --yes", "nothing was changed: VolumeRepair bad cannot be decoded")
+
+	everywhere.follow("Undecodable", "kubectl edit")
+	everywhere.awaitNo("Undecodable")
+	run(t, "kubectl delete volumerepair bad")
+	follow(t, fix)
+	s.awaitFreed(pod)
 }
 
 func mostNodesGone(t *testing.T) {
@@ -173,6 +182,11 @@ func (s scene) advice(reason string) []finding {
 // follow runs the command of the finding with that reason, which must have the words.
 func (s scene) follow(reason, words string) string {
 	s.t.Helper()
+	return follow(s.t, s.command(reason, words))
+}
+
+func (s scene) command(reason, words string) string {
+	s.t.Helper()
 	var found []finding
 	lab.Eventually(s.t, "explain gives the reason "+reason, func() error {
 		if found = s.advice(reason); len(found) == 0 {
@@ -183,7 +197,7 @@ func (s scene) follow(reason, words string) string {
 	if !strings.Contains(found[0].Command, words) {
 		s.t.Fatalf("want a command with %q: %+v", words, found[0])
 	}
-	return follow(s.t, found[0].Command)
+	return found[0].Command
 }
 
 func (s scene) awaitNo(reason string) {

@@ -56,7 +56,7 @@ func fixAloneReplacesBothWipedClaims(s scene) {
 	wipe(t, pod, old...)
 
 	command := fmt.Sprintf("unmoor fix %s -n %s --yes --timeout=1m", pod.Name, pod.Namespace)
-	run(t, "! "+command)
+	refused(t, command, "--give-up-data")
 	out := run(t, command+" --give-up-data")
 	s.awaitFreed(pod)
 	if now := volumes(); now[0] == old[0] || now[1] == old[1] {
